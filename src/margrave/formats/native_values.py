@@ -1,0 +1,107 @@
+"""Python values as JSON plus plain arrays, and back.
+
+None, booleans, integers, finite floats, strings and lists stand for themselves. Anything else is an
+object with one key, which names its type.
+"""
+
+import datetime
+import decimal
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# Types that are written as text: how to write one and how to read it. A datetime is also a date.
+_AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
+    "float": (float, repr, float),
+    "bytes": (bytes, bytes.hex, bytes.fromhex),
+    "decimal": (decimal.Decimal, str, decimal.Decimal),
+    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+}
+
+
+class Encoder:
+    def __init__(self, model_class: Callable[[str], Any]) -> None:
+        self._model_class = model_class
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def encode(self, value: Any) -> Any:
+        if isinstance(value, np.generic):
+            return {"scalar": self.encode(np.asarray(value))}
+        if (
+            value is None
+            or type(value) in (bool, int, str)
+            or (type(value) is float and math.isfinite(value))
+        ):
+            return value
+        if isinstance(value, list):
+            return [self.encode(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": self.encode(list(value))}
+        if isinstance(value, Mapping):
+            return {"dict": [[self.encode(key), self.encode(item)] for key, item in value.items()]}
+        if isinstance(value, np.ndarray):
+            if value.dtype.kind in "OT":
+                return {"objects": [list(value.shape), self.encode(value.ravel().tolist())]}
+            name = f"{len(self.arrays)}.npy"
+            self.arrays[name] = value
+            return {"array": name}
+        if sparse.issparse(value):
+            value = value.tocsr()
+            return {
+                "csr": self.encode([value.data, value.indices, value.indptr, list(map(int, value.shape))])
+            }
+        if self._model_class(name := type(value).__name__) is type(value):
+            state = value._export_state() if "n_features_in_" in vars(value) else None
+            return {"model": [name, self.encode(value.get_params(deep=False)), self.encode(state)]}
+        for tag, (kind, write, _) in _AS_TEXT.items():
+            if isinstance(value, kind):
+                return {tag: write(value)}
+        raise ValueError(
+            f"The model holds {value!r}, and a model file stores only data, never code or objects. "
+            "Use a named kernel, an integer random_state and plain labels, or pickle the model."
+        )
+
+
+class Decoder:
+    def __init__(self, model_class: Callable[[str], Any], arrays: dict[str, np.ndarray]) -> None:
+        self._model_class = model_class
+        self._arrays = arrays
+
+    def decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        ((tag, content),) = value.items()
+        content = self.decode(content)
+        match tag:
+            case "scalar":
+                return content[()]
+            case "tuple":
+                return tuple(content)
+            case "dict":
+                return dict(content)
+            case "array":
+                return self._arrays[content]
+            case "objects":
+                return np.fromiter(content[1], object).reshape(content[0])
+            case "csr":
+                matrix = sparse.csr_matrix(tuple(content[:3]), shape=tuple(content[3]))
+                matrix.check_format(full_check=True)
+                return matrix
+            case "model":
+                return self._build(*content)
+        return _AS_TEXT[tag][2](content)
+
+    def _build(self, name: str, parameters: dict[str, Any], state: dict[str, Any] | None) -> Any:
+        if (model_class := self._model_class(name)) is None:
+            raise ValueError(f"it names an unknown model, {name!r}")
+        model = model_class(**parameters)
+        if state is not None:
+            model._import_state(state)
+        return model

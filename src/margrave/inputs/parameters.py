@@ -1,0 +1,55 @@
+"""Constructor parameters, and the promise that a failed fit changes nothing."""
+
+import math
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+
+def require_number(
+    name: str,
+    value: Any,
+    *,
+    above: float | None = None,
+    least: float | None = None,
+    most: float | None = None,
+    whole: bool = False,
+) -> None:
+    """Refuse anything but a finite number within the limits given."""
+    if (
+        isinstance(value, float | int | Real)
+        and math.isfinite(value)
+        and (above is None or value > above)
+        and (least is None or value >= least)
+        and (most is None or value <= most)
+        and (not whole or value == math.floor(value))
+    ):
+        return
+    limits = {"above": above, "of at least": least, "at most": most}
+    words = " and".join(f" {word} {limit}" for word, limit in limits.items() if limit is not None)
+    raise ValueError(f"{name} must be a {'whole' if whole else 'finite'} number{words}, not {value!r}.")
+
+
+def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
+@contextmanager
+def all_or_nothing(model: Any) -> Iterator[None]:
+    """Restore the model's attributes if the block fails. Rebind them inside; never write into them."""
+    before = dict(vars(model))
+    try:
+        yield
+    except BaseException:
+        vars(model).clear()
+        vars(model).update(before)
+        raise

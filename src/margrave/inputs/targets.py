@@ -1,0 +1,120 @@
+"""Labels, regression targets and weights."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d
+
+
+def read_labels(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct labels, in their own type, and each row's index among them."""
+    y = _column(model, y, rows)
+    if y.dtype.kind in "iu" and rows > 256 and y.min() >= 0 and y.max() < rows:
+        y, dtype = y.astype(np.intp, copy=False), y.dtype
+        present = np.bincount(y) > 0
+        return np.flatnonzero(present).astype(dtype), y if present.all() else (np.cumsum(present) - 1)[y]
+    if y.dtype == object:
+        return _read_object_labels(y)
+    classes = np.unique(y)
+    _require_discrete(y, classes)
+    return classes, classes.searchsorted(y)
+
+
+def _read_object_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    labels = y.tolist()
+    try:
+        distinct = set(labels)
+        _require_discrete(y, distinct)
+        index = {label: code for code, label in enumerate(sorted(distinct))}
+    except TypeError as error:
+        kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
+        raise ValueError(f"Unknown label type: y holds {kinds}. Use one type that can be sorted.") from error
+    return np.fromiter(index, object, len(index)), np.fromiter(
+        map(index.__getitem__, labels), np.intp, len(y)
+    )
+
+
+def _require_discrete(y: np.ndarray, classes: Any) -> None:
+    if y.dtype.kind in "biuSU":
+        return
+    for label in classes:
+        if _is_missing(label):
+            row = next(row for row, value in enumerate(y) if _is_missing(value))
+            raise ValueError(f"y has no label at row {row}: it contains NaN or None. Drop or label that row.")
+        if isinstance(label, float | np.floating) and not float(label).is_integer():
+            cause = "infinity" if np.isinf(label) else f"continuous values such as {label}"
+            raise ValueError(
+                f"Unknown label type: y contains {cause}. Use a regressor, or turn the labels into strings."
+            )
+
+
+def _is_missing(label: Any) -> bool:
+    return label is None or type(label).__name__ == "NAType" or bool(label != label)
+
+
+def read_targets(model: Any, y: Any, rows: int) -> np.ndarray:
+    """Return regression targets as finite float64."""
+    y = _column(model, y, rows)
+    try:
+        y = y.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"y must hold numbers ({error}). Use a classifier to predict labels.") from error
+    if not np.isfinite(y).all():
+        row = np.isfinite(y).argmin()
+        raise ValueError(
+            f"y contains {'NaN' if np.isnan(y[row]) else 'infinity'} at row {row}. Drop that row."
+        )
+    return y
+
+
+def _column(model: Any, y: Any, rows: int) -> np.ndarray:
+    if y is None:
+        raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
+    if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
+        y = column_or_1d(y, warn=True)
+    if len(y) != rows:
+        raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}.")
+    return y
+
+
+def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    """Return a float64 weight for each row, or None where none was given."""
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
+    )
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}. Give one weight for each of {rows} rows.")
+    if weights.min() < 0:
+        row = weights.argmin()
+        raise ValueError(f"sample_weight is negative at row {row}: {weights[row]}. Use 0 to leave a row out.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+    return weights
+
+
+def read_class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    """Return a multiplier for each class. "balanced" evens out `totals`, the classes' summed row weights."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str) and class_weight == "balanced":
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f"class_weight must be None, 'balanced' or a dict by label, not {class_weight!r}.")
+    labels = classes.tolist()
+    # A fold or a batch may lack a class, so a spare key is a mistake only when a class goes unnamed.
+    unknown, unnamed = set(class_weight) - set(labels), set(labels) - set(class_weight)
+    if unknown and unnamed:
+        raise ValueError(
+            f"class_weight names {sorted(unknown, key=str)}, which y lacks, and omits {sorted(unnamed)}. "
+            "Use the labels exactly as they are in y."
+        )
+    multipliers = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
+    if not (np.isfinite(multipliers) & (multipliers >= 0)).all():
+        raise ValueError(f"class_weight must hold finite numbers of at least 0, not {class_weight!r}.")
+    return multipliers

@@ -1,0 +1,1 @@
+"""What every layer stands on: compilation, vector instructions, threads, files and progress bars."""

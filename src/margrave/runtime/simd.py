@@ -1,0 +1,269 @@
+"""An explicit vector type for compiled loops, where LLVM's own vectoriser falls short.
+
+A vector holds `VECTOR_BYTES` of float32 or float64. It spans several registers, so one line of
+arithmetic runs as several independent chains. Vectors take `+ - * /` with vectors or scalars, and
+exist in compiled code only. Nothing here checks bounds.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+
+def _vector_bytes() -> int:
+    """Size a vector so that six accumulators and one operand fit in the register file."""
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    return 256 if "+avx512f" in features else 64
+
+
+VECTOR_BYTES = _vector_bytes()
+
+
+def lane_count(dtype: Any) -> int:
+    """The numbers in one vector; `lanes` is the same in compiled code."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        self.count = VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.count))
+
+
+def _spread(context: Any, builder: Any, value: Any, source: Any, vector: Vector) -> Any:
+    """Return a vector as it is, and a scalar in every lane."""
+    if isinstance(source, Vector):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(
+        empty, context.cast(builder, value, source, vector.dtype), ir.IntType(32)(0)
+    )
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
+def _call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
+    """Call the LLVM intrinsic `name` for the vector type of the last operand."""
+    vector = operands[-1].type
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
+    full_name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, full_name), operands)
+
+
+def _lanewise(key: Any, emit: Callable[..., Any], typer: Callable[..., Any]) -> None:
+    """Teach Numba that `key` maps vectors, with scalars among them, to a vector."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, signature.return_type) for pair in pairs))
+
+    type_callable(key)(lambda _: typer)
+    if typer is _type_of_two:
+        for operands in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+            lower_builtin(key, *operands)(lower)
+    else:
+        lower_builtin(key, types.VarArg(types.Any))(lower)
+
+
+def _common_type(*operands: Any) -> Vector | None:
+    vectors = {operand for operand in operands if isinstance(operand, Vector)}
+    return vectors.pop() if len(vectors) == 1 else None
+
+
+def _type_of_two(a: Any, b: Any) -> Vector | None:
+    return _common_type(a, b)
+
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, fused where the processor can."""
+    raise TypeError("Vectors exist in compiled code only.")
+
+
+def where_greater(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a > b, and `otherwise` in the rest, NaN included."""
+    raise TypeError("Vectors exist in compiled code only.")
+
+
+def _emit_fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "fmuladd", a.type, a, b, c)
+
+
+def _emit_where(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), then, otherwise)
+
+
+_lanewise(operator.add, ir.IRBuilder.fadd, _type_of_two)
+_lanewise(operator.sub, ir.IRBuilder.fsub, _type_of_two)
+_lanewise(operator.mul, ir.IRBuilder.fmul, _type_of_two)
+_lanewise(operator.truediv, ir.IRBuilder.fdiv, _type_of_two)
+_lanewise(fma, _emit_fma, lambda a, b, c: _common_type(a, b, c))
+_lanewise(where_greater, _emit_where, lambda a, b, then, otherwise: _common_type(a, b, then, otherwise))
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane of the vector `a` and the vector or scalar `b`; `b` where either is NaN."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        other = _spread(context, builder, values[1], b, a)
+        return _emit_where(builder, values[0], other, values[0], other)
+
+    return a(a, b), emit
+
+
+@intrinsic
+def lanes(_: Any, array: Any) -> Any:
+    """The numbers in one vector of this array's type."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).count)
+
+
+@intrinsic
+def full(_: Any, array: Any, value: Any) -> Any:
+    """A vector of this array's type with `value` in every lane."""
+    vector = Vector(array.dtype)
+    return vector(array, value), lambda context, builder, _, args: _spread(
+        context, builder, args[1], value, vector
+    )
+
+
+@intrinsic
+def lane_numbers(_: Any, array: Any) -> Any:
+    """The vector 0, 1, 2, … of this array's type."""
+    vector = Vector(array.dtype)
+    return vector(array), lambda context, *_: context.get_value_type(vector)(
+        [*map(float, range(vector.count))]
+    )
+
+
+def _address(context: Any, builder: Any, array: Any, values: Any, count: int) -> Any:
+    data = context.make_array(array)(context, builder, values[0]).data
+    pointer = ir.VectorType(context.get_value_type(array.dtype), count).as_pointer()
+    return builder.bitcast(builder.gep(data, [values[1]]), pointer)
+
+
+@intrinsic
+def item(_: Any, array: Any, offset: Any) -> Any:
+    """`array.flat[offset]` of a C-ordered array, with no test for a negative offset."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(
+            builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        )
+
+    return array.dtype(array, types.intp), emit
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """The vector that starts at `array.flat[offset]`, in a C-ordered array."""
+    vector = Vector(array.dtype)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, values, vector.count), align=1)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector at `array.flat[offset]`, in a C-ordered array of the same type."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, array, values, vector.count), align=1)
+
+    return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
+
+
+@intrinsic
+def load_wide(_: Any, array: Any, offset: Any) -> Any:
+    """A float64 vector from `array.flat[offset]` on, whether the array is float32 or float64."""
+    vector = Vector(types.float64)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        value = builder.load(_address(context, builder, array, values, vector.count), align=1)
+        return value if array.dtype == types.float64 else builder.fpext(value, context.get_value_type(vector))
+
+    return vector(array, types.intp), emit
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    """Make a function that folds a vector in halves down to one number."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        value = values[0]
+        while (half := value.type.count // 2) > 0:
+            mask = ir.VectorType(ir.IntType(32), half)
+            halves = (builder.shuffle_vector(value, value, mask([*range(at, at + half)])) for at in (0, half))
+            value = combine(builder, *halves)
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return intrinsic(lambda _, vector: (vector.dtype(vector), emit))
+
+
+total = _reduction(ir.IRBuilder.fadd)
+largest = _reduction(lambda builder, a, b: _emit_where(builder, a, b, a, b))
+
+
+def _exp2_series(degree: int) -> list[float]:
+    """Coefficients, highest first, of 2ʳ ≈ 1 + r·q(r) on |r| ≤ ½, with q interpolated at Chebyshev points.
+
+    Past degree 7 the interpolation's own rounding shows, so the Taylor series is used instead.
+    """
+    if degree > 7:
+        return [math.log(2) ** power / math.factorial(power) for power in range(degree, -1, -1)]
+    nodes = np.polynomial.chebyshev.chebpts1(degree) / 2
+    return [*np.polyfit(nodes, np.expm1(nodes * math.log(2)) / nodes, degree - 1), 1.0]
+
+
+@intrinsic
+def exp2(_: Any, vector: Any) -> Any:
+    """2ˣ to within two units in the last place. NaN, and x near underflow or below it, give 0."""
+    info = np.finfo(str(vector.dtype))
+    series = _exp2_series(6 if info.bits == 32 else 12)
+    # 2ˣ = 2ⁿ·2ʳ with n = round(x). Adding `magic` rounds x and leaves n's biased exponent in the low bits.
+    magic = 1.5 * 2.0**info.nmant + (info.maxexp - 1)
+    # Results stay far enough above the subnormals, which are slow, for their products to do so too.
+    lowest = info.minexp + 2 * info.nmant
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        (x,) = values
+        integers = ir.VectorType(ir.IntType(info.bits), vector.count)
+
+        def constant(value: float) -> Any:
+            return x.type([float(value)] * vector.count)
+
+        capped = _emit_where(builder, x, constant(info.maxexp), constant(info.maxexp), x)
+        shifted = builder.fadd(capped, constant(magic))
+        r = builder.fsub(capped, builder.fsub(shifted, constant(magic)))
+        result = constant(series[0])
+        for coefficient in series[1:]:
+            result = _emit_fma(builder, result, r, constant(coefficient))
+        power = builder.shl(builder.bitcast(shifted, integers), integers([int(info.nmant)] * vector.count))
+        result = builder.fmul(result, builder.bitcast(power, x.type))
+        return _emit_where(builder, x, constant(lowest), result, constant(0))
+
+    return vector(vector), emit
+
+
+def aligned_empty(size: int, dtype: Any) -> np.ndarray:
+    """A flat array that starts on a cache line: a load that straddles two costs double."""
+    itemsize = np.dtype(dtype).itemsize
+    spare = np.empty(size + 64 // itemsize, dtype)
+    start = -spare.ctypes.data % 64 // itemsize
+    return spare[start : start + size]

@@ -1,0 +1,128 @@
+"""Threads for compiled code that releases the GIL.
+
+A team lives for one public call and joins its threads on the way out, so nothing survives an
+interrupt or is inherited by a fork. Split work by the size of the data, never by the size of the
+team: results must not depend on the thread count.
+"""
+
+import multiprocessing
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, Self, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_cores = cache(joblib.cpu_count)  # Honours affinity masks and container quotas.
+_open_teams: set["Team"] = set()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Resolve `n_jobs`. None is every core that this process may fairly use; -1 is all, -2 all but one."""
+    if n_jobs is None:
+        # joblib and Dask tell their workers their share in this variable. Other pools do not.
+        share = os.environ.get("OMP_NUM_THREADS", "")
+        if share.isdigit():
+            return max(1, min(int(share), _cores()))
+        return _cores() if multiprocessing.parent_process() is None else 1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(1, _cores() + 1 + int(n_jobs))
+
+
+class Team:
+    """The calling thread and its helpers, which start only when there is work for them."""
+
+    def __init__(self, n_jobs: int | None = None) -> None:
+        self.size = thread_count(n_jobs)
+        self._shares_cores = n_jobs is None
+        self._pool: ThreadPoolExecutor | None = None
+        self._failure: BaseException | None = None
+
+    def __enter__(self) -> Self:
+        _open_teams.add(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _open_teams.discard(self)
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def check(self) -> None:
+        """Abandon a long task if another has failed or the user has pressed Ctrl-C."""
+        if self._failure is not None:
+            raise CancelledError
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Return `[function(item) for item in items]`, computed side by side. Calls may nest."""
+        # Calls made from several threads at once divide the cores between them.
+        threads = self.size // max(1, len(_open_teams)) if self._shares_cores else self.size
+        results: list[Any] = [None] * len(items)
+        unclaimed = list(range(len(items)))[::-1]
+
+        def work() -> None:
+            try:
+                while self._failure is None and (claim := _claim(unclaimed)) is not None:
+                    results[claim] = function(items[claim])
+            except BaseException as error:
+                self._failure = self._failure or error
+
+        helpers = [self._helpers().submit(work) for _ in range(min(threads, len(items)) - 1)]
+        work()
+        try:
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        except BaseException as error:
+            self._failure = error
+        if self._failure is not None:
+            raise self._failure
+        return results
+
+    def _helpers(self) -> ThreadPoolExecutor:
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.size - 1, thread_name_prefix="margrave")
+        return self._pool
+
+
+def _claim(unclaimed: list[int]) -> int | None:
+    try:
+        return unclaimed.pop()
+    except IndexError:
+        return None
+
+
+def spans(length: int, step: int) -> list[slice]:
+    """Cut `range(length)` into slices of `step` items."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+_blas = cache(ThreadpoolController)
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_holders = 0
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Hold BLAS to one thread. Its limit is process-wide, so the last holder to leave restores it."""
+    global _blas_holders
+    with _blas_lock:
+        if _blas_holders == 0:
+            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+        _blas_holders += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_holders -= 1
+            if _blas_holders == 0:
+                _blas_limit.close()
