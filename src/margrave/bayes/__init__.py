@@ -1,0 +1,1 @@
+"""Bayes classifiers: statistics that merge exactly, and a score built from them."""

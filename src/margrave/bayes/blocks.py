@@ -1,0 +1,94 @@
+"""Cutting a matrix into blocks of rows, so that no step needs a copy of all of it."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from margrave.runtime.jit import jit
+from margrave.runtime.threads import Team
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Stands for "every row weighs 1" in compiled loops, where None would need a second compilation.
+UNWEIGHTED = np.empty(0)
+
+
+class UnusableValueError(ValueError):
+    """A loop met a value that it cannot use. An estimator catches this, and looks for the place."""
+
+
+def dense_rows(X: Any, rows: slice) -> np.ndarray:
+    """Return `X[rows]` as C-ordered float32 or float64, which is a view where X already is."""
+    block = X[rows]
+    if type(block) is not np.ndarray:
+        block = block.toarray() if sparse.issparse(block) else np.asarray(block)
+    return np.ascontiguousarray(block, None if block.dtype == np.float32 else np.float64)
+
+
+def weights_of(weights: np.ndarray, rows: slice) -> np.ndarray:
+    return weights[rows] if len(weights) else weights
+
+
+def run_all(team: Team | None, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`team.map`, without its overhead where there is nothing to share."""
+    if team is None or len(items) == 1:
+        return [function(item) for item in items]
+    return team.map(function, items)
+
+
+def fold(team: Team | None, measure: Callable[[slice], Any], blocks: Sequence[slice]) -> Any:
+    """Measure blocks side by side and merge them in order, holding only a few results at a time."""
+    wave = 1 if team is None else 8 * team.size
+    merged: list[Any] = []
+    for start in range(0, len(blocks), wave):
+        parts = run_all(team, measure, blocks[start : start + wave])
+        merged = [reduce(lambda a, b: a.merged(b), merged + parts)]
+    return merged[0]
+
+
+def placed(array: np.ndarray, positions: np.ndarray, classes: int) -> np.ndarray:
+    """Move each class's entry to its position among more classes. The others get zeros."""
+    wider = np.zeros((classes, *array.shape[1:]))
+    wider[positions] = array
+    return wider
+
+
+@jit
+def group_by_class(codes: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `order` and `starts`: class c has the rows `order[starts[c]:starts[c + 1]]`, ascending."""
+    starts = np.zeros(classes + 2, np.intp)
+    for code in codes:
+        starts[code + 2] += 1
+    for at in range(2, classes + 2):
+        starts[at] += starts[at - 1]
+    order = np.empty(len(codes), np.intp)
+    for row, code in enumerate(codes):
+        order[starts[code + 1]] = row
+        starts[code + 1] += 1
+    return order, starts[:-1]
+
+
+def require_memory(numbers: int, purpose: str, remedy: str) -> None:
+    """Refuse to go on if this many float64 values cannot fit."""
+    if 8 * numbers > _memory():
+        raise ValueError(
+            f"{purpose} would need about {8 * numbers / 1e9:,.1f} GB of memory, "
+            f"and this machine has {_memory() / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+@cache
+def _memory() -> float:
+    """Bytes of physical memory, or the container's limit if that is lower."""
+    if not hasattr(os, "sysconf"):
+        return float("inf")  # Windows commits memory up front, so NumPy's own refusal is prompt.
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    quota = Path("/sys/fs/cgroup/memory.max")
+    limit = quota.read_text().strip() if os.access(quota, os.R_OK) else ""
+    return min(physical, int(limit)) if limit.isdigit() else physical

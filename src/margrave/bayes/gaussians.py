@@ -1,0 +1,149 @@
+"""The log density of rows under one Gaussian for each class. NaN is marginalised.
+
+This module knows no estimator:
+
+    DiagonalGaussians(means, variances).log_density(X)
+    FullGaussians.from_covariances(means, covariances).log_density(X)
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from margrave.bayes.blocks import UnusableValueError, dense_rows
+from margrave.bayes.gaussian_loops import add_diagonal, add_full, add_marginals
+from margrave.bayes.tiles import LANES, new_scores, untiled
+
+_INFINITY = "X contains infinity. Use NaN for a value that is missing."
+# Below this many rows, most lanes of a tile would idle, and a row at a time is quicker.
+_FEW_ROWS = 4
+
+
+class _Gaussians:
+    mean: np.ndarray
+    n_features: int
+
+    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
+        """Add the log densities of `X[rows]` to tiled scores."""
+        raise NotImplementedError
+
+    def log_density(self, X: Any) -> np.ndarray:
+        """ln p(row | class), of shape (rows, classes)."""
+        if X.shape[1:] != (self.n_features,):
+            raise ValueError(f"X has shape {X.shape}, and these Gaussians have {self.n_features} columns.")
+        scores = new_scores(X.shape[0], np.zeros(len(self.mean)))
+        self.add_scores(X, slice(None), scores)
+        return untiled(scores, X.shape[0])
+
+
+class DiagonalGaussians(_Gaussians):
+    """Independent columns. `mean` and `variance` are (classes, columns); a variance of 0 skips its column."""
+
+    def __init__(self, mean: np.ndarray, variance: np.ndarray) -> None:
+        self.mean = np.ascontiguousarray(mean, np.float64)
+        self.variance = np.ascontiguousarray(variance, np.float64)
+        if self.mean.ndim != 2 or self.mean.shape != self.variance.shape:
+            raise ValueError("Means and variances must both have the shape (classes, columns).")
+        self.n_features = self.mean.shape[1]
+        self.row_cost = 0.3 * self.n_features + 0.04 * self.mean.size
+        used = self.variance > 0
+        safe = np.where(used, self.variance, 1)
+        self._scale = used / np.sqrt(2 * safe)
+        self._peak = used * -0.5 * np.log(2 * np.pi * safe)
+
+    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
+        if not add_diagonal(dense_rows(X, rows), self.mean, self._scale, self._peak, scores):
+            raise UnusableValueError(_INFINITY)
+
+    def contributions(self, X: Any, chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        """Each column's ln p(x | chosen class) - ln p(x | rival class), for one pair of classes a row."""
+        X = dense_rows(X, slice(None))
+        a, b = (self._peak[c] - np.square((X - self.mean[c]) * self._scale[c]) for c in (chosen, rival))
+        return np.where(np.isnan(X), 0, a - b)
+
+
+class FullGaussians(_Gaussians):
+    """ln p(x | c) = -½(‖whitening[c] @ (x[columns] - mean[c])‖² + log_det[c] + len(columns)·ln 2π).
+
+    mean: (classes, used columns).
+    whitening: (classes, used, used), or (1, used, used) if shared. WᵀW is the inverse covariance. Any
+        such W may be given, such as scaled eigenvectors; it is kept in lower-triangular form.
+    log_det: (classes,), ln|Σ|, used as given.
+    columns: the used columns of X, ascending, out of `n_features`. All by default.
+    """
+
+    def __init__(
+        self,
+        mean: np.ndarray,
+        whitening: np.ndarray,
+        log_det: np.ndarray,
+        columns: np.ndarray | None = None,
+        n_features: int | None = None,
+        *,
+        is_lower: bool = False,
+    ) -> None:
+        self.mean = np.ascontiguousarray(mean, np.float64)
+        self.log_det = np.ascontiguousarray(log_det, np.float64)
+        classes, used = self.mean.shape
+        self.columns = np.arange(used) if columns is None else np.asarray(columns, np.intp)
+        self.n_features = used if n_features is None else int(n_features)
+        whitening = np.asarray(whitening, np.float64)
+        if (
+            whitening.shape not in ((classes, used, used), (1, used, used))
+            or self.log_det.shape != (classes,)
+            or self.columns.shape != (used,)
+            or (np.diff(self.columns, prepend=-1, append=self.n_features) <= 0).any()
+        ):
+            raise ValueError("The means, whitening matrices, log-determinants and columns do not match.")
+        if not is_lower and np.triu(whitening, 1).any():
+            # W = QL, and the rotation Q changes no length.
+            whitening = np.flip(np.linalg.qr(whitening[:, :, ::-1], mode="r"), axis=(1, 2))
+        self.whitening = np.ascontiguousarray(whitening)
+        shared = len(whitening) < classes
+        self._offset = (
+            (self.mean - self.mean[0]) @ self.whitening[0].T if shared else np.zeros_like(self.mean)
+        )
+        self.row_cost = 0.3 * self.n_features + 0.06 * self.mean.size + 0.008 * self.whitening.size
+
+    @classmethod
+    def from_covariances(cls, mean: np.ndarray, covariance: np.ndarray) -> "FullGaussians":
+        """From positive definite matrices: one for each class, or (1, columns, columns) to share one."""
+        whitening = np.empty(np.shape(covariance))
+        for c, matrix in enumerate(covariance):
+            if (inverse := inverse_cholesky(matrix)) is None:
+                raise ValueError(f"Covariance {c} is not positive definite. Add to its diagonal.")
+            whitening[c] = inverse
+        return cls(mean, whitening, log_determinants(whitening, len(mean)), is_lower=True)
+
+    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
+        X = dense_rows(X, rows)
+        if len(self.columns) < self.n_features:
+            if np.isinf(X).any():
+                raise UnusableValueError(_INFINITY)
+            X = X.take(self.columns, axis=1)
+        if len(X) < _FEW_ROWS:
+            slow = np.arange(len(X))
+        else:
+            before = scores.copy()
+            if add_full(X, self.mean, self.whitening, self.log_det, self._offset, scores):
+                return
+            gaps = ~np.isfinite(X)
+            slow = np.flatnonzero(gaps.any(axis=1))
+            slow = slow[np.lexsort(np.packbits(gaps[slow], axis=1).T)]  # Rows with the same gaps adjoin.
+            scores[slow // LANES, :, slow % LANES] = before[slow // LANES, :, slow % LANES]
+        if not add_marginals(X, slow, self.mean, self.whitening, self.log_det, scores):
+            raise UnusableValueError(_INFINITY)
+
+
+def inverse_cholesky(covariance: np.ndarray) -> np.ndarray | None:
+    """The lower-triangular W with WᵀW = Σ⁻¹, or None if Σ is not positive definite."""
+    if covariance.size == 0:
+        return covariance
+    factor, failed = lapack.dpotrf(covariance.T, lower=True)
+    return None if failed else lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def log_determinants(whitening: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's ln|Σ|, from triangular whitening matrices."""
+    return np.zeros(classes) - 2 * np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1)
