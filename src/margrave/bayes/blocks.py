@@ -31,6 +31,12 @@ def dense_rows(X: Any, rows: slice) -> np.ndarray:
     return np.ascontiguousarray(block, None if block.dtype == np.float32 else np.float64)
 
 
+def dense_whole(X: Any) -> np.ndarray:
+    """All of X as an array, for the few calls whose result is as large."""
+    require_memory(5 * X.shape[0] * X.shape[1], "A dense table of these rows", "Pass fewer at a time.")
+    return dense_rows(X, slice(None))
+
+
 def weights_of(weights: np.ndarray, rows: slice) -> np.ndarray:
     return weights[rows] if len(weights) else weights
 

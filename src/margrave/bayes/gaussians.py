@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from margrave.bayes.blocks import UnusableValueError, dense_rows
+from margrave.bayes.blocks import UnusableValueError, dense_rows, dense_whole
 from margrave.bayes.gaussian_loops import add_diagonal, add_full, add_marginals
 from margrave.bayes.tiles import LANES, new_scores, untiled
 
@@ -27,6 +27,10 @@ class _Gaussians:
     def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
         """Add the log densities of `X[rows]` to tiled scores."""
         raise NotImplementedError
+
+    def row_cost(self, X: Any) -> float:
+        """Roughly the nanoseconds that a row takes."""
+        return 0.3 * self.n_features + 0.04 * self.mean.size
 
     def log_density(self, X: Any) -> np.ndarray:
         """ln p(row | class), of shape (rows, classes)."""
@@ -46,7 +50,6 @@ class DiagonalGaussians(_Gaussians):
         if self.mean.ndim != 2 or self.mean.shape != self.variance.shape:
             raise ValueError("Means and variances must both have the shape (classes, columns).")
         self.n_features = self.mean.shape[1]
-        self.row_cost = 0.3 * self.n_features + 0.04 * self.mean.size
         used = self.variance > 0
         safe = np.where(used, self.variance, 1)
         self._scale = used / np.sqrt(2 * safe)
@@ -58,7 +61,7 @@ class DiagonalGaussians(_Gaussians):
 
     def contributions(self, X: Any, chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
         """Each column's ln p(x | chosen class) - ln p(x | rival class), for one pair of classes a row."""
-        X = dense_rows(X, slice(None))
+        X = dense_whole(X)
         a, b = (self._peak[c] - np.square((X - self.mean[c]) * self._scale[c]) for c in (chosen, rival))
         return np.where(np.isnan(X), 0, a - b)
 
@@ -104,7 +107,9 @@ class FullGaussians(_Gaussians):
         self._offset = (
             (self.mean - self.mean[0]) @ self.whitening[0].T if shared else np.zeros_like(self.mean)
         )
-        self.row_cost = 0.3 * self.n_features + 0.06 * self.mean.size + 0.008 * self.whitening.size
+
+    def row_cost(self, X: Any) -> float:
+        return super().row_cost(X) + 0.008 * self.whitening.size
 
     @classmethod
     def from_covariances(cls, mean: np.ndarray, covariance: np.ndarray) -> "FullGaussians":

@@ -1,0 +1,364 @@
+"""What all the Bayes classifiers share.
+
+A subclass says how to read X, how to measure a batch, and how to build a scorer from statistics.
+Fitting, streaming, merging, forgetting, priors, predicting and saving follow from those here.
+"""
+
+import copy
+from functools import cache, cached_property
+from inspect import signature
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Protocol, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from margrave.bayes import posterior
+from margrave.bayes.blocks import UNWEIGHTED, UnusableValueError, placed, run_all
+from margrave.bayes.classes import check_priors, class_priors, unite
+from margrave.bayes.matrices import read_matrix, refuse_bad_value
+from margrave.bayes.moments import forgetting_scales
+from margrave.bayes.series import read_classes
+from margrave.bayes.states import checked
+from margrave.bayes.tiles import LANES, new_scores
+from margrave.inputs.parameters import all_or_nothing, require_number
+from margrave.inputs.targets import read_class_weights, read_labels, read_weights
+from margrave.runtime.threads import Team, spans
+
+# A block of rows to score: long enough to hide the interpreter, with scores that stay in the cache.
+_BLOCK_NANOSECONDS = 500_000
+_BLOCK_SCORES = 1 << 16
+
+
+class Statistics(Protocol):
+    """Sums over rows, by class. Methods return new objects."""
+
+    def merged(self, other: Self) -> Self: ...
+    def scaled(self, scales: np.ndarray) -> Self: ...
+    def placed(self, positions: np.ndarray, classes: int) -> Self: ...
+
+
+class Batch(NamedTuple):
+    """Rows to learn: each one's class index and weight, and each class's summed weight."""
+
+    codes: np.ndarray
+    weights: np.ndarray
+    class_weight: np.ndarray
+    team: Team
+
+
+class Fitted(NamedTuple):
+    """What follows from the statistics and the parameters, with class weights applied.
+
+    The scorer has `add_scores(X, rows, scores)`, and `row_cost(X)`, a row's rough time in nanoseconds.
+    """
+
+    class_weight: np.ndarray
+    statistics: Any
+    prior: np.ndarray
+    log_prior: np.ndarray
+    scorer: Any
+
+
+class Explanation(NamedTuple):
+    """Why each row is `label` rather than `against`: log_odds = prior + contributions.sum(axis=1)."""
+
+    label: np.ndarray
+    against: np.ndarray
+    log_odds: np.ndarray
+    prior: np.ndarray
+    contributions: Any
+
+
+@cache
+def _defaults(constructor: Any) -> dict[str, Any]:
+    """The parameters that shape a model, with their default values."""
+    parameters = signature(constructor).parameters
+    return {name: parameters[name].default for name in parameters if name not in ("self", "n_jobs")}
+
+
+class BayesClassifier(ClassifierMixin, BaseEstimator):
+    """Mergeable statistics plus a log-likelihood.
+
+    `_statistics` and `_seen`, each class's summed row weight, are kept without class weights, so that
+    "balanced" is the same however the rows came. `_settings` holds the parameters as they were when fitted.
+    """
+
+    n_jobs: int | None
+    n_features_in_: int
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments, unchecked, under their own names, as scikit-learn requires."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from X and y, replacing what was learnt before."""
+        with all_or_nothing(self), Team(self.n_jobs) as team:
+            self._learn(X, y, None, sample_weight, team, fresh=True)
+            self._fitted = self._derive(team)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch. New classes may come at any time, so `classes` is optional."""
+        with all_or_nothing(self), Team(self.n_jobs) as team:
+            self._learn(X, y, classes, sample_weight, team, fresh=not self.__sklearn_is_fitted__())
+        return self
+
+    def merge(self, other: Self) -> Self:
+        """Return a new model, with this one's parameters, that has learnt the rows of both."""
+        if type(other) is not type(self):
+            raise ValueError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
+        ours, theirs = self._layout(), other._layout()
+        for name in ours:
+            if ours[name] != theirs[name]:
+                raise ValueError(
+                    f"Models cannot merge if they differ in {name}: {ours[name]}, {theirs[name]}."
+                )
+        model = copy.copy(self)
+        classes, here, there = unite(self.classes_, other.classes_)
+        statistics = other._statistics.placed(there, len(classes))
+        model._absorb(classes, here, statistics, placed(other._seen, there, len(classes)), None)
+        return model
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row."""
+        winners = self._predict(X, None)
+        return self.classes_.take(winners)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """P(class | row), with a column for each of `classes_`."""
+        return self._predict(X, posterior.POSTERIOR)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """ln P(class | row)."""
+        return self._predict(X, posterior.LOG_POSTERIOR)
+
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        """ln P(class) + ln p(row | class)."""
+        return self._predict(X, posterior.JOINT)
+
+    @property
+    def class_count_(self) -> np.ndarray:
+        return self._fitted.class_weight
+
+    @property
+    def class_prior_(self) -> np.ndarray:
+        return self._fitted.prior
+
+    @property
+    def class_log_prior_(self) -> np.ndarray:
+        with np.errstate(divide="ignore"):
+            return np.log(self._fitted.prior)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "classes_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    # What a subclass fills in.
+
+    def _check(self, settings: Any) -> None:
+        check_priors(self._priors(settings), settings.prior_smoothing)
+        if settings.forgetting is not None:
+            require_number("forgetting", settings.forgetting, least=0, most=1)
+
+    def _priors(self, settings: Any) -> Any:
+        return settings.priors
+
+    def _log_prior(self, prior: np.ndarray) -> np.ndarray:
+        return np.log(prior)
+
+    def _read(self, X: Any, reset: bool) -> Any:
+        return read_matrix(self, X, reset)
+
+    def _read_query(self, X: Any) -> Any:
+        return self._read(X, False)
+
+    def _measure(self, X: Any, batch: Batch) -> Statistics:
+        raise NotImplementedError
+
+    def _scorer(self, statistics: Any, class_weight: np.ndarray, team: Team) -> Any:
+        raise NotImplementedError
+
+    def _refuse(self, X: Any) -> None:
+        """Raise an error that says where the value is that a loop could not use."""
+        refuse_bad_value(self, X)
+
+    def _layout(self) -> dict[str, Any]:
+        """What two models must agree on if their statistics are to merge."""
+        self._require_fitted()
+        names = list(getattr(self, "feature_names_in_", []))
+        return {"their number of columns": self.n_features_in_, "their column names": names}
+
+    def _export_statistics(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _import_statistics(self, state: dict[str, Any]) -> Statistics:
+        raise NotImplementedError
+
+    # Learning.
+
+    def _settle(self) -> None:
+        settings = SimpleNamespace(**{name: getattr(self, name) for name in _defaults(type(self).__init__)})
+        self._check(settings)
+        self._settings = settings
+
+    def _learn(self, X: Any, y: Any, declared: Any, sample_weight: Any, team: Team, fresh: bool) -> None:
+        self._settle()
+        X = self._read(X, fresh)
+        classes, codes = read_classes(self, y, X.shape[0])
+        weights = None
+        if sample_weight is not None:
+            # A batch that weighs nothing is harmless once the model has learnt something.
+            idle = not fresh and np.shape(sample_weight) == codes.shape and not np.any(sample_weight)
+            weights = np.zeros(len(codes)) if idle else read_weights(sample_weight, len(codes))
+        if declared is not None:
+            classes, _, moved = unite(read_labels(self, declared, len(declared))[0], classes)
+            codes = moved[codes]
+        if not fresh:
+            classes, positions, moved = unite(self.classes_, classes)
+            codes = moved[codes]
+        seen = np.bincount(codes, weights, len(classes)).astype(np.float64, copy=False)
+        try:
+            statistics = self._measure(
+                X, Batch(codes, UNWEIGHTED if weights is None else weights, seen, team)
+            )
+        except UnusableValueError:
+            self._refuse(X)
+            raise
+        if fresh:
+            self._remember(classes, statistics, seen)
+        elif seen.any():
+            self._absorb(classes, positions, statistics, seen, self._settings.forgetting)
+
+    def _absorb(
+        self, classes: np.ndarray, positions: np.ndarray, new: Any, new_seen: np.ndarray, keep: float | None
+    ) -> None:
+        """Merge in statistics over `classes`, among which the model's own are at `positions`."""
+        old, old_seen = self._statistics, self._seen
+        if len(classes) > len(positions):
+            old, old_seen = old.placed(positions, len(classes)), placed(old_seen, positions, len(classes))
+        if keep is not None:
+            old_scales, new_scales = forgetting_scales(old_seen, new_seen, keep)
+            old, old_seen = old.scaled(old_scales), old_seen * old_scales
+            new, new_seen = new.scaled(new_scales), new_seen * new_scales
+        self._remember(classes, old.merged(new), old_seen + new_seen)
+
+    def _remember(self, classes: np.ndarray, statistics: Any, seen: np.ndarray) -> None:
+        self.classes_: np.ndarray = classes
+        self._statistics: Any = statistics
+        self._seen: np.ndarray = seen
+        self.__dict__.pop("_fitted", None)
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        """Worked out on first use after `partial_fit`, so that a run of small batches pays for it once."""
+        self._require_fitted()
+        with Team(self.n_jobs) as team:
+            return self._derive(team)
+
+    def _derive(self, team: Team) -> Fitted:
+        settings, statistics, weight = self._settings, self._statistics, self._seen
+        if settings.class_weight is not None:
+            scales = read_class_weights(settings.class_weight, self.classes_, weight)
+            statistics, weight = statistics.scaled(scales), weight * scales
+        prior = class_priors(self._priors(settings), settings.prior_smoothing, self.classes_, weight)
+        with np.errstate(divide="ignore"):
+            # A class without rows has no likelihood, and is never predicted.
+            log_prior = np.where(weight > 0, self._log_prior(prior), -np.inf)
+        return Fitted(weight, statistics, prior, log_prior, self._scorer(statistics, weight, team))
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+
+    # Predicting.
+
+    def _predict(self, X: Any, kind: int | None) -> np.ndarray:
+        """The table of one of `posterior`'s kinds, or with None the index of each row's class."""
+        *_, log_prior, scorer = self._fitted
+        X = self._read_query(X)
+        rows, classes = X.shape[0], len(log_prior)
+        out = np.empty(rows, np.intp) if kind is None else np.empty((rows, classes))
+
+        def score(block: slice) -> None:
+            scores = new_scores(block.stop - block.start, log_prior)
+            scorer.add_scores(X, block, scores)
+            if kind is None:
+                posterior.write_winners(scores, log_prior, out[block])
+            else:
+                posterior.write_table(scores, log_prior, kind, out[block])
+
+        try:
+            if rows <= LANES:
+                score(slice(0, rows))
+                return out
+            step = min(int(_BLOCK_NANOSECONDS / (scorer.row_cost(X) + classes)), _BLOCK_SCORES // classes)
+            with Team(self.n_jobs) as team:
+                run_all(team, score, spans(rows, (step // LANES + 1) * LANES))
+        except UnusableValueError:
+            self._refuse(X)
+            raise
+        return out
+
+    # Saving.
+
+    def _export_state(self) -> dict[str, Any]:
+        return {
+            "settings": vars(self._settings),
+            "n_features": self.n_features_in_,
+            "feature_names": getattr(self, "feature_names_in_", None),
+            "classes": self.classes_,
+            "class_count": self._seen,
+            "statistics": self._export_statistics(),
+        }
+
+    def _import_state(self, state: dict[str, Any]) -> None:
+        # A parameter that is newer than the file takes its default.
+        self._settings = SimpleNamespace(**(_defaults(type(self).__init__) | state["settings"]))
+        self._check(self._settings)
+        classes, names = state["classes"], state["feature_names"]
+        require_number("n_features", state["n_features"], least=1, whole=True)
+        self.n_features_in_ = int(state["n_features"])
+        if classes.ndim != 1 or len(classes) == 0 or len(set(classes.tolist())) < len(classes):
+            raise ValueError("its classes are not a list of distinct labels")
+        if names is not None:
+            if names.shape != (self.n_features_in_,):
+                raise ValueError("its column names do not match its width")
+            self.feature_names_in_ = names
+        self.classes_ = classes
+        seen = checked(state["class_count"], (len(classes),), least=0)
+        self._remember(classes, self._import_statistics(state["statistics"]), seen)
+
+
+class NaiveClassifier(BayesClassifier):
+    """A classifier whose log-likelihood is a sum over the columns."""
+
+    def explain(self, X: Any, label: Any = None, against: Any = None) -> Explanation:
+        """Split each row's ln P(label | row) - ln P(against | row) into the prior's part and each column's.
+
+        `label` is the predicted class unless given, and `against` the likeliest of the others.
+        """
+        ranking = np.argsort(-self.predict_log_proba(X), axis=1, kind="stable")
+        if len(self.classes_) < 2:
+            raise ValueError("Log-odds compare two classes, and this model has only one.")
+
+        def pick(named: Any, avoid: Any) -> np.ndarray:
+            if named is None:
+                return np.where(ranking[:, 0] == avoid, ranking[:, 1], ranking[:, 0])
+            if named not in (labels := self.classes_.tolist()):
+                raise ValueError(f"{named!r} is not one of the model's classes, which are {labels}.")
+            return np.full(len(ranking), labels.index(named))
+
+        chosen = pick(label, -1 if against is None else pick(against, -1))
+        rival = pick(against, chosen)
+        X, scorer = self._read_query(X), self._fitted.scorer
+        with np.errstate(invalid="ignore"):  # Two impossible classes have no odds.
+            parts = scorer.contributions(X, chosen, rival)
+            prior = self._fitted.log_prior[chosen] - self._fitted.log_prior[rival]
+            log_odds = prior + np.asarray(parts.sum(axis=1)).ravel()
+        return Explanation(self.classes_[chosen], self.classes_[rival], log_odds, prior, parts)

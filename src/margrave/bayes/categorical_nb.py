@@ -1,0 +1,109 @@
+"""Categorical naive Bayes."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave.bayes import categories
+from margrave.bayes.base import Batch
+from margrave.bayes.discrete import DiscreteClassifier
+from margrave.bayes.frames import column_names, read_table
+from margrave.bayes.matrices import refuse_bad_value
+from margrave.inputs.parameters import require_number
+from margrave.runtime.threads import Team
+
+# The most that `min_categories` may ask for. It allocates that many counts in every class.
+_MOST_CATEGORIES = 10_000_000
+
+
+class CategoricalNB(DiscreteClassifier):
+    """Naive Bayes on strings or codes: P(value | class) = (count + α) / (class count + α·values).
+
+    A value that is missing, or that training never saw, is no evidence.
+
+    Parameters
+    ----------
+    min_categories : int, one for each column, or None
+        The least number of values in a column. One of numbers is filled up with the smallest unused codes.
+    alpha, force_alpha, fit_prior, class_prior, priors, prior_smoothing, class_weight, forgetting, n_jobs
+        As in `MultinomialNB`.
+
+    Attributes
+    ----------
+    categories_ : for each column, its sorted values
+    category_count_, feature_log_prob_ : for each column, (classes, values)
+    n_categories_ : (columns,)
+    classes_, class_count_, class_prior_, class_log_prior_ : (classes,)
+    """
+
+    def __init__(
+        self,
+        *,
+        alpha: Any = 1.0,
+        force_alpha: bool = True,
+        fit_prior: bool = True,
+        class_prior: Any = None,
+        min_categories: Any = None,
+        priors: Any = None,
+        prior_smoothing: float = 0.0,
+        class_weight: Any = None,
+        forgetting: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    @property
+    def categories_(self) -> list[np.ndarray]:
+        return [np.fromiter(own, object) for own in self._fitted.scorer.values]
+
+    @property
+    def category_count_(self) -> list[np.ndarray]:
+        return self._fitted.scorer.counts
+
+    @property
+    def feature_log_prob_(self) -> list[np.ndarray]:
+        return self._fitted.scorer.log_probs
+
+    @property
+    def n_categories_(self) -> np.ndarray:
+        return self._fitted.scorer.sizes
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        return tags
+
+    def _check(self, settings: Any) -> None:
+        super()._check(settings)
+        if settings.min_categories is not None:
+            for least in np.ravel(settings.min_categories).tolist():
+                require_number("min_categories", least, least=1, most=_MOST_CATEGORIES, whole=True)
+
+    def _read(self, X: Any, reset: bool) -> Any:
+        X = read_table(self, X, reset)
+        return categories.Coded(X, column_names(self), self.n_jobs) if isinstance(X, list) else X
+
+    def _read_query(self, X: Any) -> Any:
+        return self._fitted.scorer.prepared(self._read(X, False), column_names(self), self.n_jobs)
+
+    def _measure(self, X: Any, batch: Batch) -> categories.CategoryCounts:
+        return categories.count_categories(X, batch, column_names(self))
+
+    def _scorer(self, statistics: Any, class_weight: np.ndarray, team: Team) -> categories.CategoricalScores:
+        least = np.asarray(0 if self._settings.min_categories is None else self._settings.min_categories)
+        if least.shape not in ((), (self.n_features_in_,)):
+            raise ValueError(
+                f"min_categories must be one number, or one for each of {self.n_features_in_} columns."
+            )
+        return categories.CategoricalScores(
+            statistics, self._alpha(), np.full(self.n_features_in_, least, int)
+        )
+
+    def _refuse(self, X: Any) -> None:
+        refuse_bad_value(self, X.parts[0][0])  # Only a matrix that is read in place can still hold infinity.
+
+    def _export_statistics(self) -> dict[str, Any]:
+        return categories.export_categories(self._statistics)
+
+    def _import_statistics(self, state: dict[str, Any]) -> categories.CategoryCounts:
+        return categories.import_categories(state, len(self.classes_), self.n_features_in_)

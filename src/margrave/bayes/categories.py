@@ -1,0 +1,260 @@
+"""Counts of each column's values by class, and the scores that follow.
+
+Data come in one of two forms. A matrix of numbers is read in place if all are small whole numbers, as
+encoders write them. Anything else is `Coded`: hashed a column at a time into codes and their values.
+"""
+
+import itertools
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from margrave.bayes.base import Batch
+from margrave.bayes.blocks import UnusableValueError, placed, run_all, weights_of
+from margrave.bayes.category_loops import add_codes, count_codes
+from margrave.bayes.series import factorize, is_missing
+from margrave.bayes.states import checked
+from margrave.bayes.tiles import LANES
+from margrave.runtime.threads import Team, spans
+
+# Whole numbers below this serve as their own codes. Odd in cache lines, so that columns do not collide.
+_DIRECT = 264
+# Values in one block: a fraction of a millisecond's work, and a small copy where one is needed.
+_BLOCK_VALUES = 1 << 19
+# The most counters that a block may have when its numbers are their own codes.
+_MOST_DIRECT_COUNTERS = 1 << 22
+# Rows from which hashing a column is worth handing to another thread.
+_LONG = 10_000
+
+
+class Coded:
+    """Columns as `factorize` gives them. `names` are for messages."""
+
+    def __init__(self, columns: list[Any], names: Any, n_jobs: int | None) -> None:
+        self.shape = len(columns[0]), len(columns)
+        self.names = names
+        with Team(n_jobs) as team:
+            self.columns = run_all(team if self.shape[0] >= _LONG else None, factorize, columns)
+        for name, (codes, values) in zip(names, self.columns, strict=True):
+            for code, value in enumerate(values):
+                if isinstance(value, float) and abs(value) == np.inf and code in codes:
+                    place = f"row {np.argmax(codes == code)}, column {name!r}"
+                    raise ValueError(f"X contains infinity at {place}. Use NaN for a value that is missing.")
+
+
+def _order(value: Any) -> tuple[str, Any]:
+    """Sort numbers first, and other values by type."""
+    return "" if isinstance(value, Number) else type(value).__name__, value
+
+
+@dataclass(frozen=True, slots=True)
+class CategoryCounts:
+    """For each column, its sorted values, and their summed weights as (classes, values)."""
+
+    values: list[list[Any]]
+    counts: list[np.ndarray]
+
+    def merged(self, other: "CategoryCounts") -> "CategoryCounts":
+        columns = map(_merged_column, self.values, self.counts, other.values, other.counts)
+        return CategoryCounts(*map(list, zip(*columns, strict=True)))
+
+    def scaled(self, scales: np.ndarray) -> "CategoryCounts":
+        return _tidied([(values, counts * scales[:, None]) for values, counts in self._columns()])
+
+    def placed(self, positions: np.ndarray, classes: int) -> "CategoryCounts":
+        return CategoryCounts(self.values, [placed(counts, positions, classes) for counts in self.counts])
+
+    def _columns(self) -> Any:
+        return zip(self.values, self.counts, strict=True)
+
+
+def _merged_column(a: list[Any], a_counts: np.ndarray, b: list[Any], b_counts: np.ndarray) -> tuple[Any, Any]:
+    if a == b:
+        return a, a_counts + b_counts
+    index = dict(zip(a, itertools.count()))
+    if all(value in index for value in b):
+        values, counts = a, a_counts.copy()
+    else:
+        values = sorted({*a, *b}, key=_order)
+        index, counts = dict(zip(values, itertools.count())), np.zeros((len(a_counts), len(values)))
+        counts[:, [index[value] for value in a]] = a_counts
+    if len(b) == 1:  # As from a single row. A slice is several times quicker than a list.
+        counts[:, index[b[0]]] += b_counts[:, 0]
+    else:
+        counts[:, [index[value] for value in b]] += b_counts
+    return values, counts
+
+
+def _tidied(columns: list[tuple[list[Any], np.ndarray]]) -> CategoryCounts:
+    """Drop the values that are missing or have no weight, and sort the rest."""
+    result = CategoryCounts([], [])
+    for values, counts in columns:
+        kept = [at for at in counts.sum(axis=0).nonzero()[0].tolist() if not is_missing(values[at])]
+        kept.sort(key=lambda at: _order(values[at]))
+        result.values.append([_plain(values[at]) for at in kept])
+        result.counts.append(counts.take(kept, axis=1))
+    return result
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def export_categories(categories: CategoryCounts) -> dict[str, Any]:
+    return {"values": categories.values, "counts": categories.counts}
+
+
+def import_categories(state: dict[str, Any], classes: int, width: int) -> CategoryCounts:
+    values = [list(own) for own in state["values"]]
+    if len(values) != width or any(len(set(own)) < len(own) for own in values):
+        raise ValueError("its categories do not match its columns")
+    pairs = zip(values, state["counts"], strict=True)
+    return CategoryCounts(values, [checked(counts, (classes, len(own)), least=0) for own, counts in pairs])
+
+
+def _block(X: np.ndarray, rows: slice) -> np.ndarray:
+    is_read_as_is = X.dtype in (np.float64, np.int64, np.float32, np.int32)
+    return np.ascontiguousarray(X[rows], None if is_read_as_is else np.float64)
+
+
+def count_categories(X: Any, batch: Batch, names: Any) -> CategoryCounts:
+    classes = len(batch.class_weight)
+    if not isinstance(X, Coded):
+        if (direct := _count_direct(X, batch)) is not None:
+            return direct
+        X = Coded(list(X.T), names, batch.team.size)
+
+    def count_column(column: tuple[np.ndarray, list[Any]]) -> tuple[list[Any], np.ndarray]:
+        counts = np.zeros((classes, 1, len(column[1])))
+        count_codes(column[0][:, None], batch.codes, batch.weights, counts)
+        return column[1], counts[:, 0]
+
+    return _tidied(run_all(batch.team if X.shape[0] >= _LONG else None, count_column, X.columns))
+
+
+def _count_direct(X: np.ndarray, batch: Batch) -> CategoryCounts | None:
+    """Count numbers as their own codes, or return None if they are not all such."""
+    (rows, width), classes = X.shape, len(batch.class_weight)
+    if classes * width * _DIRECT > _MOST_DIRECT_COUNTERS:
+        return None
+
+    def count_part(part: slice) -> np.ndarray | None:
+        counts = np.zeros((classes, width, _DIRECT))
+        for own in spans(part.stop - part.start, 1 + _BLOCK_VALUES // width):
+            own = slice(part.start + own.start, part.start + own.stop)
+            if not count_codes(_block(X, own), batch.codes[own], weights_of(batch.weights, own), counts):
+                return None
+        return counts
+
+    # At most sixteen parts, since each has its own counters.
+    step = max(1 + _BLOCK_VALUES // width, 1 + rows // 16, 4 * classes * _DIRECT)
+    parts: list[Any] = run_all(batch.team, count_part, spans(rows, step))
+    if any(part is None for part in parts):
+        return None
+    counts = sum(parts[1:], parts[0])
+    columns, values = counts.any(axis=0).nonzero()
+    counts, ends = counts[:, columns, values], columns.searchsorted(np.arange(width + 1)).tolist()
+    listed, own = values.tolist(), list(itertools.starmap(slice, itertools.pairwise(ends)))
+    return CategoryCounts([listed[part] for part in own], [counts[:, part] for part in own])
+
+
+class CategoricalScores:
+    """Σⱼ ln P(xⱼ | class), with P = (count + α) / (the class's count in the column + α·values).
+
+    A value that is missing or was never seen adds nothing. A column has at least `least` values: one of
+    numbers is filled up with the smallest unused codes.
+    """
+
+    def __init__(self, categories: CategoryCounts, alpha: np.ndarray, least: np.ndarray) -> None:
+        self.values, self.counts = list(categories.values), list(categories.counts)
+        for j, own in enumerate(categories.values):
+            if len(own) < least[j] and all(isinstance(value, Number) for value in own):
+                unused = sorted(set(range(least[j])) - set(own))[: least[j] - len(own)]
+                nothing = np.zeros((len(self.counts[j]), len(unused)))
+                self.values[j], self.counts[j] = _merged_column(own, self.counts[j], unused, nothing)
+        lengths = np.array([len(own) for own in self.values])
+        self.sizes = np.maximum(lengths, least)
+        self._classes = classes = len(self.counts[0])
+        counts, column = np.concatenate(self.counts, axis=1), np.repeat(np.arange(len(lengths)), lengths)
+        seen = np.stack([np.bincount(column, own, len(lengths)) for own in counts])
+        smoothing = alpha + (
+            seen + alpha == 0
+        )  # With nothing seen and no smoothing, values are equally likely.
+        with np.errstate(divide="ignore"):
+            log_prob = np.log((counts + smoothing[:, column]) / (seen + smoothing * self.sizes)[:, column])
+        self._table = np.concatenate([np.zeros(classes), log_prob.T.ravel(), np.zeros(LANES)])
+        self._starts = [1, *(1 + lengths.cumsum()).tolist()]
+        self._entries = [
+            dict(zip(own, itertools.count(start * classes, classes), strict=False))
+            for own, start in zip(self.values, self._starts, strict=False)
+        ]
+        self._direct = self._direct_entries()
+
+    def _direct_entries(self) -> np.ndarray | None:
+        """The table entry of each column and small whole number, if no column has any other value."""
+        direct = np.zeros((len(self.values), _DIRECT), np.intp)
+        for j, entries in enumerate(self._entries):
+            for value, entry in entries.items():
+                if not (isinstance(value, int | float) and 0 <= value < _DIRECT and value % 1 == 0):
+                    return None
+                direct[j, int(value)] = entry
+        return direct
+
+    @property
+    def log_probs(self) -> list[np.ndarray]:
+        rows = self._table[:-LANES].reshape(-1, self._classes)
+        return [rows[start:stop].T for start, stop in itertools.pairwise(self._starts)]
+
+    def prepared(self, X: Any, names: Any, n_jobs: int | None) -> "Lookups":
+        """Match X's values to the model's, once for all its rows."""
+        if not isinstance(X, Coded):
+            if self._direct is not None:
+                return Lookups(X.shape, [(X, self._direct)])
+            X = Coded(list(X.T), names, n_jobs)
+        parts = []
+        for name, (codes, values), known in zip(X.names, X.columns, self._entries, strict=True):
+            entries = [known.get(value, 0) for value in values]
+            if not any(entries):
+                _require_same_kind(name, known, values)
+            parts.append((codes[:, None], np.array([entries], np.intp)))
+        return Lookups(X.shape, parts)
+
+    def row_cost(self, X: Any) -> float:
+        return len(self.values) * (0.4 + 0.05 * self._classes)
+
+    def add_scores(self, X: "Lookups", rows: slice, scores: np.ndarray) -> None:
+        for codes, entries in X.parts:
+            if not add_codes(_block(codes, rows), entries, self._table, self._classes, scores):
+                raise UnusableValueError("X contains infinity.")
+
+    def contributions(self, X: "Lookups", chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        found = []
+        for codes, entries in X.parts:
+            is_code = (codes >= 0) & (codes < entries.shape[1]) & (codes % 1 == 0)
+            padded = np.pad(entries, ((0, 0), (0, 1)))
+            found.append(padded[np.arange(len(entries)), np.where(is_code, codes, -1).astype(np.intp)])
+        entry = np.hstack(found)
+        return self._table[entry + chosen[:, None]] - self._table[entry + rival[:, None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Lookups:
+    """Rows ready to score: blocks of codes, each with the table entry for its every column and code."""
+
+    shape: tuple[int, ...]
+    parts: list[tuple[np.ndarray, np.ndarray]]
+
+
+def _require_same_kind(name: Any, known: Any, values: list[Any]) -> None:
+    """Refuse numbers where the model has only text, or the reverse: none could ever match."""
+    ours, theirs = (
+        {isinstance(value, str) for value in side if not is_missing(value)} for side in (known, values)
+    )
+    if ours and theirs and not ours & theirs:
+        example = next(value for value in values if not is_missing(value))
+        raise ValueError(
+            f"Column {name!r} holds values such as {example!r}, and the model has ones such as "
+            f"{next(iter(known))!r}. Give the column the type that it had in training."
+        )

@@ -1,0 +1,306 @@
+"""Column sums by class, and the linear scores of the multinomial, complement and Bernoulli models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margrave.bayes import count_loops as loops
+from margrave.bayes.base import Batch
+from margrave.bayes.blocks import (
+    UnusableValueError,
+    dense_rows,
+    dense_whole,
+    fold,
+    group_by_class,
+    placed,
+    require_memory,
+    run_all,
+    weights_of,
+)
+from margrave.bayes.count_loops import MISSING, UNUSABLE, Rule
+from margrave.bayes.matrices import LARGEST
+from margrave.bayes.moments import ratio
+from margrave.bayes.states import checked
+from margrave.bayes.tiles import LANES, add_rows
+from margrave.runtime.threads import Team, spans
+
+COUNTS: Rule = (0.0, LARGEST, np.nan)
+# Values in one task: a fraction of a millisecond's work, and for a table, what fits the cache.
+_TASK_VALUES, _TABLE_VALUES = 1 << 19, 1 << 16
+# Rows that a block holds for each class, at least, so that merging blocks costs little beside counting.
+_ROWS_PER_CLASS = 32
+# Below this many rows, most lanes of a tile would idle, and it is quicker to list the values.
+_FEW_ROWS = 8
+
+
+def presence_rule(threshold: float | None) -> Rule:
+    """How a Bernoulli model reads values."""
+    return (0.0, 1.0, np.nan) if threshold is None else (-LARGEST, LARGEST, float(threshold))
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """total: (classes, columns), Σwx. missing: the summed weight of the rows with NaN, or None if none."""
+
+    total: np.ndarray
+    missing: np.ndarray | None = None
+
+    def merged(self, other: "Counts") -> "Counts":
+        gaps = [part.missing for part in (self, other) if part.missing is not None]
+        return Counts(self.total + other.total, np.sum(gaps, axis=0) if gaps else None)
+
+    def scaled(self, scales: np.ndarray) -> "Counts":
+        return self._mapped(lambda array: array * scales[:, None])
+
+    def placed(self, positions: np.ndarray, classes: int) -> "Counts":
+        return self._mapped(lambda array: placed(array, positions, classes))
+
+    def _mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Counts":
+        return Counts(function(self.total), None if self.missing is None else function(self.missing))
+
+
+def export_counts(counts: Counts) -> dict[str, Any]:
+    return {"total": counts.total, "missing": counts.missing}
+
+
+def import_counts(state: dict[str, Any], classes: int, width: int) -> Counts:
+    missing = None if state["missing"] is None else checked(state["missing"], (classes, width), least=0)
+    return Counts(checked(state["total"], (classes, width), least=0), missing)
+
+
+def count(X: Any, batch: Batch, rule: Rule) -> Counts:
+    classes, (rows, width) = len(batch.class_weight), X.shape
+    require_memory(3 * classes * width, f"Counting {width:,} columns in {classes:,} classes", "Use fewer.")
+    if sparse.issparse(X):
+        return _count_sparse(X, batch, rule)
+
+    def count_block(block: slice) -> Counts:
+        values, own = dense_rows(X, block), (batch.codes[block], weights_of(batch.weights, block))
+        total = np.zeros((classes, width))
+        if not _passed(loops.count_dense(values, *own, rule, total)) & MISSING:
+            return Counts(total)
+        missing = np.zeros((classes, width))
+        loops.count_dense(_gaps(values), *own, COUNTS, missing)
+        return Counts(total, missing)
+
+    return fold(batch.team, count_block, spans(rows, max(_TASK_VALUES // width, _ROWS_PER_CLASS * classes)))
+
+
+def _count_sparse(X: Any, batch: Batch, rule: Rule) -> Counts:
+    classes = len(batch.class_weight)
+    order, starts = group_by_class(batch.codes, classes)
+    total, entries = np.empty((classes, X.shape[1])), _entries(X)
+
+    def count_classes(part: slice) -> int:
+        marks = starts[part.start : part.stop + 1]
+        return _passed(loops.count_sparse(*entries, order, marks, batch.weights, rule, total[part]))
+
+    met = run_all(batch.team, count_classes, spans(classes, 1 + classes * _TASK_VALUES // (1 + 2 * X.nnz)))
+    return Counts(total, _count_sparse(_gaps(X), batch, COUNTS).total if any(met) else None)
+
+
+def _entries(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices), X.indptr
+
+
+def _gaps(X: Any) -> Any:
+    """1 where X is NaN and 0 elsewhere, in X's own form."""
+    if sparse.issparse(X):
+        return sparse.csr_matrix((_gaps(X.data), X.indices, X.indptr), X.shape)
+    return np.isnan(X).astype(X.dtype)
+
+
+def _passed(met: int) -> int:
+    if met & UNUSABLE:
+        raise UnusableValueError("X contains a value that is out of range.")
+    return met
+
+
+def _new_table(width: int, classes: int) -> np.ndarray:
+    """An empty (columns, classes) table, with room after it for a vector to overrun."""
+    room = np.empty(width * classes + LANES)
+    room[-LANES:] = 0
+    return room[:-LANES].reshape(width, classes)
+
+
+def _table_of(values: np.ndarray) -> np.ndarray:
+    table = _new_table(*values.shape)
+    table[:] = values
+    return table
+
+
+class LinearScores:
+    """score = bias + x @ table, with x read by `rule`. The table is (columns, classes), from `_new_table`."""
+
+    def __init__(self, table: np.ndarray, rule: Rule = COUNTS, bias: np.ndarray | None = None) -> None:
+        self.table, self.rule, self.bias = table, rule, bias
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (type(self), vars(self))
+
+    def row_cost(self, X: Any) -> float:
+        classes = self.table.shape[1]
+        if sparse.issparse(X):
+            return X.nnz / X.shape[0] * (1 + 0.05 * classes)
+        return X.shape[1] * (0.3 + 0.02 * classes)
+
+    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
+        self._add(X, rows, scores)
+
+    def _add(self, X: Any, rows: slice, scores: np.ndarray) -> int:
+        if self.bias is not None:
+            scores += self.bias[:, None]
+        if sparse.issparse(X):
+            data, indices, ends = _entries(X)
+            ends = ends[rows.start : rows.stop + 1]
+            return _passed(loops.add_sparse(data, indices, ends, self.table, self.rule, scores))
+        X = dense_rows(X, rows)
+        if len(X) >= _FEW_ROWS or X.shape[1] < 8 * LANES or self.rule[2] < 0:
+            return _passed(loops.add_dense(X, self.table, self.rule, scores))
+        at = np.flatnonzero(X != 0)
+        ends = at.searchsorted(np.arange(len(X) + 1) * X.shape[1])
+        return _passed(loops.add_sparse(X.take(at), at % X.shape[1], ends, self.table, self.rule, scores))
+
+
+def _rebuilt(kind: type, attributes: dict[str, Any]) -> Any:
+    """Unpickle linear scores. Pickling alone would lose the room after the table."""
+    scores: Any = object.__new__(kind)
+    vars(scores).update(attributes, table=_table_of(attributes["table"]))
+    return scores
+
+
+class MultinomialScores(LinearScores):
+    """Σⱼ xⱼ·ln θⱼ. Where θ may be 0, the sum is over finite terms, and `_vetoes` counts the others."""
+
+    def __init__(self, table: np.ndarray, may_be_infinite: bool) -> None:
+        self.log_prob = None
+        self._vetoes: list[tuple[LinearScores, float]] = []
+        if may_be_infinite:
+            self.log_prob = table.copy()
+            self._vetoes = [(LinearScores(_table_of(table == end)), end) for end in (np.inf, -np.inf)]
+            table[np.isinf(table)] = 0
+        super().__init__(table)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """(classes, columns)"""
+        return (self.table if self.log_prob is None else self.log_prob).T
+
+    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
+        self._add(X, rows, scores)
+        for vetoes, end in self._vetoes:
+            hits = np.zeros_like(scores)
+            vetoes.add_scores(X, rows, hits)
+            scores[(hits > 0) & (scores > -np.inf)] = min(end, LARGEST)
+
+    def contributions(self, X: Any, chosen: np.ndarray, rival: np.ndarray) -> Any:
+        parts = sparse.coo_matrix(X if sparse.issparse(X) else dense_whole(X))
+        gain = self.weights[chosen[parts.row], parts.col] - self.weights[rival[parts.row], parts.col]
+        parts.data = np.where(parts.data > 0, parts.data * gain, 0)
+        return parts.tocsr() if sparse.issparse(X) else parts.toarray()
+
+
+def _log_table(counts: np.ndarray, write: Callable[[int, np.ndarray], Any], team: Team) -> tuple[Any, Any]:
+    """The logarithm of the table that `write(first column, part)` fills, and what each call returned."""
+    table = _new_table(*counts.shape[::-1])
+
+    def fill(part: slice) -> Any:
+        result = write(part.start, table[part])
+        with np.errstate(divide="ignore"):
+            np.log(table[part], out=table[part])
+        return result
+
+    return table, run_all(team, fill, spans(len(table), 1 + _TABLE_VALUES // len(counts)))
+
+
+def _log_shares(counts: np.ndarray, alpha: np.ndarray, team: Team) -> np.ndarray:
+    """ln θ, where θ = (count + α) / Σ(count + α) over the columns, or uniform where that sum is 0."""
+    mass = counts.sum(axis=1) + alpha.sum()
+    if not np.isfinite(mass).all():
+        raise ValueError("The counts are so large that their sum overflows. Rescale them.")
+    scale = ratio(1.0, mass)
+    table, _ = _log_table(
+        counts, lambda first, out: loops.write_shares(counts, alpha, scale, first, out), team
+    )
+    table[:, mass == 0] = -np.log(len(table))
+    return table
+
+
+def multinomial_scores(counts: Counts, alpha: np.ndarray, team: Team) -> MultinomialScores:
+    return MultinomialScores(_log_shares(counts.total, alpha, team), not alpha.all())
+
+
+def complement_scores(counts: Counts, alpha: np.ndarray, norm: bool, team: Team) -> MultinomialScores:
+    """Rennie et al. (2003): -ln θ of all the other classes' counts, divided by its sum if `norm`."""
+    table = _log_shares(counts.total.sum(axis=0) - counts.total, alpha, team)
+    if norm and not alpha.all() and np.isinf(table).any():
+        raise ValueError(
+            "With norm=True, a count of zero has no weight unless it is smoothed. Use alpha > 0."
+        )
+    table *= -ratio(1.0, -table.sum(axis=0)) if norm else -1
+    return MultinomialScores(table, not alpha.all())
+
+
+class BernoulliScores(LinearScores):
+    """Σⱼ ln(1 - pⱼ) + Σⱼ xⱼ·ln(pⱼ / (1 - pⱼ)), less the first term of each column that is missing."""
+
+    def __init__(
+        self, counts: Counts, class_weight: np.ndarray, alpha: np.ndarray, rule: Rule, team: Team
+    ) -> None:
+        seen = class_weight[:, None]
+        if counts.missing is not None:
+            seen = np.maximum(seen - counts.missing, counts.total)
+        self._counts, self._seen, self._alpha = counts.total, seen, alpha
+        self._vetoes = None
+
+        def write(first: int, out: np.ndarray) -> np.ndarray:
+            log_none = np.zeros(len(seen))
+            loops.write_odds(counts.total, seen, alpha, first, out, log_none)
+            return log_none
+
+        if alpha.all():
+            table, sums = _log_table(counts.total, write, team)
+            super().__init__(table, rule, np.sum(sums, axis=0))
+            return
+        # A probability may be 0 or 1. Sum the finite terms, and count the others.
+        yes, no = self.log_probs()
+        never, always = np.isinf(yes), np.isinf(no)
+        yes[never], no[always] = 0, 0
+        super().__init__(_table_of((yes - no).T), rule, no.sum(axis=1))
+        self._vetoes = LinearScores(_table_of((1.0 * never - always).T), rule, 1.0 * always.sum(axis=1))
+
+    def log_probs(self, columns: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """ln p and ln(1 - p), each (classes, columns). With nothing seen and no smoothing, p is ½."""
+        counts, seen = self._counts[:, columns], np.broadcast_to(self._seen, self._counts.shape)[:, columns]
+        alpha = self._alpha[columns] + (seen + self._alpha[columns] == 0)
+        with np.errstate(divide="ignore"):
+            yes, no = (
+                np.log((part + alpha) / (seen + 2 * alpha)) for part in (counts, (seen - counts).clip(0))
+            )
+        return yes, no
+
+    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
+        met = self._add(X, rows, scores)
+        hits = np.zeros(0)
+        if self._vetoes is not None:
+            hits = np.zeros_like(scores)
+            self._vetoes.add_scores(X, rows, hits)
+        if met & MISSING:
+            gaps = sparse.csr_matrix(_gaps(X[rows] if sparse.issparse(X) else dense_rows(X, rows)), copy=True)
+            gaps.eliminate_zeros()
+            columns = np.unique(gaps.indices)
+            gaps, no, every = gaps[:, columns], self.log_probs(columns)[1].T, np.arange(gaps.shape[0])
+            add_rows(scores, every, -(gaps @ np.where(np.isinf(no), 0, no)))
+            if hits.size:
+                add_rows(hits, every, -(gaps @ np.isinf(no)))
+        if hits.size:
+            scores[hits > 0] = -np.inf
+
+    def contributions(self, X: Any, chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
+        X = dense_whole(X)
+        x = X if np.isnan(self.rule[2]) else np.greater(X, np.float64(self.rule[2])) * 1.0
+        yes, no = (table[chosen] - table[rival] for table in self.log_probs())
+        return np.where(np.isnan(X), 0, np.where(x > 0, x * yes, 0) + np.where(x < 1, (1 - x) * no, 0))

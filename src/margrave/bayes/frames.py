@@ -1,0 +1,76 @@
+"""Reading a table by its columns, each in the type that it has."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array
+
+from margrave.bayes.blocks import dense_whole
+from margrave.bayes.matrices import hold_columns
+
+# Column names that a message lists.
+_LISTED = 8
+
+
+def read_table(model: Any, X: Any, reset: bool) -> np.ndarray | list[Any]:
+    """Return a matrix of numbers, or else a list of columns in the model's order.
+
+    Record the width and column names on the model, or hold X to them.
+    """
+    if type(X) is not np.ndarray and (frame := _as_frame(X)) is not None:
+        return _frame_columns(model, frame, reset)
+    if sparse.issparse(X):
+        X = dense_whole(check_array(X, accept_sparse="csr", ensure_all_finite=False))
+    elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
+        X = np.array(X, object)  # NumPy would turn the numbers among the strings into strings too.
+    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c"):
+        X = check_array(X, dtype=None, ensure_all_finite=False, estimator=model)
+    hold_columns(model, X, reset)
+    return X if X.dtype.kind in "fiub" else list(X.T)
+
+
+def column_names(model: Any) -> list[Any]:
+    """The model's column names, or else their positions."""
+    return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+
+
+def _as_frame(X: Any) -> Any:
+    try:
+        frame = nw.from_native(X, pass_through=True)
+    except nw.exceptions.DuplicateError as error:
+        raise ValueError(f"X has two columns of one name. Rename one. {error}") from error
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _frame_columns(model: Any, frame: Any, reset: bool) -> list[Any]:
+    if 0 in frame.shape:
+        raise ValueError(f"X has shape {frame.shape}. Give at least one row and one column.")
+    native, names = frame.to_native(), frame.columns
+    if not reset and "feature_names_in_" in vars(model):
+        names, given = model.feature_names_in_.tolist(), names
+        if names != given and set(names) != set(given):
+            lacks, extra = sorted(set(names) - set(given)), sorted(set(given) - set(names), key=str)
+            faults = [
+                f"{word} {own[:_LISTED]}" for word, own in (("lacks", lacks), ("also has", extra)) if own
+            ]
+            raise ValueError(f"X has other columns than the model: it {' and '.join(faults)}. Match them.")
+    elif reset and all(isinstance(name, str) for name in names):
+        model.n_features_in_, model.feature_names_in_ = len(names), np.array(names, object)
+    else:
+        hold_columns(model, native, reset)
+    return [native[name] for name in names]
+
+
+class NumberColumns:
+    """Separate columns of numbers that can be sliced by rows like a matrix, without being joined."""
+
+    def __init__(self, columns: list[np.ndarray]) -> None:
+        self._columns = columns
+        self.shape = len(columns[0]), len(columns)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.array([column[rows] for column in self._columns], np.float64).T

@@ -1,0 +1,74 @@
+"""Reading a matrix of numbers without copying or scanning it. The loops that use it check its values."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import validate_data
+
+from margrave.bayes.blocks import dense_rows
+from margrave.inputs.features import read_features
+from margrave.runtime.threads import spans
+
+LARGEST = float(np.finfo(np.float64).max)
+FINITE = -LARGEST, LARGEST
+# The types of sparse values that the loops take as they are.
+_SPARSE_VALUES = (np.float64, np.int64, np.float32)
+# Rows searched at a time for a bad value.
+_SEARCHED = 4096
+
+
+def read_matrix(model: Any, X: Any, reset: bool, trusted: bool = True) -> Any:
+    """Return X as an array of any real type, or as a CSR matrix.
+
+    A caller that checks column indices as it goes says `trusted=False`, and is spared that scan here.
+    """
+    if type(X) is np.ndarray:
+        is_ready = X.dtype.kind in "fiub"
+    else:
+        is_ready = not trusted and sparse.issparse(X) and X.format == "csr" and X.dtype in _SPARSE_VALUES
+    if not (is_ready and X.ndim == 2 and 0 not in X.shape):
+        return read_features(model, X, reset=reset)
+    hold_columns(model, X, reset)
+    if type(X) is not np.ndarray:
+        ends = X.indptr
+        fits = len(ends) == X.shape[0] + 1 and ends[0] == 0 and ends[-1] <= min(len(X.data), len(X.indices))
+        if not fits or (ends[1:] < ends[:-1]).any():
+            raise ValueError("X is a damaged sparse matrix: its indptr does not match its entries.")
+    return X
+
+
+def hold_columns(model: Any, X: Any, reset: bool) -> None:
+    """Record X's width and column names on the model, or hold X to them."""
+    is_bare = "feature_names_in_" not in vars(model) and (type(X) is np.ndarray or sparse.issparse(X))
+    if is_bare and (reset or X.shape[1] == model.n_features_in_):
+        model.n_features_in_ = X.shape[1]
+    else:
+        validate_data(model, X, reset=reset, skip_check_array=True)
+
+
+def refuse_bad_value(model: Any, X: Any, limits: tuple[float, ...] = FINITE, names: Any = None) -> None:
+    """Raise an error for the first value outside the limits, if there is one. NaN is missing, not bad."""
+    least, most = limits[:2]
+    if sparse.issparse(X):
+        sparse.csr_matrix(X).check_format(full_check=True)
+    for block in spans(X.shape[0], _SEARCHED):
+        part = sparse.coo_matrix(X[block] if sparse.issparse(X) else dense_rows(X, block))
+        values = part.data.astype(np.float64)
+        if len(bad := np.flatnonzero((values < least) | (values > most))) == 0:
+            continue
+        value, row, column = values[bad[0]], block.start + part.row[bad[0]], int(part.col[bad[0]])
+        names = getattr(model, "feature_names_in_", None) if names is None else names
+        place = f"row {row}, column {column if names is None else repr(names[column])}"
+        if np.isinf(value):
+            raise ValueError(
+                f"X contains infinity at {place}. Use NaN for a value that is missing."
+            ) from None
+        if value < least:
+            raise ValueError(
+                f"Negative values in data passed to {type(model).__name__}: {value:g} at {place}. "
+                "Counts cannot be negative. For measurements, use a Gaussian model."
+            ) from None
+        raise ValueError(
+            f"X has {value:g} at {place}, and with binarize=None values must be from 0 to 1. Set binarize."
+        ) from None

@@ -1,0 +1,119 @@
+"""One column of a table: a NumPy array, a pandas or Polars series, or an Arrow array.
+
+Each library hashes its own strings many times faster than Python can, so each is asked to.
+"""
+
+import datetime
+import decimal
+from numbers import Real
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from margrave.inputs.targets import read_labels
+
+# Below this many rows, calling a library costs more than a Python loop.
+_FEW_ROWS = 256
+
+
+def _library(column: Any) -> str:
+    return type(column).__module__.partition(".")[0]
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
+    """Return int32 `codes` and a list of `values`: row r holds values[codes[r]], or is missing at code -1.
+
+    The list may have values that no row holds, and values that are themselves missing, such as NaN.
+    """
+    library = _library(column)
+    if library == "numpy" and column.dtype.kind in "mM":
+        column = column.astype(f"{column.dtype.kind}8[us]")  # Finer units would be listed as integers.
+    if len(column) < _FEW_ROWS or (library == "numpy" and column.dtype.kind in "OSUT"):
+        cells = column.to_pylist() if library == "pyarrow" else _listed(column)
+        try:
+            index = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+        except TypeError as error:
+            raise TypeError(f"A category argument must be a string or a number ({error}).") from error
+        return np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)), list(index)
+    if library == "numpy":
+        values = np.unique(column)
+        codes = values.searchsorted(column)
+    elif library == "pandas":
+        is_coded = column.dtype.name == "category"
+        codes, values = (column.array.codes, column.array.categories) if is_coded else column.factorize()
+    elif library == "polars":
+        codes, values = _factorize_polars(column)
+    else:
+        coded = column.dictionary_encode().combine_chunks()
+        return np.array(coded.indices.cast("int32").fill_null(-1)), coded.dictionary.to_pylist()
+    return np.require(codes, np.int32, ["C", "W"]), _listed(values)
+
+
+def _listed(column: Any) -> list[Any]:
+    return column.tolist() if hasattr(column, "tolist") else column.to_list()
+
+
+def _factorize_polars(column: Any) -> tuple[np.ndarray, Any]:
+    import polars as pl
+
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        values = column.drop_nulls().unique().sort()
+        return (column.rank("dense").cast(pl.Int32) - 1).fill_null(-1).to_numpy(), values
+    values = column.drop_nulls().unique().cast(pl.String)
+    return column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), values
+
+
+def holds_numbers(column: Any) -> bool:
+    """Whether a column's type is a measurement's: numbers other than booleans, dates or durations."""
+    if _library(column) in ("numpy", "pandas") and isinstance(column.dtype, np.dtype):
+        if column.dtype != object:
+            return column.dtype.kind in "fiumM"
+        kinds = {type(value) for value in factorize(column)[1] if not is_missing(value)}
+        measures = Real, decimal.Decimal, datetime.date, datetime.timedelta
+        return bool(kinds) and all(issubclass(kind, measures) and kind is not bool for kind in kinds)
+    dtype = nw.from_native(column, series_only=True).dtype
+    return dtype.is_numeric() or dtype in (nw.Date, nw.Datetime, nw.Duration)
+
+
+def numbers(column: Any) -> np.ndarray:
+    """A column as real numbers with NaN for what is missing. Dates and durations are in seconds."""
+    if _library(column) == "pandas" and isinstance(column.dtype, np.dtype):
+        values = column.to_numpy()
+    elif _library(column) == "numpy":
+        values = column
+    else:
+        series = nw.from_native(column, series_only=True)
+        if series.dtype == nw.Datetime and series.dtype.time_zone:
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        values = series.to_numpy()
+    if values.dtype.kind in "fiub":
+        return values
+    if values.dtype.kind in "mM":
+        return (values - np.zeros((), values.dtype)) / np.timedelta64(1, "s")
+    codes, distinct = factorize(values)
+    return np.array([*map(_number, distinct), np.nan])[codes]
+
+
+def _number(value: Any) -> float:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, datetime.date):
+        moment = value if isinstance(value, datetime.datetime) else datetime.datetime(*value.timetuple()[:3])
+        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)
+
+
+def read_classes(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """`read_labels`, without making a Python object of each string in a long series."""
+    if rows >= _FEW_ROWS and type(y).__name__ in ("Series", "ChunkedArray") and len(y) == rows:
+        series = nw.from_native(y, series_only=True)
+        if series.dtype == nw.String and series.null_count() == 0:
+            codes, values = factorize(y)
+            classes, positions = read_labels(model, np.array(values, object), len(values))
+            return classes, positions[codes]
+    return read_labels(model, y, rows)
