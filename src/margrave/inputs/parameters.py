@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ def require_number(
 ) -> None:
     """Refuse anything but a finite number within the limits given."""
     if (
-        isinstance(value, float | int | Real)
+        isinstance(value, float | int | np.floating | np.integer)
         and math.isfinite(value)
         and (above is None or value > above)
         and (least is None or value >= least)

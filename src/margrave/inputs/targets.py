@@ -10,10 +10,18 @@ from sklearn.utils.validation import check_array, column_or_1d
 def read_labels(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, in their own type, and each row's index among them."""
     y = _column(model, y, rows)
-    if y.dtype.kind in "iu" and rows > 256 and y.min() >= 0 and y.max() < rows:
-        y, dtype = y.astype(np.intp, copy=False), y.dtype
-        present = np.bincount(y) > 0
-        return np.flatnonzero(present).astype(dtype), y if present.all() else (np.cumsum(present) - 1)[y]
+    if (
+        y.dtype.kind in "iu"
+        and rows > 256
+        and -rows < (least := int(y.min())) <= (most := int(y.max())) < rows
+    ):
+        codes = (
+            np.subtract(y, least, dtype=np.intp, casting="unsafe") if least else y.astype(np.intp, copy=False)
+        )
+        present = np.zeros(most - least + 1, bool)
+        present[codes] = True
+        classes = (np.flatnonzero(present) + least).astype(y.dtype)
+        return classes, codes if present.all() else (np.cumsum(present) - 1)[codes]
     if y.dtype == object:
         return _read_object_labels(y)
     classes = np.unique(y)

@@ -9,13 +9,20 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
 # Enough freedom to vectorise a sum. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
+
+
+# `index(0)` is 0. Numba compiles a helper once for each literal that it is given, and this is none.
+index = cast(Callable[[int], int], np.intp)
 
 
 def jit(function: Function) -> Function:
@@ -33,7 +40,23 @@ def jit_helper(function: Function) -> Function:
 
     It may not allocate or return arrays, and in exchange does no reference counting.
     """
-    return cast(Function, numba.njit(no_cpython_wrapper=True, _nrt=False, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def jit_inline(function: Function) -> Function:
+    """A `jit_helper` that is always inlined, so that vectors stay in registers and constants fold."""
+    return cast(Function, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
+
+
+def by_type(choose: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a helper from `choose`, which maps the arguments' Numba types to the function to compile."""
+
+    def helper(*_: Any) -> Any:
+        raise TypeError(f"{choose.__name__} exists in compiled code only.")
+
+    helper.__module__, helper.__doc__ = choose.__module__, choose.__doc__
+    overload(helper, jit_options=_HELPER_OPTIONS, strict=False)(choose)
+    return helper
 
 
 def _cached(function: Function, **options: Any) -> Function:

@@ -34,10 +34,10 @@ def lane_count(dtype: Any) -> int:
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
+    def __init__(self, dtype: Any, count: int = 0) -> None:
         self.dtype = dtype
-        self.count = VECTOR_BYTES * 8 // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+        self.count = count or VECTOR_BYTES * 8 // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {self.count})")
 
 
 @register_model(Vector)
@@ -169,15 +169,30 @@ def item(_: Any, array: Any, offset: Any) -> Any:
     return array.dtype(array, types.intp), emit
 
 
+def _loader(array: Any, vector: Vector) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        value = builder.load(_address(context, builder, array, values, vector.count), align=1)
+        return value if array.dtype == vector.dtype else builder.fpext(value, context.get_value_type(vector))
+
+    return vector(array, types.intp), emit
+
+
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector that starts at `array.flat[offset]`, in a C-ordered array."""
-    vector = Vector(array.dtype)
+    return _loader(array, Vector(array.dtype))
 
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, values, vector.count), align=1)
 
-    return vector(array, types.intp), emit
+@intrinsic
+def load16(_: Any, array: Any, offset: Any) -> Any:
+    """Like `load`, but exactly 16 numbers on every processor."""
+    return _loader(array, Vector(array.dtype, 16))
+
+
+@intrinsic
+def load_wide(_: Any, array: Any, offset: Any) -> Any:
+    """Like `load`, but a float64 vector whether the array is float32 or float64."""
+    return _loader(array, Vector(types.float64))
 
 
 @intrinsic
@@ -188,18 +203,6 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, values, vector.count), align=1)
 
     return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
-
-
-@intrinsic
-def load_wide(_: Any, array: Any, offset: Any) -> Any:
-    """A float64 vector from `array.flat[offset]` on, whether the array is float32 or float64."""
-    vector = Vector(types.float64)
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        value = builder.load(_address(context, builder, array, values, vector.count), align=1)
-        return value if array.dtype == types.float64 else builder.fpext(value, context.get_value_type(vector))
-
-    return vector(array, types.intp), emit
 
 
 def _reduction(combine: Callable[..., Any]) -> Any:

@@ -61,8 +61,11 @@ class Team:
         if self._failure is not None:
             raise CancelledError
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Return `[function(item) for item in items]`, computed side by side. Calls may nest."""
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item], most: int = 0) -> list[Result]:
+        """Return `[function(item) for item in items]`, with up to `most` at a time. Calls may nest."""
+        if len(items) == 1:
+            self.check()
+            return [function(items[0])]
         # Calls made from several threads at once divide the cores between them.
         threads = self.size // max(1, len(_open_teams)) if self._shares_cores else self.size
         results: list[Any] = [None] * len(items)
@@ -75,7 +78,7 @@ class Team:
             except BaseException as error:
                 self._failure = self._failure or error
 
-        helpers = [self._helpers().submit(work) for _ in range(min(threads, len(items)) - 1)]
+        helpers = [self._helpers().submit(work) for _ in range(min(threads, len(items), most or threads) - 1)]
         work()
         try:
             for helper in helpers:

@@ -1,0 +1,1 @@
+"""Kernel functions and their matrices. Nothing here knows of a solver."""

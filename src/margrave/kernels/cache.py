@@ -1,0 +1,100 @@
+"""Keeping kernel values that cost more to compute than to read."""
+
+import numpy as np
+
+from margrave.kernels.functions import Formula
+from margrave.kernels.gram import Block, Gram, TableGram, padded, table_product
+from margrave.kernels.rows import Table
+from margrave.runtime.jit import jit
+from margrave.runtime.simd import aligned_empty
+from margrave.runtime.threads import spans
+
+
+class RowCache(Gram):
+    """The most recently used rows of a Gram matrix, over the columns that the solver works on.
+
+    Rows stay at full length while they all fit, because dropped rows must be brought up to date in the
+    end. Once the cache is full, it starts afresh with shorter rows when half the columns are out of use.
+    """
+
+    def __init__(self, gram: Gram, budget: int) -> None:
+        super().__init__(gram.team)
+        self._gram, self._budget = gram, budget
+        self.diagonal, self.rounding, self.dtype = gram.diagonal, gram.rounding, gram.dtype
+        self.cost, self.is_coarse = TableGram.cost, gram.is_coarse
+        self._values = np.zeros(0, gram.dtype)
+        self._reset(np.zeros(0, np.intp))
+
+    def focus(self, targets: np.ndarray) -> None:
+        is_full = self._last_used.all()
+        if not self._covers(targets) or (is_full and 2 * len(targets) <= len(self._columns)):
+            self._reset(targets)
+
+    def block(self, members: np.ndarray) -> Block:
+        if len(members) > len(self._owners):
+            return self._gram.block(members)
+        return Block(Formula(), self._table, self._fetch(members), 1)
+
+    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        if len(sources) > len(self._owners) or not (self._covers(targets) and self._covers(sources)):
+            return self._gram.product(targets, sources, weights)
+        return table_product(self.team, self._table, self._place[targets], self._fetch(sources), weights)
+
+    def _covers(self, rows: np.ndarray) -> bool:
+        return bool((self._place[rows] >= 0).all())
+
+    def _reset(self, columns: np.ndarray) -> None:
+        self._columns = columns
+        self._place = np.full(len(self.diagonal), -1)
+        self._place[columns] = np.arange(len(columns))
+        self._stride = padded(len(columns), self.dtype)
+        capacity = min(len(columns), self._budget // (self._stride * self.dtype.itemsize or 1))
+        if len(self._values) < capacity * self._stride:  # Pages are taken only as rows are written.
+            self._values = aligned_empty(capacity * self._stride, self.dtype)
+        self._table = Table(self._values, np.full(len(columns), -1))
+        self._owners = np.full(capacity, -1)
+        self._last_used = np.zeros(capacity, np.intp)
+        self._clock = 0
+
+    def _fetch(self, rows: np.ndarray) -> np.ndarray:
+        """Make these rows present, and return their places in the table."""
+        places, starts = self._place[rows], self._table.starts
+        self._clock += 1
+        is_present = starts[places] >= 0
+        self._last_used[starts[places[is_present]] // self._stride] = self._clock
+        missing = np.unique(places[~is_present])
+        if len(missing):
+            slots = np.argsort(self._last_used, kind="stable")[: len(missing)]
+            evicted = self._owners[slots]
+            starts[evicted[evicted >= 0]] = -1
+            self._owners[slots], self._last_used[slots] = missing, self._clock
+            starts[missing] = slots * self._stride
+            self._gram.write_rows(self._columns[missing], self._columns, self._values, starts[missing])
+        return places
+
+
+def tabulate(gram: Gram) -> TableGram:
+    """Compute the whole matrix once, for problems that share rows. Half of it is mirrored."""
+    size = len(gram.diagonal)
+    stride, everything = padded(size, gram.dtype), np.arange(size)
+    values = aligned_empty(size * stride, gram.dtype)
+    matrix = values.reshape(size, stride)
+
+    def fill(strip: slice) -> None:
+        below = everything[strip.start :]
+        gram.write_rows(below, everything[strip], values[strip.start :], below * stride)
+        _mirror(matrix, strip.start, strip.stop)
+
+    gram.team.map(fill, spans(size, 64))
+    table = TableGram(gram.team, matrix)
+    table.rounding, table.is_coarse = gram.rounding, gram.is_coarse
+    return table
+
+
+@jit
+def _mirror(matrix: np.ndarray, first: int, last: int) -> None:
+    """Copy the strip of columns first:last below the diagonal to the same rows above it."""
+    for base in range(last, len(matrix), 16):
+        for row in range(first, last):
+            for column in range(base, min(base + 16, len(matrix))):
+                matrix[np.uintp(row), np.uintp(column)] = matrix[np.uintp(column), np.uintp(row)]

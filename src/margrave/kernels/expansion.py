@@ -1,0 +1,130 @@
+"""Weighted sums of kernel values against fixed vectors, f(x) = Σₖ weights[k]·K(vectors[k], x), in float64."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margrave.kernels import products
+from margrave.kernels.functions import Kernel
+from margrave.kernels.gram import entry_cost, padded
+from margrave.kernels.linear import project
+from margrave.kernels.products import Weights
+from margrave.kernels.rows import SparseRows, as_rows, plain
+from margrave.kernels.tiles import Panels, make_panels
+from margrave.runtime.jit import jit, jit_sums
+from margrave.runtime.simd import item, lane_count
+
+
+class Expansion:
+    """`vectors` is an array or a CSR matrix. Queries may be either, whichever the vectors are."""
+
+    def __init__(self, kernel: Kernel, vectors: Any, weights: Weights) -> None:
+        self._rows, self._weights = as_rows(vectors), weights
+        self._formula = kernel.formula(self._rows)
+        self._sources = np.arange(vectors.shape[0])
+        self._panels: Panels | None = None
+        self._per_thread = threading.local()
+        self.cost = len(self._sources) * entry_cost(self._formula, self._rows) + len(weights.values) / 20
+
+    def __call__(self, X: Any) -> np.ndarray:
+        """Return outputs × queries."""
+        is_sparse = isinstance(self._rows, SparseRows)
+        if sparse.issparse(X) != is_sparse:
+            X = sparse.csr_matrix(X) if is_sparse else X.toarray()
+        queries, out = as_rows(X), np.empty((self._weights.width, X.shape[0]))
+        if not is_sparse and 4 * X.shape[0] <= lane_count(np.float64):
+            self._few(queries, out)
+            return out
+        scratch = getattr(self._per_thread, "scratch", None)
+        if scratch is None or is_sparse:  # A sparse panel's size depends on the queries.
+            scratch = products.make_scratch(make_panels(queries), self._weights.width)
+            self._per_thread.scratch = None if is_sparse else scratch
+        targets = np.arange(X.shape[0])
+        products.multiply(
+            self._formula, self._rows, self._sources, self._weights, queries, targets, scratch, out
+        )
+        return out
+
+    def _few(self, queries: Any, out: np.ndarray) -> None:
+        """A few queries would leave most lanes idle, so here the vectors take the lanes."""
+        if self._panels is None:
+            panels = make_panels(self._rows, max(1, len(self._sources)))
+            products.pack_all(self._rows, self._sources, panels)
+            self._panels = panels
+        stride = padded(len(self._sources), np.float64)
+        values, order = np.empty(len(queries) * stride), np.arange(len(queries))
+        products.compute_rows(
+            self._formula, queries, order, self._sources, self._panels, values, order * stride
+        )
+        _weigh(values.reshape(len(queries), stride), self._weights, out)
+
+
+@jit_sums
+def _weigh(values: np.ndarray, weights: Weights, out: np.ndarray) -> None:
+    """out[p, q] = Σₖ weights[k, p] · values[q, k]."""
+    totals = np.empty(weights.width)
+    for query in range(len(values)):
+        row, total = values[query], 0.0
+        if weights.width == 1:
+            for k in range(len(weights.values)):
+                total += weights.values[k] * row[k]
+            out[0, query] = total
+            continue
+        for output in range(len(totals)):
+            totals[output] = 0
+        for k in range(len(weights.starts) - 1):
+            for entry in range(weights.starts[k], weights.starts[k + 1]):
+                totals[np.uintp(item(weights.outputs, entry))] += item(weights.values, entry) * row[k]
+        for output in range(len(totals)):
+            out[output, query] = totals[output]
+
+
+class LinearExpansion:
+    """The linear kernel's sums, from one weight vector for each output: `weights` is outputs × columns."""
+
+    def __init__(self, weights: Any) -> None:
+        outputs, columns = weights.shape
+        self._compute: Callable[[Any], np.ndarray]
+        if outputs <= 3:
+            self._vectors = plain(weights.toarray() if sparse.issparse(weights) else weights, np.float64)
+            self._compute, self.cost = self._project, outputs * min(columns, 1000) / 4
+        elif sparse.issparse(weights):
+            self._by_column, self._outputs = as_rows(weights.T.tocsr()), outputs
+            self._compute, self.cost = self._scatter, 50.0 * outputs
+        else:
+            identity = Weights(np.ones(outputs), np.arange(outputs), np.arange(outputs + 1), outputs)
+            self._compute = Expansion(Kernel("linear"), weights, identity)
+            self.cost = self._compute.cost
+
+    def __call__(self, X: Any) -> np.ndarray:
+        return self._compute(X)
+
+    def _project(self, X: Any) -> np.ndarray:
+        queries, targets = as_rows(X), np.arange(X.shape[0])
+        return np.array([project(queries, targets, vector) for vector in self._vectors]).reshape(
+            -1, len(targets)
+        )
+
+    def _scatter(self, X: Any) -> np.ndarray:
+        out = np.zeros((X.shape[0], self._outputs))
+        _multiply_sparse(as_rows(X if sparse.issparse(X) else sparse.csr_matrix(X)), self._by_column, out)
+        return np.ascontiguousarray(out.T)
+
+
+@jit
+def _multiply_sparse(left: Any, right: Any, out: np.ndarray) -> None:
+    """out += left · right."""
+    for row in range(len(out)):
+        totals = out[row]
+        for entry in range(left.indptr[row], left.indptr[row + 1]):
+            column, value = left.indices[entry], left.data[entry]
+            first, last = right.indptr[column], right.indptr[column + 1]
+            if last - first == len(totals):  # A common word: no indices to follow, so this vectorises.
+                for output in range(len(totals)):
+                    totals[output] += value * item(right.data, first + output)
+            else:
+                for at in range(first, last):
+                    totals[np.uintp(item(right.indices, at))] += value * item(right.data, at)

@@ -1,0 +1,163 @@
+"""The named kernels. Each is a link applied to a metric, which is a sum over columns.
+
+kernel        metric m(x, s)         link
+linear        Σ x·s                  m
+poly          Σ x·s                  (γm + coef0)^degree
+sigmoid       Σ x·s                  tanh(γm + coef0)
+rbf           Σ (x - s)²             exp(-γm)
+chi2          Σ (x - s)² / (x + s)   exp(-γm)
+intersection  Σ min(x, s)            m
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.kernels.rows import SparseRows, squared_lengths, terms_per_row
+from margrave.runtime.jit import jit, jit_helper, jit_inline
+from margrave.runtime.simd import exp2, fma, full, item, lane_count, lanes, load, store, where_greater
+
+# EXPANDED is SQUARED computed as ‖x‖² + ‖s‖² - 2x·s, which visits only a sparse row's own entries.
+DOT, SQUARED, CHI2, MINIMUM, EXPANDED = range(5)
+IDENTITY, POWER, TANH, EXP = range(4)
+KERNELS = {
+    "linear": (DOT, IDENTITY),
+    "poly": (DOT, POWER),
+    "sigmoid": (DOT, TANH),
+    "rbf": (SQUARED, EXP),
+    "chi2": (CHI2, EXP),
+    "intersection": (MINIMUM, IDENTITY),
+}
+# The expansion cancels about γ‖x‖² units in the last place. Up to here that is under 1e-10.
+_EXPANSION_LIMIT = 1e5
+_LOG2_E = 1 / math.log(2)
+
+
+class Formula(NamedTuple):
+    """A kernel as compiled code takes it."""
+
+    metric: int = DOT
+    link: int = IDENTITY
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: float = 1.0
+
+
+class Kernel(NamedTuple):
+    """A kernel as users name it."""
+
+    name: str
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: float = 3.0
+
+    def formula(self, rows: np.ndarray | SparseRows) -> Formula:
+        """How to compute this kernel against these rows."""
+        metric, link = KERNELS[self.name]
+        is_sparse_rbf = metric == SQUARED and isinstance(rows, SparseRows)
+        if is_sparse_rbf and self.gamma * squared_lengths(rows).max(initial=0) < _EXPANSION_LIMIT:
+            metric = EXPANDED
+        return Formula(metric, link, float(self.gamma), float(self.coef0), float(self.degree))
+
+
+@jit_inline
+def add_term(metric: int, total: Any, s: Any, x: Any) -> Any:
+    """Add one column's term of the metric to `total`."""
+    if metric == DOT:
+        return fma(s, x, total)
+    if metric == MINIMUM:
+        return total + where_greater(s, x, x, s)
+    difference = s - x
+    if metric == CHI2:
+        both = s + x
+        return fma(difference, difference / where_greater(both, 0, both, 1), total)
+    return fma(difference, difference, total)
+
+
+@jit_helper
+def apply_link(formula: Formula, out: np.ndarray, starts: np.ndarray, column: int) -> None:
+    """Turn metrics into kernel values, in the vectors at `out[starts + column]`."""
+    if formula.link == EXP:
+        factor = full(out, -formula.gamma * _LOG2_E)
+        for k in range(len(starts)):
+            at = item(starts, k) + column
+            store(out, at, exp2(load(out, at) * factor))
+    elif formula.link != IDENTITY:
+        whole = int(formula.degree)
+        for k in range(len(starts)):
+            at = item(starts, k) + column
+            u = fma(load(out, at), formula.gamma, formula.coef0)
+            if formula.link == TANH:
+                # Near zero the closed form cancels, and the series is exact to the last place.
+                v = u * u
+                series = u * fma(fma(fma(v, -17 / 315, 2 / 15), v, -1 / 3), v, 1)
+                store(out, at, where_greater(v, 1e-4, 1 - 2 / (1 + exp2(u * (2 * _LOG2_E))), series))
+            elif whole == formula.degree:
+                power, bits = full(out, 1), whole
+                while bits:
+                    if bits & 1:
+                        power = power * u
+                    u = u * u
+                    bits >>= 1
+                store(out, at, power)
+            else:
+                store(out, at, u)
+                for lane in range(at, at + lanes(out)):
+                    out[lane] = math.pow(np.float64(out[lane]), formula.degree)
+
+
+@jit
+def _link_all(formula: Formula, out: np.ndarray, starts: np.ndarray) -> None:
+    apply_link(formula, out, starts, 0)
+
+
+def linked(formula: Formula, metrics: np.ndarray) -> np.ndarray:
+    """The kernel values for an array of metrics."""
+    width = lane_count(np.float64)
+    out = np.zeros(len(metrics) + width)
+    out[: len(metrics)] = metrics
+    _link_all(formula, out, np.arange(0, len(metrics), width))
+    return out[: len(metrics)]
+
+
+def diagonal(formula: Formula, rows: np.ndarray | SparseRows) -> np.ndarray:
+    """K(x, x) for each row."""
+    if formula.metric == DOT:
+        return linked(formula, squared_lengths(rows))
+    if formula.metric == MINIMUM:
+        return _row_sums(rows, np.positive)
+    return np.ones(len(rows.squares if isinstance(rows, SparseRows) else rows))
+
+
+def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rounded: bool) -> np.ndarray:
+    """For each row s, a bound on the error of any K(x, s) computed in `dtype`.
+
+    With u the unit roundoff, a sum of d terms is taken to be off by (2 + √d/4)·u times the sum of its
+    terms' sizes. `rounded` says that the rows themselves were rounded to `dtype`.
+    """
+    unit = float(np.finfo(dtype).eps) / 2
+    relative = unit * (2 + math.sqrt(terms_per_row(rows)) / 4)
+    if formula.metric == MINIMUM:
+        return relative * _row_sums(rows, np.abs)
+    if formula.link == EXP and formula.metric != EXPANDED and not rounded:
+        return relative * diagonal(formula, rows)  # m·exp(-m) < 1, so a relative error in m stays small.
+    if formula.metric == CHI2:
+        return relative + 2 * unit * np.sqrt(formula.gamma * _row_sums(rows, np.abs))
+    squares = squared_lengths(rows).astype(np.float64)
+    if formula.metric == SQUARED:
+        return relative + 2 * unit * np.sqrt(formula.gamma * squares)
+    if formula.metric == EXPANDED:
+        return relative * (2 + 2 * formula.gamma * squares)
+    reach = np.sqrt(squares) * math.sqrt(squares.max())  # Cauchy-Schwarz: no |x·s| is larger.
+    if formula.link == TANH:
+        return relative * (1 + formula.gamma * reach)
+    reach = linked(formula._replace(coef0=abs(formula.coef0)), reach)
+    return relative * (max(1, formula.degree) if formula.link == POWER else 1) * reach
+
+
+def _row_sums(rows: np.ndarray | SparseRows, function: np.ufunc) -> np.ndarray:
+    if isinstance(rows, SparseRows):
+        count = len(rows.squares)
+        return np.bincount(np.repeat(np.arange(count), np.diff(rows.indptr)), function(rows.data), count)
+    return function(rows).sum(axis=1, dtype=np.float64)

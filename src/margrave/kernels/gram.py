@@ -1,0 +1,282 @@
+"""The kernel matrix of the training rows, as a solver sees it.
+
+A solver asks a `Gram` for two things: the block among a working set, and a product with weights.
+Back ends differ behind those two calls only. Rows are named by their number in the training data.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from margrave.kernels import functions, linear, products
+from margrave.kernels.functions import Formula, Kernel
+from margrave.kernels.rows import Rows, SparseRows, Table, as_rows, plain, terms_per_row, values_of
+from margrave.kernels.tiles import SOURCES_AT_ONCE, make_panels
+from margrave.runtime.simd import lane_count
+from margrave.runtime.threads import Team, spans
+
+# Costs are rough nanoseconds of one core. They size tasks and choose between methods, never answers.
+_SHORTEST_TASK = 150e3  # Below this, waking a thread costs more than it saves.
+_LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
+_TASKS = 8  # Pieces of a job of middling size.
+_WHOLE_PANELS = 64  # A multiple of every lane count.
+
+
+def split_work(count: int, cost_each: float, most: int = 2**62) -> list[slice]:
+    """Cut `count` targets into tasks of whole panels, of about `most` targets at most."""
+    cost = min(max(count * cost_each / _TASKS, _SHORTEST_TASK), _LONGEST_TASK)
+    return spans(count, (min(int(cost / max(cost_each, 1e-3)), most) // _WHOLE_PANELS + 1) * _WHOLE_PANELS)
+
+
+def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:
+    """Nanoseconds for one kernel value."""
+    terms = terms_per_row(rows)
+    if isinstance(rows, SparseRows):
+        visits_own_entries = formula.metric in (functions.DOT, functions.EXPANDED)
+        terms = 3 * terms if visits_own_entries else 2 * min(rows.width, 32 * terms)
+    return (20 + terms * (6 if formula.metric == functions.CHI2 else 1)) * values_of(rows).itemsize / 500
+
+
+class Block(NamedTuple):
+    """What compiled code needs to compute kernel values among some rows, which are `members` of `rows`."""
+
+    formula: Formula
+    rows: Rows
+    members: np.ndarray
+    rows_at_once: int  # How many rows are worth computing when one is needed.
+
+
+class Gram(ABC):
+    diagonal: np.ndarray
+    rounding: np.ndarray  # For each row, a bound on the error of its kernel values.
+    dtype: np.dtype
+    cost: float  # Of one kernel value.
+    is_coarse = False  # Values have float32 errors, so a solution needs confirming.
+    is_worth_caching = False
+
+    def __init__(self, team: Team) -> None:
+        self.team = team
+
+    @abstractmethod
+    def block(self, members: np.ndarray) -> Block:
+        """The kernel among these rows."""
+
+    @abstractmethod
+    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """K(targets, sources) · weights."""
+
+    def write_rows(
+        self, sources: np.ndarray, targets: np.ndarray, out: np.ndarray, starts: np.ndarray
+    ) -> None:
+        """Set `out[starts[k] + t]` to K(sources[k], targets[t]); up to 63 entries after each may change."""
+        for source, start in zip(sources, starts, strict=True):
+            out[start : start + len(targets)] = self.product(targets, np.array([source]), np.ones(1))
+
+    def focus(self, targets: np.ndarray) -> None:  # noqa: B027
+        """Hear that the next calls concern these rows only."""
+
+    def coarse(self) -> "Gram":
+        """The same matrix in float32, or this one where that would not help."""
+        return self
+
+
+class FeatureGram(Gram):
+    """A named kernel on dense or sparse rows."""
+
+    def __init__(self, team: Team, formula: Formula, rows: np.ndarray | SparseRows) -> None:
+        super().__init__(team)
+        self.formula, self.rows = formula, rows
+        self.dtype = values_of(rows).dtype
+        self.is_coarse = self.dtype == np.float32
+        self.diagonal = functions.diagonal(formula, rows)
+        self.rounding = functions.rounding(formula, rows, self.dtype, rounded=self.is_coarse)
+        self.cost = entry_cost(formula, rows)
+        # Reading a value back from memory costs about as much as summing a hundred terms.
+        self.is_worth_caching = self.cost > self.dtype.itemsize / 4
+        self._per_thread = threading.local()
+
+    def block(self, members: np.ndarray) -> Block:
+        if isinstance(self.rows, SparseRows):
+            rows_at_once = 32 * SOURCES_AT_ONCE  # Sparse panels are packed anew for each request.
+        else:
+            rows_at_once = 1 if self.rows.shape[1] < 32 else SOURCES_AT_ONCE
+        return Block(self.formula, self.rows, members, rows_at_once)
+
+    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        column = products.one_output(weights)
+
+        def multiply(span: slice) -> None:
+            part = out[span].reshape(1, -1)
+            products.multiply(
+                self.formula, self.rows, sources, column, self.rows, targets[span], self._scratch(), part
+            )
+
+        out = np.empty(len(targets))
+        self.team.map(multiply, split_work(len(targets), (len(sources) + 32) * self.cost))
+        return out
+
+    def write_rows(
+        self, sources: np.ndarray, targets: np.ndarray, out: np.ndarray, starts: np.ndarray
+    ) -> None:
+        def write(span: slice) -> None:
+            panels = self._scratch().panels
+            products.compute_rows(
+                self.formula, self.rows, sources, targets[span], panels, out[span.start :], starts
+            )
+
+        self.team.map(write, split_work(len(targets), (len(sources) + 32) * self.cost))
+
+    def coarse(self) -> Gram:
+        # float32 spans 1e±38. These limits keep squares and products well inside.
+        if not (1e-12 < self.diagonal.max() < 1e12 and 1e-16 < self.formula.gamma < 1e16):
+            return self
+        with np.errstate(over="ignore", invalid="ignore"):
+            coarse = FeatureGram(self.team, self.formula, self._single_precision_rows())
+        return coarse if coarse.rounding.max() < 1e-2 * self.diagonal.max() else self
+
+    def _single_precision_rows(self) -> np.ndarray | SparseRows:
+        rows = self.rows
+        if isinstance(rows, SparseRows):
+            return rows._replace(data=rows.data.astype(np.float32), squares=rows.squares.astype(np.float32))
+        # Distances ignore an offset, and float32 has no digits to spare for one.
+        centre = typical_row(rows) if self.formula.metric == functions.SQUARED else 0.0
+        single = np.empty(rows.shape, np.float32)
+        self.team.map(
+            lambda span: np.subtract(rows[span], centre, out=single[span], casting="same_kind"),
+            split_work(len(rows), rows.shape[1]),
+        )
+        return single
+
+    def _scratch(self) -> products.Scratch:
+        if not hasattr(self._per_thread, "scratch"):
+            self._per_thread.scratch = products.make_scratch(make_panels(self.rows))
+        return self._per_thread.scratch
+
+
+def typical_row(X: np.ndarray) -> np.ndarray:
+    """A median of some rows: a centre that outliers do not move, and exact for a constant column."""
+    sample = X[:: len(X) // 32 + 1]
+    return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+class LinearGram(FeatureGram):
+    """The linear kernel, whose products go through one weight vector: X·(Xᵀβ).
+
+    With `centre`, it is the kernel of the rows less a typical one. That changes a solution with Σβ = 0 in
+    its offset only, and keeps large offsets from swamping the differences between rows.
+    """
+
+    def __init__(self, team: Team, X: Any, *, centre: bool) -> None:
+        self.centre = np.zeros(X.shape[1])
+        if centre and not sparse.issparse(X):
+            self.centre = typical_row(X).astype(np.float64)
+            X = X - self.centre
+        elif centre and (full := np.flatnonzero(X.getnnz(axis=0) == X.shape[0])).size:
+            # A column with zeros has no offset, so sparse rows stay as sparse.
+            self.centre[full] = typical_row(X[:: X.shape[0] // 32 + 1][:, full].toarray())
+            X = sparse.csr_matrix((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
+        self.X = X
+        super().__init__(team, Formula(), as_rows(X))
+        self.is_worth_caching = False
+
+    def combine(self, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Σₖ weights[k] · X[sources[k]], of the centred rows."""
+        return linear.combine(self.rows, sources, weights)
+
+    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        vector = self.combine(sources, weights)
+        tasks = split_work(len(targets), terms_per_row(self.rows) / 2)
+        return np.concatenate(
+            self.team.map(lambda span: linear.project(self.rows, targets[span], vector), tasks)
+        )
+
+
+def feature_gram(team: Team, kernel: Kernel, X: Any, *, zero_sum: bool) -> FeatureGram:
+    """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero."""
+    if kernel.name == "linear":
+        return LinearGram(team, X, centre=zero_sum)
+    rows = as_rows(X)
+    return FeatureGram(team, kernel.formula(rows), rows)
+
+
+def table_product(
+    team: Team, table: Table, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    tasks = split_work(len(targets), len(sources) / 2)
+    return np.concatenate(
+        team.map(lambda at: products.multiply_table(table, sources, weights, targets[at]), tasks)
+    )
+
+
+class TableGram(Gram):
+    """A square matrix of kernel values in memory."""
+
+    cost = 0.5
+
+    def __init__(self, team: Team, matrix: np.ndarray) -> None:
+        super().__init__(team)
+        self.dtype = matrix.dtype
+        self.table = Table(plain(matrix, matrix.dtype).ravel(), np.arange(len(matrix)) * matrix.shape[1])
+        self.diagonal = matrix.diagonal().astype(np.float64)
+        self.rounding = given_rounding(self.diagonal)
+
+    def block(self, members: np.ndarray) -> Block:
+        return Block(Formula(), self.table, members, 1)
+
+    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return table_product(self.team, self.table, targets, sources, weights)
+
+
+def given_rounding(diagonal: np.ndarray) -> np.ndarray:
+    """Values that the user gives are exact by definition, which leaves the rounding of their products."""
+    size = np.sqrt(np.abs(diagonal))
+    return np.finfo(np.float64).eps * size * size.max()
+
+
+class CallableGram(Gram):
+    """A kernel matrix too large to hold, whose pieces `evaluate(rows, columns)` computes in Python."""
+
+    cost = 10.0
+    dtype = np.dtype(np.float64)
+    is_worth_caching = True
+    PIECE = 2**21  # Values in one call: 16 MB.
+
+    def __init__(
+        self, team: Team, evaluate: Callable[[np.ndarray, np.ndarray], np.ndarray], size: int
+    ) -> None:
+        super().__init__(team)
+        self._evaluate = evaluate
+        self._lock = threading.Lock()  # Users' functions need not be thread-safe.
+        pieces = np.array_split(np.arange(size), size // 128 + 1)
+        self.diagonal = np.concatenate([self._piece(rows, rows).diagonal() for rows in pieces])
+        self.rounding = given_rounding(self.diagonal)
+
+    def block(self, members: np.ndarray) -> Block:
+        return TableGram(self.team, self._piece(members, members)).block(np.arange(len(members)))
+
+    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        out = np.zeros(len(targets))
+        for span in spans(len(sources), self.PIECE // len(targets) + 1):
+            out += np.einsum("k,kt->t", weights[span], self._piece(sources[span], targets))
+        return out
+
+    def write_rows(
+        self, sources: np.ndarray, targets: np.ndarray, out: np.ndarray, starts: np.ndarray
+    ) -> None:
+        for span in spans(len(sources), self.PIECE // len(targets) + 1):
+            for start, row in zip(starts[span], self._piece(sources[span], targets), strict=True):
+                out[start : start + len(row)] = row
+
+    def _piece(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        self.team.check()
+        with self._lock:
+            return self._evaluate(rows, columns)
+
+
+def padded(count: int, dtype: Any) -> int:
+    """Round up to whole vectors."""
+    return count + -count % lane_count(dtype)

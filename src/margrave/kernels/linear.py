@@ -1,0 +1,62 @@
+"""Rows times vectors, without BLAS, whose own threads would compete with ours and vary the rounding."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave.kernels.rows import SparseRows
+from margrave.runtime.jit import jit, jit_sums
+from margrave.runtime.simd import item
+
+
+def combine(rows: np.ndarray | SparseRows, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Σₖ weights[k] · rows[sources[k]]."""
+    if isinstance(rows, SparseRows):
+        _combine_sparse(rows, sources, weights, out := np.zeros(rows.width))
+    else:
+        _combine_dense(rows, sources, weights, out := np.zeros(rows.shape[1]))
+    return out
+
+
+def project(rows: np.ndarray | SparseRows, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """rows[targets] · vector."""
+    if isinstance(rows, SparseRows):
+        return _project_sparse(rows, targets, vector)
+    return _project_dense(rows, targets, vector)
+
+
+@jit_sums
+def _combine_dense(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(sources)):
+        row, weight = rows[sources[k]], weights[k]
+        for column in range(len(row)):
+            out[column] += weight * row[column]
+
+
+@jit
+def _combine_sparse(rows: Any, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+    for k in range(len(sources)):
+        for entry in range(rows.indptr[sources[k]], rows.indptr[sources[k] + 1]):
+            out[item(rows.indices, entry)] += weights[k] * item(rows.data, entry)
+
+
+@jit_sums
+def _project_dense(rows: np.ndarray, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    out = np.empty(len(targets))
+    for t in range(len(targets)):
+        row, total = rows[targets[t]], 0.0
+        for column in range(len(row)):
+            total += row[column] * vector[column]
+        out[t] = total
+    return out
+
+
+@jit
+def _project_sparse(rows: Any, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    out = np.empty(len(targets))
+    for t in range(len(targets)):
+        total = 0.0
+        for entry in range(rows.indptr[targets[t]], rows.indptr[targets[t] + 1]):
+            total += item(rows.data, entry) * item(vector, item(rows.indices, entry))
+        out[t] = total
+    return out

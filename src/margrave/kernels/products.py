@@ -1,0 +1,125 @@
+"""Kernel matrices times weights, without ever holding the matrix. Sums are float64 whatever the tiles are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave.kernels.functions import Formula, apply_link
+from margrave.kernels.rows import Rows, Table
+from margrave.kernels.tiles import SOURCES_AT_ONCE, Panels, keep_panels, measure, pack, write_rows
+from margrave.runtime.jit import index, jit
+from margrave.runtime.simd import aligned_empty, fma, item, lane_count, lanes, load, load_wide, store
+
+# A tile of this many sources stays in the first-level cache between being made and being summed.
+_TILE_SOURCES = 8 * SOURCES_AT_ONCE
+
+
+class Weights(NamedTuple):
+    """A sources × outputs matrix in CSR form. With one output, `values` alone is used: one per source."""
+
+    values: np.ndarray
+    outputs: np.ndarray
+    starts: np.ndarray
+    width: int  # The number of outputs.
+
+
+_NO_INDICES = np.zeros(0, np.intp)
+
+
+def one_output(values: np.ndarray) -> Weights:
+    return Weights(values, _NO_INDICES, _NO_INDICES, 1)
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory for `multiply`."""
+
+    panels: Panels
+    tile: np.ndarray
+    starts: np.ndarray
+    totals: np.ndarray
+
+
+def make_scratch(panels: Panels, outputs: int = 1) -> Scratch:
+    dtype = panels.values.dtype
+    width = lane_count(dtype)
+    tile, totals = aligned_empty(_TILE_SOURCES * width, dtype), aligned_empty(outputs * width, np.float64)
+    return Scratch(panels, tile, np.arange(0, len(tile), width), totals)
+
+
+@jit
+def multiply(
+    formula: Formula,
+    source_rows: Rows,
+    sources: np.ndarray,
+    weights: Weights,
+    target_rows: Rows,
+    targets: np.ndarray,
+    scratch: Scratch,
+    out: np.ndarray,
+) -> None:
+    """out[p, t] = Σₖ weights[k, p] · K(sources[k], targets[t])."""
+    panels, tile, starts, totals = scratch
+    width, zero = lanes(tile), index(0)
+    for first in range(0, len(targets), width):
+        pack(target_rows, targets[first : first + width], panels, zero)
+        for at in range(len(totals)):
+            totals[at] = 0
+        for base in range(0, len(sources), len(starts)):
+            count = min(len(starts), len(sources) - base)
+            measure(formula.metric, source_rows, sources[base : base + count], panels, zero, tile, starts)
+            apply_link(formula, tile, starts[:count], zero)
+            for lane in range(0, width, lanes(totals)):
+                if weights.width == 1:
+                    total = load(totals, lane)
+                    for k in range(count):
+                        total = fma(load_wide(tile, k * width + lane), item(weights.values, base + k), total)
+                    store(totals, lane, total)
+                    continue
+                for k in range(count):
+                    kernel = load_wide(tile, k * width + lane)
+                    for entry in range(item(weights.starts, base + k), item(weights.starts, base + k + 1)):
+                        at = item(weights.outputs, entry) * width + lane
+                        store(totals, at, fma(kernel, item(weights.values, entry), load(totals, at)))
+        for output in range(weights.width):
+            row = out[output, first:]
+            for lane in range(min(width, len(row))):
+                row[lane] = item(totals, output * width + lane)
+
+
+@jit
+def compute_rows(
+    formula: Formula,
+    rows: Rows,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    panels: Panels,
+    out: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """`write_rows`, for Python."""
+    write_rows(formula, rows, sources, targets, panels, out, starts)
+
+
+@jit
+def pack_all(rows: Rows, targets: np.ndarray, panels: Panels) -> None:
+    """`keep_panels`, for Python."""
+    keep_panels(rows, targets, panels)
+
+
+@jit
+def multiply_table(table: Table, sources: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Σₖ weights[k] · K(sources[k], targets), reading the table row by row."""
+    out = np.zeros(len(targets))
+    in_a_run = True
+    for t in range(1, len(targets)):
+        in_a_run &= targets[t] == targets[t - 1] + 1
+    for k in range(len(sources)):
+        start, weight = table.starts[sources[k]], weights[k]
+        if in_a_run:
+            start += targets[0]
+            for t in range(len(targets)):
+                out[t] += weight * item(table.values, start + t)
+        else:
+            for t in range(len(targets)):
+                out[t] += weight * item(table.values, start + targets[t])
+    return out

@@ -1,0 +1,87 @@
+"""The three layouts in which compiled code sees data: a C-ordered array, `SparseRows` and `Table`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from margrave.runtime.jit import jit_sums
+
+MAX_COLUMNS = 2**31 - 1  # Column numbers are int32.
+
+
+class SparseRows(NamedTuple):
+    """A CSR matrix and the squared length of each row."""
+
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+    squares: np.ndarray
+    width: int
+
+
+class Table(NamedTuple):
+    """Kernel values that are already known: K(i, j) = values[starts[i] + j]."""
+
+    values: np.ndarray
+    starts: np.ndarray
+
+
+Rows = np.ndarray | SparseRows | Table
+
+
+def as_rows(X: Any, dtype: Any = np.float64) -> np.ndarray | SparseRows:
+    """View an array or a CSR matrix as rows, copying only what has another type or order."""
+    if not sparse.issparse(X):
+        return plain(X, dtype)
+    if X.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {X.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop the empty ones.")
+    data, indptr = plain(X.data, dtype), plain(X.indptr, np.intp)
+    return SparseRows(data, plain(X.indices, np.int32), indptr, _squares(data, indptr), int(X.shape[1]))
+
+
+class _Writable:
+    """Presents an array's memory without its read-only flag."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array = array
+        self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+
+
+def plain(array: np.ndarray, dtype: Any) -> np.ndarray:
+    """A C-ordered view or copy, for reading only.
+
+    Numba compiles everything again for read-only arrays, such as memory maps, so the view hides the flag.
+    """
+    array = np.ascontiguousarray(array, dtype)
+    if not array.flags.aligned:
+        return array.copy()
+    return array if array.flags.writeable else np.asarray(_Writable(array))
+
+
+def values_of(rows: Rows) -> np.ndarray:
+    """The array that holds the numbers."""
+    return rows if isinstance(rows, np.ndarray) else rows[0]
+
+
+def squared_lengths(rows: np.ndarray | SparseRows) -> np.ndarray:
+    if isinstance(rows, SparseRows):
+        return rows.squares
+    return _squares(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1])
+
+
+def terms_per_row(rows: np.ndarray | SparseRows) -> float:
+    """How many products one kernel value sums, on average."""
+    return len(rows.data) / max(1, len(rows.squares)) if isinstance(rows, SparseRows) else rows.shape[1]
+
+
+@jit_sums
+def _squares(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    squares = np.empty(len(starts) - 1, values.dtype)
+    for row in range(len(squares)):
+        entries = values[starts[row] : starts[row + 1]]
+        total = 0.0
+        for at in range(len(entries)):
+            total += np.float64(entries[at]) * entries[at]
+        squares[row] = total
+    return squares

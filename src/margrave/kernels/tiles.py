@@ -1,0 +1,222 @@
+"""Kernel values one tile at a time: any number of *source* rows against one *panel*.
+
+A panel is one vector's worth of *target* rows, stored column by column, so that each lane works on its
+own target and sources are read where they lie. A value never depends on the tile that it falls in.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.kernels.functions import CHI2, DOT, EXPANDED, MINIMUM, SQUARED, Formula, add_term, apply_link
+from margrave.kernels.rows import Rows, SparseRows, Table, values_of
+from margrave.runtime.jit import by_type, index, jit_helper, jit_inline
+from margrave.runtime.simd import aligned_empty, fma, full, item, lane_count, lanes, load, maximum, store
+
+# Sources that share each load of the panel. Their six totals and the panel's column fill the registers.
+SOURCES_AT_ONCE = 6
+
+
+class Panels(NamedTuple):
+    """Room for panels. Dense ones lie `stride` apart; with `stride` 0 each takes the place of the last.
+
+    A sparse panel holds only the columns that its rows use. `columns[0]` counts them and
+    `columns[1:]` lists them; `slots` maps a column to its place in that list, or to 0, a column of zeros.
+    """
+
+    values: np.ndarray
+    stride: int
+    columns: np.ndarray
+    slots: np.ndarray
+    spare: np.ndarray  # The targets' squared lengths, then one source spread over the slots.
+
+
+_NO_INDICES = np.zeros(0, np.int32)
+
+
+def make_panels(rows: Rows, keep: int = 0) -> Panels:
+    """Room for one panel of these rows or, if they are dense, for `keep` rows at once."""
+    dtype = values_of(rows).dtype
+    width = lane_count(dtype)
+    if isinstance(rows, Table):
+        return Panels(np.zeros(0, dtype), 0, np.zeros(width, np.int32), _NO_INDICES, np.zeros(0, dtype))
+    if isinstance(rows, SparseRows):
+        used = 1 + min(rows.width, len(rows.data), width * int(np.diff(rows.indptr).max(initial=0)))
+        values, spare = aligned_empty(used * width, dtype), np.zeros(width + used, dtype)
+        return Panels(values, 0, np.zeros(used, np.int32), np.zeros(rows.width, np.int32), spare)
+    size = rows.shape[1] * width
+    values = aligned_empty(size * max(1, -(-keep // width)), dtype)
+    return Panels(values, size if keep else 0, _NO_INDICES, _NO_INDICES, values[:0])
+
+
+def _pack_dense(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:
+    width, columns = lanes(rows), rows.shape[1]
+    values = panels.values[at:]
+    if len(targets) < width:
+        for column in range(columns):
+            store(values, column * width, full(values, 0))
+    for first in range(0, columns, 64):  # A stretch of the panel that fits the first-level cache.
+        for lane in range(len(targets)):
+            start = item(targets, lane) * columns
+            for column in range(first, min(first + 64, columns)):
+                values[np.uintp(column * width + lane)] = item(rows, start + column)
+
+
+def _pack_sparse(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:
+    values, columns, slots = panels.values, panels.columns, panels.slots
+    width = lanes(values)
+    for slot in range(1, columns[0] + 1):
+        slots[np.uintp(item(columns, slot))] = 0
+    store(values, 0, full(values, 0))
+    used = 0
+    for lane in range(len(targets)):
+        row = item(targets, lane)
+        panels.spare[lane] = rows.squares[row]
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            column = item(rows.indices, entry)
+            if item(slots, column) == 0:
+                used += 1
+                slots[column], columns[used] = used, column
+                store(values, used * width, full(values, 0))
+            values[np.uintp(item(slots, column) * width + lane)] = item(rows.data, entry)
+    columns[0] = used
+
+
+def _pack_table(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:
+    for lane in range(len(panels.columns)):
+        panels.columns[lane] = item(targets, min(lane, len(targets) - 1))
+
+
+@jit_inline
+def _measure_one(metric: int, rows: np.ndarray, start: int, columns: int, panel: np.ndarray) -> Any:
+    total = full(panel, 0)
+    for column in range(columns):
+        total = add_term(metric, total, load(panel, column * lanes(panel)), item(rows, start + column))
+    return total
+
+
+@jit_inline
+def _measure_many(
+    metric: int, rows: Any, sources: np.ndarray, panel: np.ndarray, out: np.ndarray, starts: np.ndarray
+) -> None:
+    columns = rows.shape[1]
+    whole = len(sources) - len(sources) % SOURCES_AT_ONCE
+    for k in range(0, whole, SOURCES_AT_ONCE):
+        x0, x1, x2 = item(sources, k), item(sources, k + 1), item(sources, k + 2)
+        x3, x4, x5 = item(sources, k + 3), item(sources, k + 4), item(sources, k + 5)
+        t0 = t1 = t2 = t3 = t4 = t5 = full(panel, 0)
+        for column in range(columns):
+            s = load(panel, column * lanes(panel))
+            t0 = add_term(metric, t0, s, item(rows, x0 * columns + column))
+            t1 = add_term(metric, t1, s, item(rows, x1 * columns + column))
+            t2 = add_term(metric, t2, s, item(rows, x2 * columns + column))
+            t3 = add_term(metric, t3, s, item(rows, x3 * columns + column))
+            t4 = add_term(metric, t4, s, item(rows, x4 * columns + column))
+            t5 = add_term(metric, t5, s, item(rows, x5 * columns + column))
+        store(out, item(starts, k), t0)
+        store(out, item(starts, k + 1), t1)
+        store(out, item(starts, k + 2), t2)
+        store(out, item(starts, k + 3), t3)
+        store(out, item(starts, k + 4), t4)
+        store(out, item(starts, k + 5), t5)
+    for k in range(whole, len(sources)):
+        store(out, item(starts, k), _measure_one(metric, rows, item(sources, k) * columns, columns, panel))
+
+
+def _measure_dense(
+    metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
+) -> None:
+    # Each call has a constant metric, and so compiles to a loop without branches.
+    panel = panels.values[at:]
+    if metric == SQUARED:
+        _measure_many(index(SQUARED), rows, sources, panel, out, starts)
+    elif metric == DOT:
+        _measure_many(index(DOT), rows, sources, panel, out, starts)
+    elif metric == CHI2:
+        _measure_many(index(CHI2), rows, sources, panel, out, starts)
+    else:
+        _measure_many(index(MINIMUM), rows, sources, panel, out, starts)
+
+
+def _measure_sparse(
+    metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
+) -> None:
+    panel, slots = panels.values, panels.slots
+    width, zero = lanes(panel), full(panel, 0)
+    spread = panels.spare[width:]
+    for k in range(len(sources)):
+        row = item(sources, k)
+        first, last = item(rows.indptr, row), item(rows.indptr, row + 1)
+        total = zero
+        if metric == DOT or metric == EXPANDED:  # noqa: SIM109
+            for entry in range(first, last):
+                s = load(panel, item(slots, item(rows.indices, entry)) * width)
+                total = fma(s, item(rows.data, entry), total)
+            if metric == EXPANDED:
+                total = maximum(fma(total, -2, load(panels.spare, 0) + item(rows.squares, row)), 0)
+        else:
+            # A zero against a value counts too, so the row is made dense over the panel's columns.
+            for entry in range(first, last):
+                slot = item(slots, item(rows.indices, entry))
+                if slot:
+                    spread[slot] = item(rows.data, entry)
+                else:
+                    total = add_term(metric, total, zero, item(rows.data, entry))
+            total = total + _measure_one(metric, spread, index(0), panels.columns[0] + 1, panel)
+            for entry in range(first, last):
+                spread[item(slots, item(rows.indices, entry))] = 0
+        store(out, item(starts, k), total)
+
+
+def _measure_table(
+    metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
+) -> None:
+    for k in range(len(sources)):
+        start, to = item(rows.starts, item(sources, k)), item(starts, k)
+        for lane in range(lanes(out)):
+            out[np.uintp(to + lane)] = item(rows.values, start + item(panels.columns, lane))
+
+
+def _for_layout(rows: Any, dense: Any, sparse: Any, table: Any) -> Any:
+    return {SparseRows: sparse, Table: table}.get(getattr(rows, "instance_class", object), dense)
+
+
+@by_type
+def pack(rows: Any, targets: Any, panels: Any, at: Any) -> Any:
+    """Put up to one vector's worth of target rows in the panel at `panels.values[at]`."""
+    return _for_layout(rows, _pack_dense, _pack_sparse, _pack_table)
+
+
+@by_type
+def measure(metric: Any, rows: Any, sources: Any, panels: Any, at: Any, out: Any, starts: Any) -> Any:
+    """Write the metric between source k and the panel as a vector at `out[starts[k]]`."""
+    return _for_layout(rows, _measure_dense, _measure_sparse, _measure_table)
+
+
+@jit_helper
+def keep_panels(rows: Rows, targets: np.ndarray, panels: Panels) -> None:
+    """Pack all the targets now, if `panels` has room to keep them."""
+    width = lanes(panels.values)
+    if panels.stride:
+        for first in range(0, len(targets), width):
+            pack(rows, targets[first : first + width], panels, first // width * panels.stride)
+
+
+@jit_helper
+def write_rows(
+    formula: Formula,
+    rows: Rows,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    panels: Panels,
+    out: np.ndarray,
+    starts: np.ndarray,
+) -> None:
+    """Set `out[starts[k] + t]` to K(sources[k], targets[t]), writing whole vectors. Follows `keep_panels`."""
+    width, at = lanes(out), index(0)
+    for first in range(0, len(targets), width):
+        if not panels.stride:
+            pack(rows, targets[first : first + width], panels, at)
+        measure(formula.metric, rows, sources, panels, at, out[first:], starts)
+        apply_link(formula, out, starts, first)
+        at += panels.stride

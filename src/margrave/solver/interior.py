@@ -1,0 +1,196 @@
+"""An interior-point method, for the problems on which SMO crawls: unscaled features, or a huge C.
+
+Given a factor K = FFᵀ of rank r, it takes a few dozen steps of O(nr²) each, whatever the scale.
+Write v = (w, levels) and G = [F, group indicators], and let x = β - low and s = high - β have
+multipliers λ and μ. Mehrotra's predictor-corrector follows
+
+    Gv - t = λ - μ,    Gᵀβ = (w, group sums),    xλ = sμ → 0.
+
+w is a variable of its own. At large scales the terms of Fᵀβ cancel almost wholly, and w is the more exact.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from margrave.kernels.gram import Gram
+from margrave.runtime.threads import spans
+from margrave.solver.problem import Variables
+
+_EPSILON = np.finfo(np.float64).eps
+_MOST_STEPS = 150
+_TYPICAL_STEPS = 30
+_PRECISION = 1e-13  # Of the objective.
+_TO_BOUNDARY = 0.995
+
+
+def affordable_rank(cost: float, count: int) -> int:
+    """The rank at which a solve of `count` variables takes about `cost` nanoseconds."""
+    each_step = cost / _TYPICAL_STEPS - 200e3 - 60 * count
+    return int(np.sqrt(max(each_step, 0) / (0.04 * count)))
+
+
+def low_rank_factor(gram: Gram, rows: np.ndarray, most: int, check: Callable[[], None]) -> np.ndarray | None:
+    """Factor K to within its rounding by pivoted Cholesky. None: it is indefinite, or of rank over `most`."""
+    remainder = gram.diagonal[rows]
+    factor = np.empty((min(most, len(rows)), len(rows)))
+    negligible = 8 * gram.rounding[rows]
+    for rank in range(len(factor) + 1):
+        check()
+        pivot = np.argmax(np.where(remainder > negligible, remainder, 0))
+        if (remainder < -1e5 * negligible).any():
+            break
+        if remainder[pivot] <= negligible[pivot]:
+            return factor[:rank].T
+        if rank < len(factor):
+            column = gram.product(rows, rows[[pivot]], np.ones(1)) - factor[:rank, pivot] @ factor[:rank]
+            factor[rank] = column / np.sqrt(remainder[pivot])
+            remainder = remainder - factor[rank] ** 2
+            remainder[pivot] = 0
+    return None
+
+
+class Interior(NamedTuple):
+    beta: np.ndarray  # With exact values at its bounds.
+    weights: np.ndarray | None  # w, if it agrees with Fᵀβ to within the rounding of that sum.
+    steps: int
+
+
+def solve_factored(
+    factor: np.ndarray, linear: np.ndarray, start: Variables, split: int, check: Callable[[], None]
+) -> Interior:
+    low, high, rank = start.low, start.high, factor.shape[1]
+    is_first = np.arange(len(low)) < split
+    G = np.column_stack([factor, is_first] if is_first.all() else [factor, is_first, ~is_first])
+    is_weight = np.arange(G.shape[1]) < rank
+    sums = np.where(is_weight, 0, start.beta @ G)
+    magnitudes = np.abs(factor)
+
+    scale = np.abs(linear).max() or np.vdot(magnitudes, magnitudes) * np.abs(start.beta).mean() or 1.0
+    room = np.stack([high - low, high - low]) / 2  # x and s
+    force = np.stack([np.maximum(-linear, 0), np.maximum(linear, 0)]) + scale  # λ and μ
+    v, infeasible, steps = np.zeros(G.shape[1]), 1.0, 0
+    marks = [(np.inf, room / force)] * 2  # x/λ and s/μ, at each hundredfold fall in their products.
+    while True:
+        beta = np.where(room[0] < room[1], low + room[0], high - room[1])
+        weights, product = v[:rank], np.vdot(room, force)
+        if product < marks[1][0] / 100:
+            marks = [marks[1], (product, room / force)]
+        if infeasible <= _PRECISION:
+            resolution = _PRECISION * (np.abs(beta) @ magnitudes)
+            if product <= _PRECISION * (abs(linear @ beta) + weights @ weights):
+                break
+            if not linear.any() and product <= resolution.min(where=resolution > 0, initial=np.inf) ** 2:
+                break  # The objective is zero, so no share of it can be reached.
+        residual = beta @ G - np.where(is_weight, v, sums)
+        step = _newton_step(G, is_weight, room, force, G @ v - linear, residual, check)
+        if step is None or steps == _MOST_STEPS:
+            break
+        length, d_v, d_room, d_force = step
+        v, room, force = v + length * d_v, room + length * d_room, force + length * d_force
+        infeasible *= 1 - length
+        steps += 1
+
+    # x/λ falls with the product for a variable on its way to the bound, and rises for a free one. Where it
+    # holds steady, either is optimal, and the variable is left where it is.
+    is_bound = room / force < marks[0][1] * np.sqrt(product / marks[0][0])
+    at_low, at_high = is_bound & (room <= room[::-1])
+    beta = np.where(at_low, low, np.where(at_high, high, beta))
+    _restore(G, np.where(is_weight, v, sums), beta, low, high)
+    for group in is_first, ~is_first:
+        _settle_sum(beta, low, high, np.flatnonzero(group), start.beta[group].sum())
+    resolution = _PRECISION * (np.abs(beta) @ magnitudes)
+    if not linear.any() and (np.abs(weights) <= resolution).all():
+        weights = np.zeros(rank)
+    return Interior(beta, weights if (np.abs(beta @ factor - weights) <= resolution).all() else None, steps)
+
+
+def _newton_step(
+    G: np.ndarray,
+    is_weight: np.ndarray,
+    room: np.ndarray,
+    force: np.ndarray,
+    excess: np.ndarray,
+    residual: np.ndarray,
+    check: Callable[[], None],
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray] | None:
+    """Return a step's length and its changes to v, (x, s) and (λ, μ), or None once rounding forbids one.
+
+    With D = λ/x + μ/s and J selecting w, the equations are D·Δβ + G·Δv = pull and J·Δv - GᵀΔβ = residual.
+    Eliminating Δβ leaves the matrix J + GᵀD⁻¹G.
+    """
+    stiffness = force / room
+    give = 1 / (stiffness[0] + stiffness[1])
+    root = _root(G, is_weight, np.sqrt(give), check)
+
+    def direction(wanted: np.ndarray, passes: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+        """The Newton direction towards xλ = wanted[0]·x and sμ = wanted[1]·s, and how far it can go."""
+        d_beta, d_v = give * (wanted[0] - wanted[1] - excess), np.zeros(len(root))
+        for _ in range(passes):  # Each further pass corrects the rounding of the last.
+            change = linalg.cho_solve(
+                (root, False), residual + d_beta @ G - is_weight * d_v, check_finite=False
+            )
+            d_beta, d_v = d_beta - give * (G @ change), d_v + change
+        d_room = d_beta * [[1.0], [-1.0]]
+        d_force = wanted - force - stiffness * d_room
+        return 1 / max(-(d_room / room).min(), -(d_force / force).min(), 1e-9), d_v, d_room, d_force
+
+    reach, _, d_room, d_force = direction(np.zeros_like(room), 1)
+    reach, product = min(reach, 1.0), np.vdot(room, force)
+    centring = (np.vdot(room + reach * d_room, force + reach * d_force) / product) ** 3
+    wanted = (centring * product / room.size - reach * d_room * d_force) / room
+    reach, d_v, d_room, d_force = direction(wanted, 3)
+    if not (np.isfinite(d_v).all() and np.isfinite(d_force).all() and reach > 1e-10):
+        return None
+    return min(1.0, _TO_BOUNDARY * reach), d_v, d_room, d_force
+
+
+def _root(G: np.ndarray, is_weight: np.ndarray, scales: np.ndarray, check: Callable[[], None]) -> np.ndarray:
+    """The upper triangle R with RᵀR = J + Gᵀ·diag(scales)²·G: by Cholesky, or by QR where that loses it."""
+
+    def pieces() -> Iterator[np.ndarray]:
+        for span in spans(len(G), 2**18 // G.shape[1] + 256):
+            check()
+            yield G[span] * scales[span, None]
+
+    root = np.diag(is_weight.astype(np.float64))
+    normal = sum((piece.T @ piece for piece in pieces()), root)
+    cholesky, failed = lapack.dpotrf(normal)
+    if not failed and (cholesky.diagonal() ** 2 > 1e-9 * normal.diagonal()).all():
+        return cholesky
+    for piece in pieces():
+        root = lapack.dtpqrt(0, min(32, len(root)), root, piece)[0]
+    return root
+
+
+def _restore(G: np.ndarray, wanted: np.ndarray, beta: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    """Move the free variables, each in proportion to its room, so that Gᵀβ is `wanted` again."""
+    for _ in range(2):
+        free = np.flatnonzero((beta > low) & (beta < high))
+        room = np.minimum(beta - low, high - beta)[free]
+        scaled = G[free] * room[:, None]
+        unit = np.linalg.norm(scaled, axis=0)
+        unit[unit == 0] = np.inf
+        if len(free):
+            change = linalg.lstsq((scaled / unit).T, (wanted - beta @ G) / unit, 1e-9, lapack_driver="gelsy")[
+                0
+            ]
+            beta[free] += room * np.clip(change, -1, 1)
+    np.clip(beta, low, high, out=beta)
+
+
+def _settle_sum(
+    beta: np.ndarray, low: np.ndarray, high: np.ndarray, group: np.ndarray, wanted: float
+) -> None:
+    """Give a group its sum back, using free variables before those at a bound."""
+    missing = wanted - beta[group].sum()
+    if abs(missing) <= 16 * _EPSILON * np.abs(beta[group]).sum():
+        return
+    group = group[np.argsort(-np.minimum(beta - low, high - beta)[group], kind="stable")]
+    room = np.abs((high if missing > 0 else low) - beta)[group]
+    before = np.concatenate([[0], np.cumsum(room)[:-1]])
+    beta[group] += np.sign(missing) * np.clip(abs(missing) - before, 0, room)
+    np.clip(beta, low, high, out=beta)

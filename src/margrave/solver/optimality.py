@@ -1,0 +1,95 @@
+"""How far a point is from the optimum, and how close the kernel's rounding lets us get."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.runtime.jit import jit, jit_helper
+from margrave.runtime.simd import item
+from margrave.solver.problem import VERDICT, Variables
+
+_EPSILON = float(np.finfo(np.float64).eps)
+# A float32 solve certifies itself if rounding takes no more than this share of the tolerance.
+_ROUNDING_SHARE = 0.7
+# Otherwise it goes this far under the tolerance, which usually leaves float64 nothing to do but confirm,
+_HEADROOM = 0.85
+# and no further than this share of the bound, which is about the error that it really has.
+_TYPICAL_ERROR = 1 / 64
+
+
+class Rule(NamedTuple):
+    tolerance: float
+    per_margin: bool
+    is_coarse: bool
+    # What variables that were set aside add to the verdict's `bound` and `noise`.
+    bound: float = 0.0
+    noise: float = 0.0
+
+
+@jit_helper
+def judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, verdict: Any) -> None:
+    """Fill in a verdict. Variables whose gradient is NaN, meaning unknown, are passed over."""
+    rows, beta, gradient, low, high = variables
+    bound, squares, gap, size = rule.bound, rule.noise**2, 0.0, 0.0
+    for group in range(2):
+        top, bottom, total, free = -np.inf, np.inf, 0.0, 0
+        for k in range(split * group, len(beta) if group else split):
+            value, g = item(beta, k), item(gradient, k)
+            can_rise, can_fall = value < item(high, k), value > item(low, k)
+            top = g if can_rise & (g > top) else top
+            bottom = g if can_fall & (g < bottom) else bottom
+            is_free = can_rise & can_fall & (g == g)
+            total += g if is_free else 0.0
+            free += is_free
+            error = abs(value) * item(rounding, item(rows, k))
+            bound += error
+            squares += error * error
+        if free:
+            level = total / free
+        elif top == -np.inf:
+            level = bottom if bottom < np.inf else 0.0
+        else:
+            level = (top + bottom) / 2 if bottom < np.inf else top
+        verdict.top[group], verdict.bottom[group], verdict.level[group] = top, bottom, level
+        gap, size = max(gap, top - bottom), max(size, abs(level))
+    tolerance = rule.tolerance
+    if rule.per_margin:
+        tolerance *= min(1.0, max(0.0, (verdict.level[1] - verdict.level[0]) / 2))
+    noise = math.sqrt(squares) + 4 * _EPSILON * size
+    if not rule.is_coarse:
+        verdict.target = max(tolerance, noise)
+        bound = 8 * (bound + _EPSILON * size)  # The sums are no more exact than their terms.
+    elif 2 * bound <= _ROUNDING_SHARE * tolerance:
+        verdict.target = tolerance - 2 * bound
+    else:
+        verdict.target = max(_HEADROOM * tolerance, _TYPICAL_ERROR * bound, noise)
+    verdict.gap, verdict.tolerance, verdict.bound, verdict.noise = gap, tolerance, bound, noise
+
+
+@jit
+def _judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, verdicts: np.ndarray) -> None:
+    judge(variables, split, rounding, rule, verdicts[0])
+
+
+def assess(variables: Variables, split: int, rounding: np.ndarray, rule: Rule) -> np.void:
+    verdicts = np.zeros(1, VERDICT)
+    _judge(variables, split, rounding, rule, verdicts)
+    return verdicts[0]
+
+
+def is_certain(verdicts: Any, is_coarse: bool) -> Any:
+    """Whether the gap is within the tolerance, rounding included."""
+    if is_coarse:
+        return verdicts["gap"] <= verdicts["tolerance"] - 2 * verdicts["bound"]
+    return np.maximum(verdicts["gap"], verdicts["noise"]) <= verdicts["tolerance"]
+
+
+def in_play(variables: Variables, split: int, verdict: np.void, slack: float = 0.0) -> np.ndarray:
+    """Mark the variables that are part of a violating pair, or within `slack` of being so."""
+    marked = np.empty(len(variables.beta), bool)
+    for group, span in enumerate((slice(split), slice(split, None))):
+        _, beta, gradient, low, high = variables.take(span)
+        rising = (beta < high) & (gradient >= verdict["bottom"][group] - slack)
+        marked[span] = rising | ((beta > low) & (gradient <= verdict["top"][group] + slack))
+    return marked

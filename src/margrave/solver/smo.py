@@ -1,0 +1,273 @@
+"""Sequential minimal optimisation on a block of the kernel matrix, in compiled code.
+
+Each step raises the variable i with the largest gradient and lowers by as much the j that then gains
+most, (gᵢ - gⱼ)² / (Kᵢᵢ + Kⱼⱼ - 2Kᵢⱼ): the second-order rule of Fan, Chen and Lin (JMLR 6, 2005).
+A row of the block is computed when a step first needs it.
+
+Steps work on a copy of the gradient in the block's own precision, centred on zero. Between runs of
+steps the float64 gradient is brought up to date, so that their rounding never builds up.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.kernels.gram import Block, padded
+from margrave.kernels.rows import values_of
+from margrave.kernels.tiles import Panels, keep_panels, make_panels, write_rows
+from margrave.runtime.jit import index, jit, jit_helper, jit_inline
+from margrave.runtime.simd import (
+    aligned_empty,
+    fma,
+    full,
+    item,
+    lane_numbers,
+    lanes,
+    largest,
+    load,
+    load_wide,
+    maximum,
+    store,
+    where_greater,
+)
+from margrave.solver.optimality import Rule, judge
+from margrave.solver.problem import Variables
+
+# One run of steps closes the gap by at most this factor, which float32 can follow.
+_RUN = 1e-4
+# A step that ends this close to a bound, relative to the numbers involved, ends on it.
+_DUST = 1e-13
+# The rows of `Workspace.vectors`. RISE and FALL have one for each group: 0 where a variable of that
+# group can move that way, and -inf elsewhere.
+GRADIENT, DIAGONAL, URGENCY, RISE, FALL = 0, 1, 2, 3, 5
+
+
+class Workspace(NamedTuple):
+    """One thread's memory for blocks of up to a given size."""
+
+    values: np.ndarray  # The rows computed so far, end to end.
+    starts: np.ndarray  # Where each variable's row starts in `values`, or -1.
+    computed: np.ndarray  # One number: how many rows there are.
+    panels: Panels
+    vectors: np.ndarray
+    requests: np.ndarray  # Rows about to be computed, and where they go.
+    wide: np.ndarray  # β as the float64 gradient last saw it, and the change to that gradient.
+    epsilon: float
+
+
+def make_workspace(block: Block, size: int) -> Workspace:
+    dtype = values_of(block.rows).dtype
+    stride = padded(size, dtype)
+    return Workspace(
+        aligned_empty(size * stride, dtype),
+        np.empty(size, np.intp),
+        np.zeros(1, np.intp),
+        make_panels(block.rows, size),
+        aligned_empty(7 * stride, dtype).reshape(7, stride),
+        np.empty((2, size), np.intp),
+        aligned_empty(2 * stride, np.float64).reshape(2, stride),
+        float(np.finfo(dtype).eps),
+    )
+
+
+@jit_inline
+def _winner(best: Any, base: Any, vector: np.ndarray) -> tuple[int, Any]:
+    """The position and value of the largest lane of `best`. Each lane came from position `base` + lane."""
+    value = largest(best)
+    return int(largest(where_greater(value, best, -1, base + lane_numbers(vector)))), value
+
+
+@jit_helper
+def _largest_sum(values: np.ndarray, penalty: np.ndarray) -> tuple[int, Any]:
+    best, base = full(values, -np.inf), full(values, 0)
+    for k in range(0, len(values), lanes(values)):
+        score = load(values, k) + load(penalty, k)
+        best, base = maximum(score, best), where_greater(score, best, k, base)
+    return _winner(best, base, values)
+
+
+@jit_inline
+def _request(members: np.ndarray, work: Workspace, k: int, count: int, stride: int) -> int:
+    work.starts[k] = work.requests[1, count] = work.computed[0] * stride
+    work.requests[0, count] = members[k]
+    work.computed[0] += 1
+    return count + 1
+
+
+@jit_helper
+def _compute(block: Block, members: np.ndarray, work: Workspace, count: int) -> None:
+    sources, starts = work.requests[0, :count], work.requests[1, :count]
+    write_rows(block.formula, block.rows, sources, members, work.panels, work.values, starts)
+
+
+@jit_helper
+def _fetch(block: Block, members: np.ndarray, work: Workspace, k: int, group: int, stride: int) -> None:
+    """Compute row k, along with those of the group's worst violators where several cost little more."""
+    count = _request(members, work, k, index(0), stride)
+    gradient, urgency = work.vectors[GRADIENT, :stride], work.vectors[URGENCY, :stride]
+    for side in range(2 if block.rows_at_once > 1 else 0):
+        for other in range(len(members)):
+            g = -item(gradient, other) if side else item(gradient, other)
+            urgency[other] = g if item(work.starts, other) < 0 else -np.inf
+        while count < block.rows_at_once * (side + 1) // 2:
+            other, value = _largest_sum(urgency, work.vectors[(FALL if side else RISE) + group])
+            if not value > -np.inf:
+                break
+            urgency[other] = -np.inf
+            count = _request(members, work, other, count, stride)
+    _compute(block, members, work, count)
+
+
+@jit_inline
+def _mark_room(variables: Variables, k: int, rise: np.ndarray, fall: np.ndarray) -> None:
+    rise[k] = 0 if item(variables.beta, k) < item(variables.high, k) else -np.inf
+    fall[k] = 0 if item(variables.beta, k) > item(variables.low, k) else -np.inf
+
+
+@jit_inline
+def _moved(value: float, step: float, bound: float) -> float:
+    return bound if abs(bound - value) - abs(step) <= _DUST * (abs(value) + abs(step)) else value + step
+
+
+@jit_helper
+def _run(
+    block: Block,
+    members: np.ndarray,
+    work: Workspace,
+    variables: Variables,
+    groups: int,
+    target: float,
+    most: int,
+) -> int:
+    """Take up to `most` steps, in each group in turn, until no group's gap is over `target`."""
+    beta, low, high = variables.beta, variables.low, variables.high
+    values, vectors = work.values, work.vectors
+    width = lanes(values)
+    stride = (len(beta) + width - 1) // width * width
+    gradient, diagonal = vectors[GRADIENT, :stride], vectors[DIAGONAL]
+    steps = calm = group = index(0)
+    i, top = _largest_sum(gradient, vectors[RISE])
+    while steps < most and calm < groups:
+        rise, fall = vectors[RISE + group], vectors[FALL + group]
+        following = group + 1 if group + 1 < groups else 0
+        j, gap, row_i = i, 0.0, 0
+        if top > -np.inf:
+            if item(work.starts, i) < 0:
+                _fetch(block, members, work, i, group, stride)
+            row_i, own = item(work.starts, i), item(diagonal, i)
+            flat = full(values, work.epsilon * abs(own) + 1e-30)  # The least curvature that is believed.
+            best, base, widest = full(values, -1), full(values, 0), full(values, 0)
+            for k in range(0, stride, width):
+                slope = maximum(top - load(gradient, k) + load(fall, k), 0)
+                curvature = maximum(fma(load(values, row_i + k), -2, load(diagonal, k) + own), flat)
+                gain = slope * slope / curvature
+                best, base = maximum(gain, best), where_greater(gain, best, k, base)
+                widest = maximum(slope, widest)
+            j, most_gain = _winner(best, base, gradient)
+            gap = largest(widest) if most_gain > 0 else 0.0
+        if gap <= target:
+            calm, group = calm + 1, following
+            i, top = _largest_sum(gradient, vectors[RISE + group])
+            continue
+        if item(work.starts, j) < 0:
+            _fetch(block, members, work, j, group, stride)
+        row_j = item(work.starts, j)
+        bend = np.float64(item(values, row_i + i)) - item(values, row_i + j)
+        bend += np.float64(item(values, row_j + j)) - item(values, row_j + i)
+        step = min(high[i] - beta[i], beta[j] - low[j])
+        if bend > 0:
+            step = min(step, (top - item(gradient, j)) / bend)
+        beta[i], beta[j] = _moved(beta[i], step, high[i]), _moved(beta[j], -step, low[j])
+        _mark_room(variables, i, rise, fall)
+        _mark_room(variables, j, rise, fall)
+        steps, calm, group = steps + 1, 0, following
+        rise, best, base = vectors[RISE + group], full(values, -np.inf), full(values, 0)
+        for k in range(0, stride, width):
+            g = fma(load(values, row_j + k) - load(values, row_i + k), step, load(gradient, k))
+            store(gradient, k, g)
+            score = g + load(rise, k)
+            best, base = maximum(score, best), where_greater(score, best, k, base)
+        i, top = _winner(best, base, gradient)
+    return steps
+
+
+@jit_helper
+def _update_gradient(
+    block: Block, members: np.ndarray, work: Workspace, variables: Variables, stride: int
+) -> int:
+    """Apply the changes in β to the float64 gradient, and return how many there were."""
+    beta, applied, change = variables.beta, work.wide[0], work.wide[1]
+    count, moved = index(0), 0
+    for k in range(len(beta)):
+        if beta[k] != applied[k] and work.starts[k] < 0:
+            count = _request(members, work, k, count, stride)
+    if count:
+        _compute(block, members, work, count)
+    for k in range(stride):
+        change[k] = 0
+    for k in range(len(beta)):
+        if beta[k] != applied[k]:
+            row, weight = work.starts[k], beta[k] - applied[k]
+            for at in range(0, stride, lanes(change)):
+                store(change, at, fma(load_wide(work.values, row + at), weight, load(change, at)))
+            applied[k] = beta[k]
+            moved += 1
+    for k in range(len(beta)):
+        variables.gradient[k] -= change[k]
+    return moved
+
+
+@jit
+def solve_blocks(
+    block: Block,
+    work: Workspace,
+    batch: Variables,
+    starts: np.ndarray,
+    splits: np.ndarray,
+    diagonal: np.ndarray,
+    rounding: np.ndarray,
+    rule: Rule,
+    are_whole: bool,
+    most_steps: np.ndarray,
+    verdicts: np.ndarray,
+) -> None:
+    """Solve each problem of a batch in place, within its own limit of steps.
+
+    Whole problems come with t as their gradient, and end at the rule's target. A working set comes with
+    its true gradient, and ends at the rule's tolerance.
+    """
+    vectors, width = work.vectors, lanes(work.values)
+    for problem in range(len(splits)):
+        span = slice(starts[problem], starts[problem + 1])
+        variables = Variables(
+            batch.rows[span], batch.beta[span], batch.gradient[span], batch.low[span], batch.high[span]
+        )
+        members, split, verdict = block.members[span], splits[problem], verdicts[problem]
+        size = len(members)
+        stride = (size + width - 1) // width * width
+        keep_panels(block.rows, members, work.panels)
+        work.computed[0] = 0
+        for row in range(len(vectors)):
+            for k in range(0, stride, width):
+                store(vectors[row], k, full(vectors, 0.0 if row < RISE else -np.inf))
+        for k in range(size):
+            work.starts[k] = -1
+            work.wide[0, k] = 0.0 if are_whole else variables.beta[k]
+            vectors[DIAGONAL, k] = diagonal[variables.rows[k]]
+            _mark_room(variables, k, vectors[RISE + (k >= split)], vectors[FALL + (k >= split)])
+        steps, has_run = 0, False
+        while True:
+            moved = _update_gradient(block, members, work, variables, stride)
+            judge(variables, split, rounding, rule, verdict)
+            target = verdict.target if are_whole else rule.tolerance
+            if verdict.gap <= target or steps >= most_steps[problem] or (has_run and moved == 0):
+                break
+            for k in range(size):
+                vectors[GRADIENT, k] = variables.gradient[k] - verdict.level[index(k >= split)]
+            # The target moves with β. Aiming a little under it saves a second run.
+            aim = max(0.9 * target, _RUN * verdict.gap)
+            steps += _run(
+                block, members, work, variables, 1 + (split < size), aim, most_steps[problem] - steps
+            )
+            has_run = True
+        verdict.steps, verdict.rows_computed = steps, work.computed[0]

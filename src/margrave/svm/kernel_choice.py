@@ -1,0 +1,141 @@
+"""From an estimator's kernel parameters and training rows to a kernel and its Gram matrix."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from margrave.kernels.functions import Kernel
+from margrave.kernels.gram import CallableGram, Gram, TableGram, feature_gram
+from margrave.kernels.rows import as_rows, plain, squared_lengths
+from margrave.runtime.jit import jit_sums
+from margrave.runtime.threads import Team, spans
+
+GAMMA_RULES = ("variance", "scale", "auto")
+_WHOLE_CALLABLE = 4096  # Up to this many rows, one call for the whole matrix is the quickest.
+
+
+def row_count(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) -> float:
+    """Apply a rule for γ. "variance" makes γ times the kernel's metric 1 for an average row:
+
+    rbf            1 / mean of ‖x - mean‖², which is the sum of the columns' variances
+    chi2           1 / mean of χ²(x, mean)
+    poly, sigmoid  1 / mean of ‖x‖²
+    """
+    if name in ("linear", "intersection"):
+        return 1.0
+    if not isinstance(gamma, str):
+        return float(gamma)
+    if gamma == "auto":
+        return 1 / int(X.shape[1])
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        if gamma == "scale":  # scikit-learn's rule, which takes all entries together and ignores weights.
+            means, variances = column_moments(X, np.ones(len(weights)))
+            spread = (variances + np.square(means - means[0] - (means - means[0]).mean())).sum()
+        elif name == "rbf":
+            spread = column_moments(X, weights)[1].sum()
+        elif name == "chi2":
+            spread = _mean_chi2(X, weights)
+        else:
+            used = np.flatnonzero(weights)
+            spread = np.average(squared_lengths(as_rows(X))[used], weights=weights[used])
+        resolved = 1 / spread if spread else 1.0
+    if not 0 < resolved < np.inf:
+        raise ValueError("The numbers in X are too large or too small to square in float64. Rescale X.")
+    return float(resolved)
+
+
+def column_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's weighted mean and variance. A constant column's variance is exactly zero."""
+    shares = weights / weights.sum()
+    if not sparse.issparse(X):
+        return _dense_moments(plain(X, np.float64), shares, int(shares.argmax()))
+    entry_shares = shares.repeat(np.diff(X.indptr))
+    # Columns with no zero may have an offset, so they are measured from one of their own values.
+    is_full = np.bincount(X.indices, entry_shares > 0, X.shape[1]) == np.count_nonzero(shares)
+    origin = np.where(is_full, X[[shares.argmax()]].toarray()[0], 0).astype(np.float64)
+    values = X.data - origin[X.indices]
+    means = np.bincount(X.indices, entry_shares * values, X.shape[1])
+    stored = np.bincount(X.indices, entry_shares * np.square(values - means[X.indices]), X.shape[1])
+    zeros = np.where(is_full, 0, 1 - np.bincount(X.indices, entry_shares, X.shape[1]))
+    return origin + means, stored + np.maximum(zeros, 0) * np.square(means)
+
+
+@jit_sums
+def _dense_moments(X: np.ndarray, shares: np.ndarray, origin_row: int) -> tuple[np.ndarray, np.ndarray]:
+    means, variances = np.zeros(X.shape[1]), np.zeros(X.shape[1])
+    origin = X[origin_row]
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            means[column] += shares[row] * (X[row, column] - origin[column])
+    for column in range(X.shape[1]):
+        means[column] += origin[column]
+    for row in range(len(X)):
+        if shares[row]:
+            for column in range(X.shape[1]):
+                variances[column] += shares[row] * (X[row, column] - means[column]) ** 2
+    return means, variances
+
+
+def _mean_chi2(X: Any, weights: np.ndarray) -> float:
+    """With m the mean row, a zero contributes m; any other entry, (x - m)² / (x + m) in its place."""
+    means, shares, total = column_moments(X, weights)[0], weights / weights.sum(), 0.0
+    for span in spans(len(weights), 2**20 // X.shape[1] + 1 if not sparse.issparse(X) else len(weights)):
+        part = sparse.coo_matrix(X[span])
+        x, mean = part.data.astype(np.float64), means[part.col]
+        terms = np.divide(np.square(x - mean), x + mean, out=np.zeros(len(x)), where=x + mean > 0)
+        total += (shares[span][part.row] * (terms - mean)).sum()
+    spread = total + means.sum()
+    return float(spread) if spread > 1e-12 * means.sum() else 0.0
+
+
+def call_kernel(function: Callable[..., Any], A: Any, B: Any) -> np.ndarray:
+    """Call the user's kernel, and check what it returns."""
+    values = function(A, B)
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    if values.shape != (expected := (row_count(A), row_count(B))):
+        raise ValueError(
+            f"The kernel function returned shape {values.shape}. It must return {expected}: K(A, B)."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError("The kernel function returned NaN or infinity. Check it, and X, for such values.")
+    return values
+
+
+def make_gram(
+    team: Team, kernel: Kernel | Callable[..., Any] | None, X: Any, cache_bytes: int, *, zero_sum: bool
+) -> Gram:
+    """The Gram matrix of the training rows. With no kernel, X is that matrix."""
+    if isinstance(kernel, Kernel):
+        with np.errstate(over="ignore", invalid="ignore"):
+            gram = feature_gram(team, kernel, X, zero_sum=zero_sum)
+        if not gram.rounding.max() < 1e130:  # The solver squares gradients.
+            raise ValueError(
+                f"The {kernel.name} kernel overflows on X. Scale X, or lower gamma or the degree."
+            )
+        return gram
+    if kernel is None:
+        return TableGram(team, _symmetric(X.toarray() if sparse.issparse(X) else X))
+    size = row_count(X)
+    if size <= _WHOLE_CALLABLE and 8 * size**2 <= cache_bytes:
+        return TableGram(team, _symmetric(call_kernel(kernel, X, X)))
+    return CallableGram(
+        team, lambda a, b: call_kernel(kernel, _safe_indexing(X, a), _safe_indexing(X, b)), size
+    )
+
+
+def _symmetric(matrix: np.ndarray) -> np.ndarray:
+    """Refuse a matrix that is plainly not symmetric. Reading all of it would take longer than many a fit."""
+    sample = slice(None, None, len(matrix) // 16 + 1)
+    rows, columns = matrix[sample], matrix[:, sample].T
+    if np.abs(rows - columns).max() > 1e-4 * np.abs(rows).max():
+        raise ValueError(
+            "The kernel matrix is not symmetric. Give K(X, X), with rows and columns in one order."
+        )
+    return matrix

@@ -1,0 +1,152 @@
+"""The one fitted form. Training, every importer and every exporter meet here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import _safe_indexing
+
+from margrave.kernels.expansion import Expansion, LinearExpansion
+from margrave.kernels.functions import KERNELS, Kernel
+from margrave.kernels.gram import split_work
+from margrave.kernels.products import Weights, one_output
+from margrave.runtime.threads import Team, spans
+from margrave.svm.kernel_choice import call_kernel, row_count
+
+# Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
+_PIECE = 2**20
+
+
+@lru_cache(8)
+def class_pairs(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each output, the class that a positive value favours and the class that a negative one does.
+
+    The order is (0, 1), (0, 2), …, (1, 2), …, but with two classes scikit-learn's sign is the reverse.
+    """
+    first, second = map(np.ascontiguousarray, np.triu_indices(classes, 1))
+    return (second, first) if classes == 2 else (first, second)
+
+
+@dataclass
+class Machine:
+    """Output p is Σₖ coefficient(k, p)·K(vectors[k], x) + intercepts[p], with scikit-learn's signs.
+
+    A classifier has an output for each of its `class_pairs`. Its vectors are grouped by class, `counts` to
+    each, and a vector of class i keeps its coefficient against class j in row j - (j > i) of
+    `coefficients`. The other models have one count, one row and one output.
+    """
+
+    kernel: Kernel | Callable[..., Any] | None  # None: precomputed, and `support` picks the columns.
+    vectors: Any  # A float64 array or CSR matrix; for a callable, whatever it takes.
+    support: np.ndarray  # The vectors' rows in the training data.
+    counts: np.ndarray
+    coefficients: np.ndarray
+    intercepts: np.ndarray
+    weights: Any = None  # For the linear kernel: outputs × columns, which prediction uses instead.
+
+    def evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
+        """Apply `finish` to the outputs × queries array of each piece of X, and join the results."""
+        count = row_count(X)
+        if count == 1:
+            return finish(self._outputs(X))
+        widest = len(self.intercepts)
+        if not isinstance(self.kernel, Kernel):
+            with Team(1) as team:  # The time goes into the user's code, or into reading their matrix.
+                pieces = spans(count, _PIECE // max(widest, len(self.support)) + 1)
+                parts = team.map(lambda span: finish(self._outputs(_safe_indexing(X, span))), pieces)
+                return np.concatenate(parts)
+        if not (sparse.issparse(X) and sparse.issparse(self.vectors)):
+            widest = max(widest, X.shape[1])
+        pieces = split_work(count, self._expansion.cost + 2 * len(self.intercepts), _PIECE // widest)
+        if len(pieces) == 1:
+            return finish(self._outputs(X))
+        with Team(n_jobs) as team:
+            return np.concatenate(team.map(lambda span: finish(self._outputs(X[span])), pieces))
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        if isinstance(self.kernel, Kernel):
+            values = self._expansion(X)
+        elif len(self.support):
+            kernel: Any = call_kernel(self.kernel, X, self.vectors) if self.kernel else X[:, self.support]
+            values = np.ascontiguousarray(
+                self.by_output() @ (kernel.toarray() if sparse.issparse(kernel) else kernel).T
+            )
+        else:
+            values = np.zeros((len(self.intercepts), row_count(X)))
+        values += self.intercepts[:, None]
+        if not np.isfinite(values).all():
+            raise ValueError(
+                "The kernel has no finite value for some row of X: its numbers are too large, or a "
+                "fractional degree met a negative product. Scale X as the training data were scaled."
+            )
+        return values
+
+    def by_output(self) -> sparse.csr_matrix:
+        """The coefficients as an outputs × vectors matrix."""
+        values, outputs, starts, count = self._by_vector
+        if count == 1:
+            return sparse.csr_matrix(values[None])
+        return sparse.csc_matrix((values, outputs, starts), (count, len(self.support))).tocsr()
+
+    @cached_property
+    def _by_vector(self) -> Weights:
+        if len(self.intercepts) == 1:
+            return one_output(self.coefficients[0].copy())
+        vectors, rivals = np.nonzero(self.coefficients.T)
+        own = np.arange(len(self.counts)).repeat(self.counts)[vectors]
+        output_of = np.zeros((len(self.counts),) * 2, np.intp)
+        first, second = class_pairs(len(self.counts))
+        output_of[first, second] = output_of[second, first] = np.arange(len(first))
+        starts = vectors.searchsorted(np.arange(len(self.support) + 1))
+        return Weights(
+            self.coefficients[rivals, vectors], output_of[own, rivals + (rivals >= own)], starts, len(first)
+        )
+
+    @cached_property
+    def _expansion(self) -> Expansion | LinearExpansion:
+        assert isinstance(self.kernel, Kernel)
+        if self.weights is not None:
+            return LinearExpansion(self.weights)
+        return Expansion(self.kernel, self.vectors, self._by_vector)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def export(self) -> dict[str, Any]:
+        kernel = self.kernel._asdict() if isinstance(self.kernel, Kernel) else self.kernel
+        return {**self.__getstate__(), "kernel": kernel}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], columns: int) -> "Machine":
+        """Rebuild a machine from `export`'s dict for input of this width, unless it is inconsistent."""
+        machine = cls(**{**state, "kernel": state["kernel"] and Kernel(**state["kernel"])})
+        size, groups, outputs = len(machine.support), len(machine.counts), len(machine.intercepts)
+        shapes = {
+            "coefficients": (max(groups - 1, 1), size),
+            "intercepts": (max(groups * (groups - 1) // 2, 1),),
+            "vectors": (0, 0) if machine.kernel is None else (size, columns),
+        }
+        if isinstance(machine.kernel, Kernel):
+            if machine.kernel.name not in KERNELS or not np.isfinite(machine.kernel[1:]).all():
+                raise ValueError(f"the kernel is not a known one: {machine.kernel}")
+            if not 0 <= machine.kernel.degree < 2**31:
+                raise ValueError(f"the kernel's degree is out of range: {machine.kernel.degree}")
+        elif size and not 0 <= machine.support.min() <= machine.support.max() < columns:
+            raise ValueError("a support vector lies outside the precomputed kernel")
+        if machine.weights is not None or getattr(machine.kernel, "name", None) == "linear":
+            shapes["weights"] = (outputs, columns)
+        for name, shape in shapes.items():
+            array = getattr(machine, name)
+            if np.shape(array) != shape or array.dtype != np.float64:
+                raise ValueError(f"the {name} are not float64 of shape {shape}")
+            if not np.isfinite(array.data if sparse.issparse(array) else array).all():
+                raise ValueError(f"the {name} are not all finite")
+        for indices in machine.support, machine.counts:
+            if indices.ndim != 1 or indices.dtype.kind != "i" or (indices < 0).any():
+                raise ValueError("the support vectors' numbers are not whole numbers")
+        if sum(machine.counts.tolist()) != size:
+            raise ValueError("the classes' counts do not add up to the number of support vectors")
+        return machine

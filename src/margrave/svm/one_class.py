@@ -1,0 +1,89 @@
+"""Novelty detection."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+from sklearn.utils.metaestimators import available_if
+
+from margrave.inputs.parameters import all_or_nothing
+from margrave.svm import formulations
+from margrave.svm.base import CACHE_SIZE, BaseSVM
+from margrave.svm.training import report
+
+
+class OneClassSVM(OutlierMixin, BaseSVM):
+    """Draws a boundary that leaves at most a share `nu` of the training rows outside.
+
+    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    """
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: float = 3,
+        gamma: float | str = "variance",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = CACHE_SIZE,
+        verbose: bool = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on rows X; y is ignored. A weight of k counts as k copies of its row."""
+        with all_or_nothing(self):
+            X, weights = self._read_training_data(X, sample_weight)
+            with self._training(X, weights, unit=self.nu * weights.sum(), zero_sum=False) as training:
+                problem = formulations.one_class(training.weights, self.nu)
+                solutions = training.solve(np.array([len(problem.rows)]), lambda _: problem)
+                # Rows on the boundary scatter around it by the gap and by rounding. It is put just outside
+                # all of them, so only rows at their bound, whose weights sum to νΣw at most, can be outliers.
+                verdicts = solutions.verdicts
+                spare = np.maximum(verdicts["tolerance"] - verdicts["gap"], 4 * verdicts["noise"])
+                scatter = np.minimum(verdicts["bound"], spare) + np.finfo(float).tiny
+                intercepts = np.maximum(verdicts["level"][:, 0], verdicts["top"][:, 0] + scatter)
+                self._fitted = training.machine(solutions, intercepts)
+            self._report = report(self, verdicts)
+        return self
+
+    @property
+    def offset_(self) -> np.ndarray:
+        """What `decision_function` subtracts from `score_samples`."""
+        return -self.intercept_
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Positive inside the boundary, and negative outside."""
+        return self._evaluate(X)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """1 inside the boundary, and -1 outside."""
+        return np.where(self.decision_function(X) > 0, 1, -1)
+
+    @available_if(lambda model: model._origin is not None and model._origin.density_marks is not None)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """P(outside) and P(inside), for a LIBSVM model that was trained with `-b 1`."""
+        assert self._origin is not None
+        inside = self._origin.normal_probability(self.decision_function(X))
+        return np.column_stack([1 - inside, inside])

@@ -1,0 +1,142 @@
+"""Support vector regression."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from margrave.inputs.parameters import all_or_nothing, require_number
+from margrave.inputs.targets import read_targets
+from margrave.solver.problem import Problems
+from margrave.svm import formulations
+from margrave.svm.base import CACHE_SIZE, BaseSVM
+from margrave.svm.training import Training, report
+
+
+class BaseRegressor(RegressorMixin, BaseSVM):
+    _groups: int
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Train on rows X with targets y. A weight of k counts as k copies of its row."""
+        with all_or_nothing(self):
+            X, weights = self._read_training_data(X, sample_weight)
+            y = read_targets(self, y, len(weights))[weights > 0]
+            centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
+            with self._training(X, weights, unit=np.ptp(y) or 1.0) as training:
+                problem = self._formulate(training, np.arange(len(y)), y - centre)
+                solutions = training.solve(np.array([2 * len(y)]), lambda _: problem)
+                self._check_hard_margin(training, solutions)
+                intercepts = solutions.verdicts["level"][:, : self._groups].mean(axis=1) + centre
+                self._fitted = training.machine(solutions, intercepts)
+            self._report = report(self, solutions.verdicts)
+        return self
+
+    def _formulate(self, training: Training, rows: np.ndarray, y: np.ndarray) -> Problems:
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._evaluate(X)
+
+    @property
+    def laplace_scale_(self) -> float:
+        """The scale of the errors, for a LIBSVM model that was trained with `-b 1`."""
+        if self._origin is None or self._origin.laplace_scale is None:
+            raise AttributeError("laplace_scale_ is only available on a LIBSVM model trained with -b 1")
+        return self._origin.laplace_scale
+
+
+class SVR(BaseRegressor):
+    """ε-support vector regression: errors under `epsilon` are free, and larger ones cost `C` for each unit.
+
+    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    """
+
+    _groups = 1
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        epsilon: float = 0.1,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: float = 3,
+        gamma: float | str = "variance",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = CACHE_SIZE,
+        verbose: bool = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_number("epsilon", self.epsilon, least=0)
+
+    def _formulate(self, training: Training, rows: np.ndarray, y: np.ndarray) -> Problems:
+        return formulations.epsilon_regression(
+            rows, y, training.weights, self._penalty(training), self.epsilon
+        )
+
+
+class NuSVR(BaseRegressor):
+    """ν-support vector regression: ε is chosen so that at most a share `nu` of the errors exceed it.
+
+    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    """
+
+    _groups = 2
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        C: float = 1.0,
+        kernel: str | Callable[..., Any] = "rbf",
+        degree: float = 3,
+        gamma: float | str = "variance",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float = CACHE_SIZE,
+        verbose: bool = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        require_number("C", self.C, above=0)
+
+    def _formulate(self, training: Training, rows: np.ndarray, y: np.ndarray) -> Problems:
+        return formulations.nu_regression(rows, y, training.weights, self.C, self.nu)

@@ -1,0 +1,124 @@
+"""One fit: the rows that count, their kernel, and the way from solutions to a machine and a report."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import _safe_indexing
+
+from margrave.kernels.functions import Kernel
+from margrave.kernels.gram import Gram, LinearGram
+from margrave.runtime.progress import progress_bar
+from margrave.solver.batch import Build, solve_all
+from margrave.solver.problem import Settings, Solutions, Stop
+from margrave.svm.machine import Machine, class_pairs
+
+# A fit that rounding stopped within this gap is as optimal as anyone can use, and passes without a warning.
+_NEGLIGIBLE_GAP = 1e-8
+_NEGLIGIBLE_SHARE = 1e-12  # Of the intercept, which grows with the kernel in a one-class model.
+_STOP_MESSAGES = {
+    Stop.ROUNDING: "float64 cannot resolve a smaller one at this scale. Scale the features, or lower C.",
+    Stop.MAX_ITER: "it reached max_iter. Raise that limit, or scale the features.",
+    Stop.MAX_TIME: "it reached max_time. Raise that limit, or scale the features.",
+}
+
+
+class Report(NamedTuple):
+    """How a fit went, with one entry for each output."""
+
+    iterations: np.ndarray
+    objective: np.ndarray
+    gap: np.ndarray
+    stop_reason: str
+
+
+@dataclass
+class Training:
+    """The solver sees only the rows with a positive weight, numbered from 0."""
+
+    X: Any  # As given.
+    kept: np.ndarray  # The solver's rows in X.
+    weights: np.ndarray
+    kernel: Kernel | Callable[..., Any] | None
+    gram: Gram
+    settings: Settings
+    verbose: bool
+
+    def solve(self, sizes: np.ndarray, build: Build, title: str = "Training") -> Solutions:
+        with progress_bar(title, float(sizes.sum()), self.verbose) as advance:
+            return solve_all(self.gram, sizes, build, self.settings, advance)
+
+    def machine(
+        self, solutions: Solutions, intercepts: np.ndarray, codes: np.ndarray | None = None
+    ) -> Machine:
+        """Gather solutions, one for each output, storing each vector once. `codes` are the rows' classes."""
+        rows, problems, beta = solutions.rows, solutions.problems, solutions.beta
+        if codes is None:
+            sums = np.bincount(rows, beta, len(self.kept))
+            support = np.flatnonzero(sums)
+            counts, coefficients = np.array([len(support)]), np.atleast_2d(sums[support].astype(np.float64))
+        else:
+            classes = int(codes.max()) + 1
+            support = np.flatnonzero(np.bincount(rows, minlength=len(codes)))
+            support = support[codes[support].argsort(kind="stable")]
+            counts, place = np.bincount(codes[support], minlength=classes), np.empty(len(codes), np.intp)
+            place[support] = np.arange(len(support))
+            own = codes[rows]
+            rival = np.add(*class_pairs(classes))[problems] - own
+            coefficients = np.zeros((classes - 1, len(support)))
+            coefficients[rival - (rival > own), place[rows]] = beta
+        support, weights = self.kept[support], None
+        if isinstance(self.gram, LinearGram):
+            weights, shifts = self._linear_weights(self.gram, solutions)
+            intercepts = intercepts - shifts
+        if isinstance(self.kernel, Kernel):
+            vectors = self.X[support].astype(np.float64, copy=False)
+        else:
+            vectors = np.zeros((0, 0)) if self.kernel is None else _safe_indexing(self.X, support)
+        support, counts = support.astype(np.int32), counts.astype(np.int32)
+        return Machine(self.kernel, vectors, support, counts, coefficients, intercepts, weights)
+
+    def _linear_weights(self, gram: LinearGram, solutions: Solutions) -> tuple[Any, np.ndarray]:
+        """Each output's weight vector, and its product with the centre that the solver took off the rows."""
+        is_sparse, moved = sparse.issparse(self.X), np.flatnonzero(gram.centre)
+        entries = solutions.entries()
+
+        def weigh(problem: int) -> tuple[np.ndarray, np.ndarray, float]:
+            vector = solutions.weights.get(problem)
+            if vector is None:
+                vector = gram.combine(solutions.rows[entries[problem]], solutions.beta[entries[problem]])
+            columns = np.flatnonzero(vector != 0) if is_sparse else moved
+            return (
+                vector[columns] if is_sparse else vector,
+                columns,
+                (vector[moved] * gram.centre[moved]).sum(),
+            )
+
+        results = gram.team.map(weigh, range(len(entries)), 0 if is_sparse else 1)
+        values, columns, shifts = zip(*results, strict=True)
+        if not is_sparse:
+            return np.array(values), np.array(shifts)
+        parts = (
+            np.concatenate(values),
+            np.concatenate(columns, dtype=np.int32),
+            np.cumsum([0, *map(len, values)]),
+        )
+        return sparse.csr_matrix(parts, (len(values), len(gram.centre))), np.array(shifts)
+
+
+def report(model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0) -> Report:
+    """Summarise the verdicts, of solutions that were divided by `scales`, and warn if any fell short."""
+    stop = Stop(verdicts["stop"].max())
+    gaps = verdicts["gap"] / scales
+    if stop:
+        gaps = np.where(verdicts["stop"] == Stop.ROUNDING, np.maximum(gaps, verdicts["noise"] / scales), gaps)
+        negligible = _NEGLIGIBLE_SHARE * np.abs(verdicts["level"]).max(axis=1) / scales
+        if stop != Stop.ROUNDING or (gaps > np.maximum(negligible, max(_NEGLIGIBLE_GAP, model.tol))).any():
+            name = type(model).__name__
+            message = f"{name} stopped with an optimality gap of {gaps.max():.3g}: {_STOP_MESSAGES[stop]}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return Report(verdicts["steps"].copy(), verdicts["objective"] / scales**2, gaps, stop.name.lower())

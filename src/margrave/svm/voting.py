@@ -1,0 +1,33 @@
+"""From one value for each pair of classes to one score for each class."""
+
+import numpy as np
+
+from margrave.runtime.jit import jit
+
+
+@jit
+def tally(values: np.ndarray, classes: int, break_ties: bool) -> np.ndarray:
+    """Count each class's wins in pairs × queries `values`, for three or more classes.
+
+    With `break_ties`, add s / (3(|s| + 1)), where s sums the class's signed values: less than a vote.
+    A value of exactly zero then favours the first class, as in scikit-learn, and otherwise the second,
+    as in LIBSVM and OpenCV.
+    """
+    count = values.shape[1]
+    votes, sums = np.zeros((classes, count)), np.zeros((classes, count))
+    least, pair = 0.0 if break_ties else 5e-324, 0
+    for first in range(classes):
+        for second in range(first + 1, classes):
+            for query in range(count):
+                value = values[pair, query]
+                votes[first, query] += value >= least
+                votes[second, query] += value < least
+                sums[first, query] += value
+                sums[second, query] -= value
+            pair += 1
+    scores = np.empty((count, classes))
+    for query in range(count):
+        for label in range(classes):
+            total = sums[label, query] * break_ties
+            scores[query, label] = votes[label, query] + total / (3 * (abs(total) + 1))
+    return scores

@@ -1,0 +1,112 @@
+"""Kernels and the optimality conditions in plain NumPy, from public attributes alone."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+
+def dense(X):
+    return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=float)
+
+
+def kernel_matrix(name, A, B, gamma=1.0, coef0=0.0, degree=3):
+    A, B = dense(A), dense(B)
+    if name == "rbf":
+        return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
+    if name == "intersection":
+        return np.minimum(A[:, None], B).sum(axis=2)
+    if name == "chi2":
+        both = A[:, None] + B
+        return np.exp(-gamma * ((A[:, None] - B) ** 2 / np.where(both == 0, 1, both)).sum(axis=2))
+    if name == "linear":
+        return A @ B.T
+    inner = gamma * A @ B.T + coef0
+    return inner**degree if name == "poly" else np.tanh(inner)
+
+
+def scores(model, X):
+    return model.predict(X) if "SVR" in type(model).__name__ else model.decision_function(X)
+
+
+class Output(NamedTuple):
+    """One output's rows and, for each: β, its bounds, and t - f(x), which must be 0 where β is free."""
+
+    beta: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    residual: np.ndarray
+    total: float  # What Σβ must be.
+    size: float  # Of the terms that f sums.
+
+
+def outputs(model, X, y, weights=None):
+    """Rebuild each output's problem. A linear model is evaluated through `coef_`, once that is checked."""
+    name, X = type(model).__name__, dense(X)
+    weights = np.ones(len(X)) if weights is None else np.asarray(weights, dtype=float)
+    dual, support = dense(model.dual_coef_), model.support_
+    groups = [(np.flatnonzero(weights), dual[0], None)]
+    if name.endswith("SVC"):
+        own = np.repeat(np.arange(len(model.classes_)), model.n_support_)
+        assert np.array_equal(model.classes_[own], y[support])
+        groups = []
+        for i, j in combinations(range(len(model.classes_)), 2):
+            rows = np.flatnonzero(np.isin(y, model.classes_[[i, j]]) & (weights > 0))
+            positive = model.classes_[j if len(model.classes_) == 2 else i]
+            groups.append((rows, dual[j - 1] * (own == i) + dual[i] * (own == j), positive))
+    for number, (rows, coefficients, positive) in enumerate(groups):
+        beta = np.zeros(len(X))
+        beta[support] = coefficients
+        if model.kernel == "linear":
+            w = dense(model.coef_)[number]
+            origin = 0 if name == "OneClassSVM" else np.median(X[rows], axis=0)
+            mass = model.C * weights.sum() if name == "NuSVR" else np.abs(beta).sum()
+            assert (np.abs(beta @ (X - origin) - w) <= 1e-10 * mass * np.abs(X - origin).max(0)).all()
+            f, size = X[rows] @ w, (np.abs(X[rows]) @ np.abs(w)).max()
+        else:
+            K = kernel_matrix(model.kernel, X[rows], X[support], model.gamma_, model.coef0, model.degree)
+            f, size = K @ coefficients, (np.abs(K) @ np.abs(coefficients)).max()
+        f, beta, w = f + model.intercept_[number], beta[rows], weights[rows]
+        if name == "OneClassSVM":
+            yield Output(beta, 0 * w, w, -f, model.nu * w.sum(), size)
+        elif name.endswith("SVC"):
+            signs = np.where(y[rows] == positive, 1.0, -1.0)
+            C = model.C if name == "SVC" else np.abs(beta).sum() / (model.nu * w.sum())
+            yield Output(beta, np.minimum(signs * C * w, 0), np.maximum(signs * C * w, 0), signs - f, 0, size)
+        else:
+            yield _regression(model, beta, w, y[rows] - f, size + np.abs(y).max())
+
+
+def _regression(model, beta, weights, errors, size):
+    bounds, zeros = model.C * weights, 0 * weights
+    if type(model).__name__ == "SVR":
+        epsilon = model.epsilon
+    else:  # ε is free, so it is put midway through its range. It is positive only if all of ν is used.
+        budget = model.nu * bounds.sum()
+        assert np.abs(beta).sum() <= budget * (1 + 1e-9)
+        least = max(
+            errors[beta < bounds * (1 - 1e-9)].max(initial=0),
+            -errors[beta > -bounds * (1 - 1e-9)].min(initial=0),
+        )
+        most = (np.sign(beta) * errors)[beta != 0].min(initial=least)
+        epsilon = max(0, (least + most) / 2) if np.abs(beta).sum() >= budget * (1 - 1e-9) else 0
+    sides = np.r_[np.maximum(beta, 0), np.minimum(beta, 0)]
+    return Output(
+        sides, np.r_[zeros, -bounds], np.r_[bounds, zeros], np.r_[errors - epsilon, errors + epsilon], 0, size
+    )
+
+
+def assert_optimal(model, X, y, weights=None):
+    """The constraints hold, and no row is on the wrong side by more than `tol`."""
+    for beta, low, high, residual, total, size in outputs(model, X, y, weights):
+        slack = 1e-9 * (high - low)
+        assert (beta >= low - slack).all() and (beta <= high + slack).all()
+        assert abs(beta.sum() - total) <= 1e-9 * np.abs(beta).sum() + 1e-14 * (high - low).sum()
+        can_rise, can_fall = beta < high - slack * (high != 0), beta > low + slack * (low != 0)
+        top, bottom = residual[can_rise].max(initial=-np.inf), residual[can_fall].min(initial=np.inf)
+        allowed = model.tol + 2e-12 * size
+        assert max(top, -bottom) <= allowed
+        if not type(model).__name__.startswith("Nu"):  # The ν forms have a gap in each of two groups.
+            assert top - bottom <= allowed

@@ -1,0 +1,76 @@
+"""Random problems through the independent check. MARGRAVE_STRESS=5000 makes this the long run."""
+
+import os
+import warnings
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import margrave
+from tests.svm.oracle import assert_optimal, scores
+
+MODELS = ["SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"]
+KERNELS = ["linear", "linear", "rbf", "rbf", "poly", "sigmoid", "chi2", "intersection"]
+
+
+def random_problem(seed):
+    rng = np.random.default_rng(seed)
+    name, kernel = rng.choice(MODELS), str(rng.choice(KERNELS))
+    rows, columns = int(rng.choice([6, 30, 100, 400])), int(rng.choice([1, 2, 5, 20, 60]))
+    X = rng.normal(size=(rows, columns))
+    if rng.random() < 0.3:
+        X = np.round(X)
+    if rng.random() < 0.3:
+        X = X[rng.integers(rows // 2, size=rows)]
+    signal = X @ rng.normal(size=columns) / np.sqrt(columns) + rng.choice([0, 0.3, 2]) * rng.normal(size=rows)
+    y = (
+        signal * 10 ** rng.uniform(-3, 3)
+        if "SVR" in name
+        else signal.argsort().argsort() * rng.integers(2, 4) // rows
+    )
+    if rng.random() < 0.3:
+        X = X * 10 ** rng.uniform(-3, 3, columns)
+    if rng.random() < 0.3:
+        X = X + rng.normal(size=columns) * 10 ** rng.uniform(0, 5)
+    if rng.random() < 0.5:
+        X = X * 10 ** rng.uniform(-8, 8)
+    X = np.abs(X) if kernel in ("chi2", "intersection") else X
+    weights = None
+    if rng.random() < 0.3:
+        weights = rng.choice([0.0, 0.5, 1, 3], rows) if rows > 6 else rng.uniform(0.5, 2, rows)
+    parameters = {
+        "kernel": kernel,
+        "coef0": float(rng.choice([0, 1])),
+        "cache_size": rng.choice([0.01, 2000]),
+    }
+    if name in ("SVC", "SVR", "NuSVR"):
+        parameters["C"] = 10 ** rng.uniform(-3, 4)
+    if name != "SVC" and name != "SVR":
+        parameters["nu"] = rng.uniform(0.05, 0.9)
+    model = getattr(margrave, name)(**parameters, max_time=30)
+    return model, sparse.csr_matrix(X) if rng.random() < 0.25 else X, y, weights
+
+
+def check(seed):
+    """Return how the fit ended. It is optimal, or says that it is not."""
+    model, X, y, weights = random_problem(seed)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            model.fit(X, y, weights)
+        except ValueError as error:
+            assert isinstance(model, margrave.NuSVC) and "nu=" in str(error)
+            return "refused"
+    assert np.isfinite(scores(model, X)).all()
+    if caught:
+        assert "float64 cannot resolve" in str(caught[0].message)
+        return "warned"
+    assert_optimal(model, X, y, weights)
+    return "optimal"
+
+
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("MARGRAVE_STRESS", 200)), 50))
+def test_a_fit_is_optimal_or_says_that_it_is_not(first):
+    endings = [check(seed) for seed in range(first, first + 50)]
+    assert endings.count("optimal") >= 35
