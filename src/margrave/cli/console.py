@@ -1,0 +1,94 @@
+"""Results go to standard output, and messages to standard error."""
+
+import difflib
+import json
+import math
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+_EXTRAS = {"matplotlib": "plot", "cv2": "vision", "onnx": "onnx"}
+
+
+def printable(value: Any) -> str:
+    """Text with its control characters spelt out, so that a terminal does not obey them."""
+    return "".join(repr(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in str(value))
+
+
+def say(line: str = "") -> None:
+    print(printable(line))
+
+
+def tell(*messages: str) -> None:
+    for message in messages:
+        print(printable(" ".join(message.splitlines())), file=sys.stderr)
+
+
+def shows_progress() -> bool:
+    return sys.stderr.isatty()
+
+
+def say_json(result: Any) -> None:
+    print(json.dumps(_plain(result), indent=2, allow_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def say_table(header: Sequence[Any], rows: Iterable[Sequence[Any]], align: str) -> None:
+    """Print aligned columns. `align` has "<" or ">" for each, and its last sign serves for the rest."""
+    lines = [[printable(cell) for cell in line] for line in [header, *rows] if line]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = []
+        for cell, width, side in zip(line, widths, align.ljust(len(widths), align[-1]), strict=False):
+            padding = " " * (width - _width(cell))
+            cells.append(cell + padding if side == "<" else padding + cell)
+        print("  ".join(cells).rstrip())
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return len(text) + wide - sum(unicodedata.combining(char) > 0 for char in text)
+
+
+def figure(value: float | None) -> str:
+    """A score to four decimals."""
+    return "-" if value is None else f"{value:.4f}"
+
+
+def amount(value: float) -> str:
+    """A quantity to four digits, or to the unit if it is longer."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def explain(error: Exception) -> str:
+    """An error's cause, with a remedy where it has none of its own."""
+    if isinstance(error, ModuleNotFoundError) and (package := str(error.name).partition(".")[0]) in _EXTRAS:
+        return f"This needs {package}. Install it with: pip install 'margrave[{_EXTRAS[package]}]'"
+    if isinstance(error, MemoryError):
+        return f"There is not enough memory. Try fewer rows or columns. {error}"
+    if not isinstance(error, OSError) or error.filename is None:
+        return str(error)
+    path = Path(error.filename)
+    if isinstance(error, IsADirectoryError):
+        return f"{path} is a folder. Give the name of a file."
+    if not isinstance(error, FileNotFoundError):
+        return f"Cannot use {path}: {error.strerror}. Check the path and its permissions."
+    close = difflib.get_close_matches(
+        path.name, [other.name for other in path.parent.glob("*")], n=1, cutoff=0.8
+    )
+    return f"{path} does not exist. " + (
+        f"Did you mean {path.with_name(close[0])}?" if close else "Check the path."
+    )

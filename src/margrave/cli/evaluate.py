@@ -1,0 +1,65 @@
+"""`margrave evaluate`."""
+
+from typing import Any
+
+from margrave.cli.console import amount, figure, say, say_json, say_table
+from margrave.cli.inputs import model_batches, open_model
+from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, with_groups
+from margrave.cli.paths import check_paths
+from margrave.cli.reports import say_score
+
+WIDEST_CONFUSION = 30  # Classes. Above this, only the commonest mistakes are listed.
+
+
+@with_groups
+def evaluate(
+    model_file: ModelFile, data: Data, *, target: Truth = None, as_json: Json = False, reading: Reading
+) -> None:
+    """Score a model on a table that holds the right answers."""
+    check_paths(None, model_file, data)
+
+    from margrave.tables.scores import Scorecard
+
+    model = open_model(model_file)
+    card = Scorecard(model.task_)
+    for batch in model_batches(model, data, reading, target):
+        card.add_table(model, batch)
+    summary = card.summary()
+    if as_json:
+        say_json(summary)
+        return
+    say_score(summary, "")
+    if model.task_ == "regression":
+        say(f"Mean absolute error: {amount(summary['mae'])}")
+        say(f"Largest error: {amount(summary['max_error'])}")
+    elif model.task_ == "classification":
+        _say_classes(summary)
+
+
+def _say_classes(summary: dict[str, Any]) -> None:
+    from margrave.tables.targets import label_text
+
+    labels = [label_text(each["label"]) for each in summary["classes"]]
+    say(f"Balanced accuracy: {figure(summary['balanced_accuracy'])}")
+    say()
+    rows = [
+        [label, *(figure(each[key]) for key in ("precision", "recall", "f1")), f"{each['rows']:,}"]
+        for label, each in zip(labels, summary["classes"], strict=True)
+    ]
+    say_table(["Class", "Precision", "Recall", "F1", "Rows"], rows, "<>")
+    say()
+    confusion = dict(zip(labels, summary["confusion"], strict=True))
+    if len(labels) <= WIDEST_CONFUSION:
+        say("Confusion matrix (true class down, predicted class across)")
+        say_table(["", *labels], [[label, *counts] for label, counts in confusion.items()], "<>")
+        return
+    mistakes = [
+        (true, given, count)
+        for true, counts in confusion.items()
+        for given, count in zip(labels, counts, strict=True)
+        if count and true != given
+    ]
+    say("Commonest mistakes (--json has the whole confusion matrix)")
+    say_table(
+        ["True", "Predicted", "Rows"], sorted(mistakes, key=lambda row: -row[2])[:WIDEST_CONFUSION], "<<>"
+    )

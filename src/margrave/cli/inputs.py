@@ -1,0 +1,55 @@
+"""Opening the tables and models that commands are given."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from margrave.cli.console import tell
+from margrave.cli.options import Meaning, Reading
+
+if TYPE_CHECKING:
+    from margrave.tables import Table, TableModel
+    from margrave.tables.examples import Examples
+
+
+def read_examples(
+    data: Path, reading: Reading, meaning: Meaning, task: str | None
+) -> "tuple[Examples, Table]":
+    """Read a training table. Also return its first row, which carries what was learnt about the file."""
+    from margrave.tables.examples import prepare
+    from margrave.tables.reading import read_table
+    from margrave.tables.table import Table
+
+    table = read_table(data, reading.options(), [meaning.target] if meaning.target else [])
+    try:
+        examples = prepare(table, meaning.target, task, meaning.kinds(table.frame.columns))
+    except ValueError as error:  # How the file was read may be the cause.
+        raise ValueError(" ".join([str(error), *table.source.notes[:1]])) from error
+    tell(*table.source.notes)
+    return examples, Table(table.frame.clear(), table.source)
+
+
+def open_model(path: Path) -> "TableModel":
+    import margrave
+    from margrave.tables.bare import as_table_model
+
+    return as_table_model(margrave.load(path))
+
+
+def model_batches(
+    model: "TableModel",
+    data: Path,
+    reading: Reading,
+    target: str | None = None,
+    as_text: Sequence[str] | None = (),
+) -> "Iterator[Table]":
+    """The batches of a table that a model is to be applied to. Notes on it are told at the end."""
+    from margrave.tables.reading import read_batches
+    from margrave.tables.table import find_column
+
+    expected = [column.name for column in model.columns_] + ([target] if target else [])
+    for batch in read_batches(data, reading.options(model), expected, as_text):
+        if target is not None:
+            batch.source.target = find_column(target, batch.frame.columns, batch.source.name)
+        yield batch
+    tell(*batch.source.notes)

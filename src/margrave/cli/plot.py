@@ -1,0 +1,85 @@
+"""`margrave plot`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from margrave.cli.console import say_json, tell
+from margrave.cli.inputs import open_model
+from margrave.cli.options import Json, ModelFile, Reading, Truth, column_list, with_groups
+from margrave.cli.paths import check_paths
+
+Kind = Literal["regions", "confusion", "roc", "calibration", "errors", "tuning", "contributions"]
+PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+DOTS_AN_INCH = 150
+
+
+@with_groups
+def plot(
+    model_file: ModelFile,
+    data: Annotated[
+        Path | None, Argument(metavar="[DATA]", help="A table. The tuning plot needs none.")
+    ] = None,
+    *,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="PICTURE", help="A .png, .svg, .pdf or .jpg file.")
+    ],
+    kind: Annotated[
+        Kind | None,
+        Option("--kind", "-k", help="The default is regions, where the model has two numeric columns."),
+    ] = None,
+    columns: Annotated[list[str] | None, Option(metavar="X,Y", help="The two columns for regions.")] = None,
+    row: Annotated[
+        int | None, Option(min=1, metavar="N", help="The row for contributions; 1 is the first row of data.")
+    ] = None,
+    target: Truth = None,
+    as_json: Json = False,
+    reading: Reading,
+) -> None:
+    """Draw a model's regions, its mistakes, its tuning, or the reasons for one prediction."""
+    check_paths(output, model_file, data)
+    if output.suffix.lower() not in PICTURES:
+        raise ValueError(f"Cannot draw a picture as {output.name}. End its name in .png, .svg, .pdf or .jpg.")
+
+    from matplotlib.figure import Figure
+
+    from margrave import plots
+    from margrave.plots.canvas import SIZE
+    from margrave.runtime.files import replacing
+    from margrave.tables.reading import read_table
+    from margrave.tables.table import find_column
+
+    model = open_model(model_file)
+    names = [column.name for column in model.columns_]
+    chosen = kind or ("contributions" if row else "regions" if columns else _usual_kind(model, data))
+    figure = Figure(SIZE, layout="constrained")
+    if chosen == "tuning":
+        plots.tuning(model, ax=figure.subplots())
+    elif data is None:
+        raise ValueError(f"The {chosen} plot needs a table. Give DATA after the model.")
+    else:
+        table = read_table(data, reading.options(model), [*names, *filter(None, [target])])
+        if target is not None:
+            table.source.target = find_column(target, table.frame.columns, table.source.name)
+        extras: dict[str, Any] = {"row": (row or 1) - 1} if chosen == "contributions" else {"target": target}
+        if chosen == "regions":
+            extras["columns"] = column_list(columns, names) or None
+        getattr(plots, chosen)(model, table, ax=figure.subplots(), **extras)
+        tell(*table.source.notes)
+    with replacing(output) as draft:
+        figure.savefig(draft, format=output.suffix.lower()[1:], dpi=DOTS_AN_INCH)
+    tell(f"Drew the {chosen} plot in {output}")
+    if as_json:
+        say_json({"kind": chosen, "output": output})
+
+
+def _usual_kind(model: Any, data: Path | None) -> str:
+    from margrave.plots.plane import WIDEST
+
+    if data is None and hasattr(model.estimator_, "cv_results_"):
+        return "tuning"
+    kinds = [column.kind for column in model.columns_]
+    if (kinds.count("number") >= 2 or "features" in kinds) and model.n_features_in_ <= WIDEST:
+        return "regions"
+    return {"classification": "confusion", "regression": "errors"}.get(model.task_, "regions")

@@ -1,0 +1,90 @@
+"""Why a model is as it is, and why it answers as it does."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave.plots.canvas import axes, colours, heat_map, plain
+from margrave.tables.bare import as_table_model
+from margrave.tables.explaining import explain_row
+
+MOST_BARS = 14
+
+
+def tuning(model: Any, *, ax: Any = None) -> Any:
+    """The cross-validated score over the two parameters with the most values, at the best of any others."""
+    search = getattr(model, "estimator_", model)
+    if not hasattr(search, "cv_results_"):
+        raise ValueError("This model was not tuned. Train it with --tune, or use AutoSVC or AutoSVR.")
+    candidates, scores = search.cv_results_["params"], search.cv_results_["mean_test_score"]
+    tried = {name: _ordered([each.get(name) for each in candidates]) for name in search.best_params_}
+    down, across = [*sorted(tried, key=lambda name: -len(tried[name])), "", ""][:2]
+    down, across = (across, down) if across in ("C", "") else (down, across)
+    tried[""] = [None]
+    grid = np.full((len(tried[down]), len(tried[across])), np.nan)
+
+    def cell(candidate: dict[str, Any]) -> tuple[int, int]:
+        return tried[down].index(candidate.get(down)), tried[across].index(candidate.get(across))
+
+    for candidate, score in zip(candidates, scores, strict=True):
+        grid[cell(candidate)] = np.fmax(grid[cell(candidate)], score)
+    ax = axes(ax)
+    texts = [["" if np.isnan(score) else f"{score:.3f}" for score in row] for row in grid]
+    ticks = [[_tick(value) for value in tried[name]] for name in (down, across)]
+    # The hopeless corner of a grid would otherwise leave all the good cells one colour.
+    floor = np.nanquantile(grid, 0.25)
+    image = heat_map(ax, grid, texts, *ticks, cmap="viridis", vmin=floor, origin="lower")
+    ax.figure.colorbar(image, ax=ax, label="Mean cross-validated score", extend="min")
+    row, column = cell(search.best_params_)
+    ax.plot(
+        column + np.array([-1, 1, 1, -1, -1]) / 2,
+        row + np.array([-1, -1, 1, 1, -1]) / 2,
+        color="red",
+        clip_on=False,
+    )
+    best = ", ".join(f"{name} {_tick(value)}" for name, value in search.best_params_.items())
+    ax.set(xlabel=across, ylabel=down, title=f"Best: {best}")
+    return ax
+
+
+def _ordered(values: list[Any]) -> list[Any]:
+    distinct = list({repr(value): value for value in values}.values())
+    return sorted(distinct) if all(isinstance(value, int | float) for value in distinct) else distinct
+
+
+def _tick(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else "" if value is None else plain(value)
+
+
+def contributions(model: Any, X: Any, *, row: int = 0, ax: Any = None) -> Any:
+    """What each column or word adds to the log-odds of a row's predicted class against the next best."""
+    model = as_table_model(model)
+    table = model.as_table(X)
+    if not 0 <= row < len(table):
+        raise ValueError(f"There is no such row: the table has {len(table):,}. Choose one of them.")
+    reasons = explain_row(model, model.values(table.take(np.arange(len(table)) == row)))
+    ranked = sorted(
+        ((name, share) for name, share in reasons.contributions.items() if share),
+        key=lambda bar: -abs(bar[1]),
+    )
+    bars = [(plain(name), share) for name, share in ranked[:MOST_BARS]]
+    if rest := ranked[MOST_BARS:]:
+        bars.append((f"{len(rest):,} more", sum(share for _, share in rest)))
+    names, shares = zip(*bars, ("prior", reasons.prior), strict=True)
+    # Without smoothing, one column can rule a class out.
+    longest = 1.5 * max((abs(share) for share in shares if np.isfinite(share)), default=1) or 1
+    ax, (towards, away) = axes(ax), colours(2)
+    lengths = np.nan_to_num(shares, posinf=longest, neginf=-longest)
+    drawn = ax.barh(range(len(names)), lengths, color=[towards if share > 0 else away for share in shares])
+    ax.bar_label(drawn, [f"{share:+.2f}" for share in shares], padding=3, fontsize=8)
+    ax.axvline(0, color="black", linewidth=0.8)
+    ax.set_yticks(range(len(names)), names)
+    ax.invert_yaxis()
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15, y=0.02)
+    label, against = plain(reasons.label), plain(reasons.against)
+    ax.set(
+        xlabel=f"← for {against}     log-odds     for {label} →",
+        title=f"{label} rather than {against}: log-odds {sum(shares):.2f}",
+    )
+    return ax

@@ -1,0 +1,110 @@
+"""A plane through a table's numbers, on which a model can be drawn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from margrave.plots.canvas import Rows
+from margrave.tables.categories import NO_CODE
+from margrave.tables.examples import MATRIX
+from margrave.tables.parts import NumberPart, SparsePart
+from margrave.tables.table import find_column, numbered_names
+from margrave.tables.targets import CLASSIFICATION
+
+WIDEST = 2000
+_PAIRS_AMONG = 40  # The pair is sought among this many of the columns that do best alone.
+
+
+class Plane:
+    """Two numeric columns span it. The other numbers follow their least-squares trend in those two, so that
+    it passes through the data. Categories stay at their commonest value, and text is empty.
+    """
+
+    def __init__(self, rows: Rows, columns: Sequence[str | int] | None) -> None:
+        self.model, self._values, truth = rows
+        if MATRIX in self._values and sparse.issparse(matrix := self._values[MATRIX]):
+            if matrix.shape[1] > WIDEST:
+                raise ValueError(
+                    f"No two of {matrix.shape[1]:,} sparse features show a model. Plot its confusion or roc."
+                )
+            self.names, self._numbers = numbered_names(matrix.shape[1]), matrix.toarray()
+        else:
+            self.names = [column.name for column in self.model.columns_ if column.kind == "number"]
+            self._numbers = np.array([self._values[name] for name in self.names]).T
+        if len(self.names) < 2:
+            raise ValueError(
+                "Regions are drawn over two numeric columns, which this model lacks. Choose another plot."
+            )
+        present = ~np.isnan(self._numbers)
+        self._mean = np.nansum(self._numbers, axis=0) / np.maximum(present.sum(axis=0), 1)
+        self._centred = np.where(present, self._numbers - self._mean, 0)
+        if columns is None:
+            self.pair = self._most_telling(truth)
+        else:
+            wanted = [str(name + 1) if isinstance(name, int) else name for name in columns]
+            self.pair = [
+                self.names.index(find_column(name, self.names, "The model's numeric part")) for name in wanted
+            ]
+            if len(set(self.pair)) != 2 or len(self.pair) != 2:
+                raise ValueError("Name two different columns to plot, as in --columns height,weight.")
+        self.points = self._numbers[:, self.pair]
+
+    def _most_telling(self, truth: Any) -> list[int]:
+        """The pair from which a straight line best predicts the answers, or else the first that vary."""
+        spread = self._centred.std(axis=0)
+        # A yes-or-no column would pile the points on two lines.
+        is_varied = np.array([len(np.unique(column[:500])) > 2 for column in self._centred.T])
+        usable = np.flatnonzero(is_varied if is_varied.sum() >= 2 else spread > 0)
+        if truth is None or len(usable) <= 2:
+            return usable[:2].tolist() if len(usable) >= 2 else [0, 1]
+        answers = truth.values[:, None]
+        answers = answers == np.unique(answers) if truth.task == CLASSIFICATION else answers
+        links = (self._centred[:, usable] / spread[usable]).T @ (answers - answers.mean(axis=0))
+        best = np.sort(np.argsort(-(links**2).sum(axis=1), kind="stable")[:_PAIRS_AMONG])
+        usable, shared = usable[best], links[best] @ links[best].T
+        # Columns with links a and b, and correlation r, explain (a·a + b·b - 2r a·b) / (1 - r²).
+        r, alone = np.corrcoef(self._centred[:, usable].T), shared.diagonal()
+        explained = (alone + alone[:, None] - 2 * r * shared) / np.maximum(1 - r**2, 1e-6)
+        first, second = np.triu_indices(len(usable), 1)
+        at = explained[first, second].argmax()
+        return usable[[first[at], second[at]]].tolist()
+
+    def features(self, points: np.ndarray) -> Any:
+        """What the model takes, at points of the plane."""
+        spread = self._centred[:, self.pair].std(axis=0)
+        spread[spread == 0] = 1
+        trend = np.linalg.lstsq(self._centred[:, self.pair] / spread, self._centred)[0]
+        numbers = self._mean + (points - self._mean[self.pair]) / spread @ trend
+        numbers = numbers.clip(self._mean + self._centred.min(axis=0), self._mean + self._centred.max(axis=0))
+        # Counts and histograms cannot be negative, even in the plot's margin.
+        numbers[:, self.pair] = np.where(np.fmin.reduce(self.points) >= 0, points.clip(0), points)
+        if sparse.issparse(self._values.get(MATRIX)):
+            return self.model.encode({MATRIX: sparse.csr_matrix(numbers)})
+        values = dict(zip(self.names, numbers.T, strict=True))
+        for column in self.model.columns_:
+            if column.name in self._values and column.kind != "number":
+                values[column.name] = _usual(column.kind, self._values[column.name], len(points))
+        return self.model.encode({name: values[name] for name in self._values})
+
+    def placements(self) -> list[tuple[int, float, float]] | None:
+        """For each of the pair: its feature's index, and the scale and shift that turn that back into it."""
+        found = {}
+        for part, start in zip(self.model.encoder_.parts, self.model.encoder_.starts(), strict=True):
+            if isinstance(part, NumberPart):
+                found[part.column] = start, part.scale, part.shift
+            elif isinstance(part, SparsePart) and part.kept is not None and not part.tf_idf:
+                scales = np.ones(part.width) if part.weights is None else 1 / part.weights
+                found |= {self.names[kept]: (at, scales[at], 0.0) for at, kept in enumerate(part.kept)}
+        names = [self.names[at] for at in self.pair]
+        return [found[name] for name in names] if set(names) <= set(found) else None
+
+
+def _usual(kind: str, values: Any, count: int) -> Any:
+    if kind == "text":
+        return pl.Series([None] * count, dtype=pl.String)
+    if kind == "category":
+        return np.full(count, np.bincount(values - NO_CODE).argmax() + NO_CODE)
+    return np.full(count, np.nan if np.isnan(values).all() else np.nanmedian(values))

@@ -1,0 +1,91 @@
+"""An estimator without preprocessing, such as one from an OpenCV or LIBSVM file, applied to tables."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.utils import get_tags
+
+from margrave.tables.columns import Column
+from margrave.tables.encoding import Encoder
+from margrave.tables.examples import MATRIX
+from margrave.tables.matching import match_columns, read_matrix
+from margrave.tables.model import TableModel, task_of
+from margrave.tables.parts import NumberPart
+from margrave.tables.table import numbered_names
+from margrave.tables.targets import label_text
+
+WIDEST_TABLE = 100_000  # A wider model takes only sparse data.
+
+
+def as_table_model(model: Any) -> TableModel:
+    return model if isinstance(model, TableModel) else BareModel.around(model)
+
+
+class BareModel(TableModel):
+    """Matches a table's columns to a fitted estimator's features and parses them, but changes no value."""
+
+    _categories: dict[str, np.ndarray]
+
+    @classmethod
+    def around(cls, estimator: Any) -> "BareModel":
+        model = cls(estimator)
+        model.estimator_, model.task_ = estimator, task_of(estimator)
+        model.n_features_in_ = width = estimator.n_features_in_
+        model._has_header, model._first_index = hasattr(estimator, "feature_names_in_"), 1
+        model._word_model, model._target_scale = None, NumberPart("")
+        names = (
+            list(estimator.feature_names_in_)
+            if model._has_header
+            else numbered_names(min(width, WIDEST_TABLE))
+        )
+        model._categories = {names[at]: known for at, known in _known_categories(estimator).items()}
+        model.columns_ = [Column(name, "number") for name in names]
+        for column in model.columns_:
+            if column.name in model._categories:
+                column.kind, column.levels = (
+                    "category",
+                    list(map(label_text, model._categories[column.name][:-1])),
+                )
+                column.keeps_case = len({level.lower() for level in column.levels}) < len(column.levels)
+        model.encoder_ = Encoder("plain", [NumberPart(name) for name in names])
+        return model
+
+    def values(self, X: Any) -> dict[str, Any]:
+        table = self.as_table(X)
+        if table.matrix is not None and not self._categories and not self._has_header:
+            is_zero_based = table.indexed and (table.matrix.indices == 0).any()
+            return {MATRIX: read_matrix(table, int(not is_zero_based), self.n_features_in_)}
+        values = super().values(table)
+        if not get_tags(self.estimator_).input_tags.allow_nan:
+            for name, cells in values.items():
+                if (gaps := np.isnan(cells)).any():
+                    place = table.place(
+                        match_columns(table, self.columns_, self._has_header)[name], int(gaps.argmax())
+                    )
+                    raise ValueError(f"{place} is empty, and this model needs every value. Fill it in.")
+        return values
+
+    def encode(self, values: dict[str, Any]) -> Any:
+        if MATRIX in values and not self._has_header:
+            return values[MATRIX]
+        cells = {
+            name: self._categories[name][own] if name in self._categories else own
+            for name, own in values.items()
+        }
+        if not self._has_header:
+            return np.column_stack(list(cells.values()))
+        return pl.DataFrame([_series(name, own) for name, own in cells.items()])
+
+
+def _series(name: str, cells: np.ndarray) -> pl.Series:
+    return pl.Series(name, cells.tolist(), strict=False) if cells.dtype == object else pl.Series(name, cells)
+
+
+def _known_categories(estimator: Any) -> dict[int, np.ndarray]:
+    """By position, each categorical column's values and then None, which the code for "missing" picks."""
+    known = dict(enumerate(getattr(estimator, "categories_", [])))
+    for at, fields in enumerate(getattr(estimator, "distributions_", {}).values()):
+        if "categories" in fields:
+            known[at] = fields["categories"]
+    return {at: np.fromiter([*values, None], object) for at, values in known.items()}

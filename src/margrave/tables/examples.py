@@ -1,0 +1,104 @@
+"""A table once its columns are understood: what a model is trained and scored on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from margrave.tables.columns import KINDS, ROW_NUMBER, Column, understand
+from margrave.tables.table import Table, find_column, listed
+from margrave.tables.targets import OUTLIERS, Target, understand_target
+
+MATRIX = "features"  # The name and the kind of the one column that stands for a sparse matrix.
+
+
+@dataclass
+class Examples:
+    columns: list[Column]  # All of the table's, in its order, the target and those left out included.
+    values: dict[str, Any]  # Those of the columns in use, by name.
+    target: Target
+    has_header: bool
+    first_index: int = 1  # Of a LIBSVM file's features.
+
+    def __len__(self) -> int:
+        return len(self.target.values)
+
+    def take(self, kept: np.ndarray) -> "Examples":
+        """The rows that a mask marks."""
+        return replace(self, values=take_values(self.values, kept), target=self.target.take(kept))
+
+
+def take_values(values: dict[str, Any], kept: np.ndarray) -> dict[str, Any]:
+    rows = np.flatnonzero(kept)
+    return {
+        name: cells.take(rows) if isinstance(cells, np.ndarray) else cells[rows]
+        for name, cells in values.items()
+    }
+
+
+def find_target(table: Table, wanted: str | None, purpose: str = "predict") -> str:
+    names, source = table.frame.columns, table.source
+    if wanted is None and source.target is None:
+        raise ValueError(f"Say which column to {purpose}, with --target. {source.name} has {listed(names)}.")
+    return find_column(wanted or str(source.target), names, source.name)
+
+
+def prepare(
+    table: Table, target: str | Target | None, task: str | None = None, kinds: Mapping[str, str] | None = None
+) -> Examples:
+    """Decide what each column is, where `task` and `kinds` do not say, and read it.
+
+    `target` is a column's name, or the target itself where it is not in the table.
+    """
+    names, target_name = table.frame.columns, None
+    if task == OUTLIERS:
+        target_name = find_target(table, target) if isinstance(target, str) else table.source.target
+        target = Target(task, np.zeros(len(table)))
+    elif not isinstance(target, Target):
+        target_name = find_target(table, target)
+        target = understand_target(table, target_name, task)
+        if not (known := target.known(table, target_name)).all():
+            table, target = table.take(known), target.take(known)
+    if len(table) < 2:
+        raise ValueError(f"{table.source.name} has {len(table)} sample to learn from. Give two or more rows.")
+    asked = _asked_kinds(table, kinds or {}, target_name)
+    columns, values = {}, {}
+    for name in names:
+        if name == target_name:
+            columns[name] = Column(name, "target")
+        else:
+            columns[name], values[name] = understand(table, name, asked.get(name))
+    values = {name: cells for name, cells in values.items() if cells is not None}
+    first_index = 1
+    if table.matrix is not None:
+        first_index = int(table.indexed and not (table.matrix.indices == 0).any())
+        columns[MATRIX], values[MATRIX] = Column(MATRIX, MATRIX), table.matrix[:, first_index:]
+    if not values:
+        # Where it is all that there is, a column that counts 1, 2, 3 is the x of a curve.
+        for name in [name for name, column in columns.items() if column.remark == ROW_NUMBER][-1:]:
+            columns[name], values[name] = understand(table, name, "number")
+    if not values:
+        reasons = "".join(
+            f" {column.name!r} is left out ({column.remark})."
+            for column in list(columns.values())[:4]
+            if column.remark
+        )
+        raise ValueError(
+            f"{table.source.name} has no column to learn from.{reasons} "
+            "Check its --separator, or bring a column in with --number, --category or --text."
+        )
+    return Examples(list(columns.values()), values, target, table.source.has_header, first_index)
+
+
+def _asked_kinds(table: Table, kinds: Mapping[str, str], target: str | None) -> dict[str, str]:
+    asked: dict[str, str] = {}
+    for wanted, kind in kinds.items():
+        if kind not in KINDS:
+            raise ValueError(f"A column's kind is one of {listed(KINDS)}, not {kind!r}.")
+        name = find_column(wanted, table.frame.columns, table.source.name)
+        if name == target:
+            raise ValueError(f"{name!r} is the target. Say how to read it with --task, not --{kind}.")
+        if asked.setdefault(name, kind) != kind:
+            raise ValueError(f"{name!r} cannot be both {asked[name]} and {kind}. Choose one.")
+    return asked

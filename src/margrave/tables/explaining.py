@@ -1,0 +1,56 @@
+"""Why a naive Bayes model gave a row its class, in terms of the table's own columns and words."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from margrave.tables.model import TableModel
+from margrave.tables.parts import SparsePart
+
+
+class Reasons(NamedTuple):
+    """ln P(label | row) - ln P(against | row) = prior + the sum of the contributions."""
+
+    label: Any
+    against: Any
+    prior: float
+    contributions: dict[str, float]
+
+
+def explain_row(model: TableModel, values: dict[str, Any]) -> Reasons:
+    """Explain the one row in `values`: its predicted class against the next likeliest."""
+    estimator, features = model.estimator_, model.encode(values)
+    if not hasattr(estimator, "explain"):
+        raise ValueError(
+            f"Only a naive Bayes model is a sum over its columns, and this is {type(estimator).__name__}. "
+            "Train one with --model naive-bayes."
+        )
+    best, second = np.argsort(-model.scorer_.predict_joint_log_proba(features)[0], kind="stable")[:2]
+    label, against = model.classes_[[best, second]].tolist()
+    has_words = model.scorer_ is not estimator
+    explanation = estimator.explain(features[0] if has_words else features, label, against)
+    shares = explanation.contributions
+    shares = (shares.toarray() if sparse.issparse(shares) else np.asarray(shares))[0]
+    parts = model.encoder_.parts
+    if has_words:
+        weights = model.scorer_.words.feature_log_prob_
+        shares = np.concatenate([shares, features[1].toarray()[0] * (weights[best] - weights[second])])
+        parts = sorted(parts, key=lambda part: isinstance(part, SparsePart))
+    columns = {column.name: column for column in model.columns_}
+    contributions: dict[str, float] = {}
+    start = 0
+    for part in parts:
+        own = shares[start : (start := start + model.encoder_.width(part))]
+        if part.column not in values:  # A bare model was given a sparse matrix.
+            contributions[part.column] = float(own.sum())
+        elif isinstance(part, SparsePart):
+            present = part.block(values[part.column]).indices
+            for at in present:
+                name = f"“{part.words[at]}”" if part.words else f"feature {np.asarray(part.kept)[at] + 1}"
+                contributions[name] = contributions.get(name, 0.0) + float(own[at])
+            contributions[f"absent from {part.column}"] = float(np.delete(own, present).sum())
+        else:
+            name = f"{part.column} = {columns[part.column].show(values[part.column][0])}"
+            contributions[name] = contributions.get(name, 0.0) + float(own.sum())
+    return Reasons(label, against, float(explanation.prior[0]), contributions)

@@ -1,0 +1,311 @@
+"""A model together with its preprocessing, which takes tables as they come."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+
+from margrave.inputs.parameters import all_or_nothing, require_choice
+from margrave.inputs.targets import read_labels, read_targets, read_weights
+from margrave.tables.columns import KINDS, Column
+from margrave.tables.encoding import SCALINGS, Encoder, style_for
+from margrave.tables.examples import MATRIX, Examples, prepare
+from margrave.tables.matching import UNUSED, find_truth, read_values
+from margrave.tables.parts import NumberPart
+from margrave.tables.reading import as_table
+from margrave.tables.scores import Scorecard
+from margrave.tables.table import ReadOptions, Table
+from margrave.tables.targets import (
+    CLASSIFICATION,
+    OUTLIERS,
+    REGRESSION,
+    Target,
+    match_target,
+    understand_target,
+)
+from margrave.tables.text_bayes import TextBayes, sparse_bayes
+
+_TASKS = {"classifier": CLASSIFICATION, "regressor": REGRESSION, "outlier_detector": OUTLIERS}
+
+
+def task_of(estimator: Any) -> str:
+    if (kind := get_tags(estimator).estimator_type) not in _TASKS:
+        raise ValueError(
+            f"{type(estimator).__name__} is no classifier, regressor or outlier detector. Use one."
+        )
+    return _TASKS[kind]
+
+
+def _inner_has(method: str) -> Any:
+    def check(model: "TableModel") -> bool:
+        inner = vars(model).get("estimator_", model.estimator)
+        return method == "decision_function" if inner is None else hasattr(inner, method)
+
+    return available_if(check)
+
+
+class TableModel(BaseEstimator):
+    """Reads each column for what it is, prepares it as `estimator` needs, and trains that.
+
+    X is a pandas, Polars or Arrow table, a dict of columns, a list of rows, an array, a sparse matrix or a
+    file's path.
+
+    Parameters
+    ----------
+    estimator : estimator or None
+        None is `SVC()` or `SVR()`, as the target suggests.
+    target : str or None
+        The column of X to predict, where `fit` is given no y.
+    kinds : dict or None
+        By column name, "number", "category", "date", "text" or "ignore", in place of what the cells suggest.
+    scaling : "standard", "range" or "none"
+        For an SVM's numbers and its regression target: to mean 0 and variance 1, from 0 to 1, or not at all.
+    decimal, date_order, missing
+        The decimal mark ("." or ","), "dmy" or "mdy", and more words for "no value", for cells of text.
+
+    Attributes
+    ----------
+    estimator_ : the fitted estimator, which takes the prepared features
+    columns_ : a `Column` for each of the training table's, with its `name`, `kind` and `remark`
+    task_ : "classification", "regression" or "outliers"
+    classes_, target_, n_rows_, n_features_in_
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        target: str | None = None,
+        kinds: Mapping[str, str] | None = None,
+        scaling: str = "standard",
+        decimal: str | None = None,
+        date_order: str | None = None,
+        missing: Sequence[str] = (),
+    ) -> None:
+        self.estimator = estimator
+        self.target = target
+        self.kinds = kinds
+        self.scaling = scaling
+        self.decimal = decimal
+        self.date_order = date_order
+        self.missing = missing
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if (inner := vars(self).get("estimator_", self.estimator)) is not None:
+            theirs = get_tags(inner)
+            tags.estimator_type = theirs.estimator_type
+            tags.classifier_tags, tags.regressor_tags = theirs.classifier_tags, theirs.regressor_tags
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "estimator_" in vars(self)
+
+    # Fitting
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn y, or the column `target`. Rows with an empty `target` are left out, with a warning."""
+        require_choice("scaling", self.scaling, SCALINGS)
+        examples = X if isinstance(X, Examples) else self._prepare(X, y)
+        with all_or_nothing(self):
+            self._learn(examples, read_weights(sample_weight, len(examples)))
+        return self
+
+    def _prepare(self, X: Any, y: Any) -> Examples:
+        table = self.as_table(X)
+        task = None if self.estimator is None else task_of(self.estimator)
+        if y is None or task == OUTLIERS:
+            examples = prepare(table, self.target, task, self.kinds)
+            if len(examples) < len(table):
+                warnings.warn(f"Left out {len(table) - len(examples)} rows with no target.", stacklevel=3)
+            return examples
+        if task is None:
+            task = understand_target(as_table({"y": np.ravel(y)}, table.source.options), "y").task
+        if task == REGRESSION:
+            target = Target(task, read_targets(self, y, len(table)))
+        else:
+            classes, codes = read_labels(self, y, len(table))
+            target = Target(task, codes, classes)
+        kinds = dict(self.kinds or {})
+        if self.target in table.frame.columns:  # It must not give the answer away.
+            kinds[str(self.target)] = "ignore"
+        return prepare(table, target, task, kinds)
+
+    def _learn(self, examples: Examples, weights: np.ndarray | None) -> None:
+        self.task_ = examples.target.task
+        estimator = _usual_estimator(self.task_) if self.estimator is None else clone(self.estimator)
+        kernel = getattr(estimator, "kernel", None)
+        if kernel == "precomputed":
+            raise ValueError(
+                "A precomputed kernel takes no table. Name a kernel, or use the estimator alone."
+            )
+        # The histogram kernels need values of at least zero.
+        scaling = (
+            "range" if self.scaling == "standard" and kernel in ("chi2", "intersection") else self.scaling
+        )
+        self.columns_, self.n_rows_ = examples.columns, len(examples)
+        self._has_header, self._first_index = examples.has_header, examples.first_index
+        self.n_features_in_ = sum(column.kind != "target" for column in self.columns_)
+        if self.columns_[-1].kind == MATRIX:
+            self.n_features_in_ = examples.values[MATRIX].shape[1]
+        self.encoder_ = Encoder.fitted(style_for(estimator), scaling, self.columns_, examples.values)
+        features, y = self.encoder_.transform(examples.values), _labels(examples.target)
+        self._target_scale = NumberPart("")
+        if self.task_ == REGRESSION and scaling != "none":
+            self._target_scale = NumberPart.scaled("", y, "standard")
+            y = self._target_scale.block(y).ravel()
+        extras = {} if weights is None else {"sample_weight": weights}
+        self._word_model = None
+        if self.encoder_.style == "frame":
+            features, counts = features
+            if features is None:
+                estimator, features = sparse_bayes(estimator, counts), counts
+            elif counts is not None:
+                self._word_model = sparse_bayes(estimator, counts).fit(counts, y, **extras)
+        elif self.encoder_.style == "counts" and get_tags(estimator).input_tags.positive_only:
+            _require_counts(examples)
+        self.estimator_ = estimator.fit(features, y, **extras)
+
+    # Predicting
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    @property
+    def target_(self) -> str | None:
+        """The name of the column that was predicted in training, if it was in the table."""
+        return next((column.name for column in self.columns_ if column.kind == "target"), None)
+
+    @property
+    def scorer_(self) -> Any:
+        """What takes `features`: the estimator, with the model of the table's words if there is one."""
+        return self.estimator_ if self._word_model is None else TextBayes(self.estimator_, self._word_model)
+
+    def as_table(self, X: Any) -> Table:
+        """X as a `Table`, to be read with this model's options."""
+        missing = [self.missing] if isinstance(self.missing, str) else list(map(str, self.missing))
+        return as_table(X, ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=missing))
+
+    def values(self, X: Any) -> dict[str, Any]:
+        """The values of the model's columns in X, as `Column` describes them."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This TableModel is not fitted yet. Call fit first.")
+        if isinstance(X, Examples):
+            return X.values
+        table = self.as_table(X)
+        return read_values(table, self.columns_, self._has_header, self._first_index, self.n_features_in_)
+
+    def encode(self, values: dict[str, Any]) -> Any:
+        """What `scorer_` takes, from `values`."""
+        features = self.encoder_.transform(values)
+        if self.encoder_.style == "frame" and self._word_model is None:
+            return features[0] if features[1] is None else features[1]
+        return features
+
+    def features(self, X: Any) -> Any:
+        """What `scorer_` takes, from a table."""
+        return self.encode(self.values(X))
+
+    def predict_features(self, features: Any) -> np.ndarray:
+        predictions = self.scorer_.predict(features)
+        if self.task_ != REGRESSION:
+            return predictions
+        scale = self._target_scale.scale  # Infinite where the target was constant.
+        return predictions * (scale if np.isfinite(scale) else 0) + self._target_scale.shift
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's class or amount. Columns are matched by name, and others are ignored."""
+        return self.predict_features(self.features(X))
+
+    @_inner_has("predict_proba")
+    def predict_proba(self, X: Any) -> np.ndarray:
+        features = self.features(X)
+        return self.scorer_.predict_proba(features)
+
+    @_inner_has("predict_joint_log_proba")
+    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
+        features = self.features(X)
+        return self.scorer_.predict_joint_log_proba(features)
+
+    @_inner_has("decision_function")
+    def decision_function(self, X: Any) -> np.ndarray:
+        features = self.features(X)
+        return self.scorer_.decision_function(features)
+
+    def truth(self, table: Table, wanted: str | None = None) -> tuple[Target, np.ndarray]:
+        """A table's own answers, from the column `wanted` or the model's target, and which rows have one."""
+        name = find_truth(table, wanted, self.columns_, self._has_header)
+        target = match_target(table, name, self.classes_ if self.task_ == CLASSIFICATION else None)
+        return target, target.known(table, name)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Accuracy, or R² for regression, against y or the target column of X."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        if y is not None:
+            metric = r2_score if self.task_ == REGRESSION else accuracy_score
+            return float(metric(y, self.predict(X), sample_weight=sample_weight))
+        card = Scorecard(self.task_)
+        card.add_table(self, self.as_table(X))
+        return card.score
+
+    # Saving
+
+    def _export_state(self) -> dict[str, Any]:
+        return {
+            "estimator": self.estimator_,
+            "word_model": self._word_model,
+            "columns": [vars(column) for column in self.columns_],
+            "encoder": self.encoder_.export(),
+            "target_scale": [self._target_scale.shift, self._target_scale.scale],
+            "shape": [self.n_rows_, self.n_features_in_],
+            "has_header": self._has_header,
+            "first_index": self._first_index,
+        }
+
+    def _import_state(self, state: dict[str, Any]) -> None:
+        self.columns_ = [Column(**fields) for fields in state["columns"]]
+        kinds = {column.kind for column in self.columns_}
+        if not kinds <= {*KINDS, "target", MATRIX} or kinds <= set(UNUSED):
+            raise ValueError("its columns are of unknown kinds")
+        self.encoder_ = Encoder.restore(state["encoder"], self.columns_)
+        self.n_rows_, self.n_features_in_ = map(int, state["shape"])
+        self._has_header, self._first_index = bool(state["has_header"]), int(state["first_index"])
+        shift, scale = map(float, state["target_scale"])
+        self._target_scale = NumberPart("", 0.0, shift, scale)
+        self.estimator_, self._word_model = state["estimator"], state["word_model"]
+        self.task_ = task_of(self.estimator_)
+        width = sum(map(self.encoder_.width, self.encoder_.parts))
+        if width != self.estimator_.n_features_in_ + getattr(self._word_model, "n_features_in_", 0):
+            raise ValueError("its preprocessing does not match its model")
+
+
+def _usual_estimator(task: str) -> Any:
+    from margrave.svm import SVC, SVR
+
+    return SVR() if task == REGRESSION else SVC()
+
+
+def _labels(target: Target) -> Any:
+    if target.task != CLASSIFICATION:
+        return None if target.task == OUTLIERS else target.values
+    if target.classes.dtype == object and len(target.values) > 100_000 and isinstance(target.classes[0], str):
+        return pl.Series(target.classes.tolist()).gather(target.values)  # Spares a Python object a row.
+    return target.classes[target.values]
+
+
+def _require_counts(examples: Examples) -> None:
+    for column in examples.columns:
+        if column.kind == "number" and (least := np.fmin.reduce(examples.values[column.name])) < 0:
+            raise ValueError(
+                f"Column {column.name!r} holds {least:g}, and this model takes counts, never below zero. "
+                "Use naive-bayes, or leave the column out."
+            )
