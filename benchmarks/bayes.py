@@ -110,12 +110,16 @@ def row_table(tasks, clock):
         ]
         row, label = X[:1], y[:1]
         cells = compare(clock, *(partial(model.predict, row) for model in models))[0]
-        if name == "NormalBayes":  # scikit-learn's has no partial_fit.
-            cells += [duration(clock(partial(models[0].partial_fit, row, label))), "", ""]
-        else:
-            cells += compare(clock, *(partial(model.partial_fit, row, label) for model in models))[0]
+        learners = [
+            partial(model.partial_fit, row, label) for model in models if hasattr(model, "partial_fit")
+        ]
+        for calls in learners, [lambda learn=learn, row=row: learn().predict(row) for learn in learners]:
+            cells += (
+                compare(clock, *calls)[0] if len(calls) > 1 else [duration(clock(calls[0])), "has none", ""]
+            )
         rows.append([name, data, *cells])
-    return table(["Model", "Data", "Predict", "Peer", "Ratio", "partial_fit", "Peer", "Ratio"], rows)
+    steps = [cell for step in ("Predict", "partial_fit", "Both") for cell in (step, "Peer", "Ratio")]
+    return table(["Model", "Data", *steps], rows)
 
 
 class HandMade:
@@ -167,7 +171,10 @@ def main():
     parser.add_argument("--publish", action="store_true")
     parser.add_argument("--budget", type=float, default=0.7, help="seconds for each timing")
     arguments = parser.parse_args()
-    clock = partial(median_seconds, budget=arguments.budget)
+
+    def clock(call):
+        call()  # Compiling is not timed.
+        return median_seconds(call, arguments.budget)
 
     def is_wanted(*names):
         return all(word in " ".join(names) for word in arguments.words)

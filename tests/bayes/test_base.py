@@ -4,6 +4,8 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,6 +116,14 @@ def test_threads_change_nothing(model):
 
 
 @every_model
+def test_a_long_frame_is_its_matrix(model):
+    X, y = make(rows=31_000, missing=0.01)
+    expected = clone(model).fit(X, y).predict_proba(X)
+    for frame in pd.DataFrame(X, columns=list("abcde")).astype({"b": "Int8"}), pl.DataFrame(X).fill_nan(None):
+        assert_allclose(clone(model).fit(frame, y).predict_proba(frame), expected)
+
+
+@every_model
 def test_priors(model):
     X, y = make()[0][:8], np.array(list("aaaaabbc"))
     for parameters, expected in [
@@ -128,6 +138,15 @@ def test_priors(model):
     for priors, cause in ([0.5, 0.3, 0.3], "sum"), ([0.5, 0.5], "Number of priors"), ([2, -1, 0], "negative"):
         with pytest.raises(ValueError, match=cause):
             clone(model).set_params(priors=priors).fit(X, y)
+
+
+def test_given_priors_wait_for_their_classes():
+    X, y = make()
+    model = bayes.GaussianNB(priors=[0.2, 0.8]).partial_fit(X[y == 1], y[y == 1])
+    assert_allclose(model.partial_fit(X[y == 0], y[y == 0]).class_prior_, [0.2, 0.8])
+    with pytest.raises(ValueError, match="Number of priors"):
+        model.partial_fit(X, y)
+    assert_array_equal(model.class_count_, [20, 20])
 
 
 @every_model

@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from margrave.bayes import posterior
-from margrave.bayes.blocks import UNWEIGHTED, UnusableValueError, placed, run_all
-from margrave.bayes.classes import check_priors, class_priors, unite
+from margrave.bayes.blocks import UNWEIGHTED, UnusableValueError, class_totals, placed, run_all
+from margrave.bayes.classes import check_priors, class_priors, require_enough_priors, unite
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
 from margrave.bayes.moments import forgetting_scales
 from margrave.bayes.series import read_classes
@@ -166,6 +166,10 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         if settings.forgetting is not None:
             require_number("forgetting", settings.forgetting, least=0, most=1)
 
+    def _check_sizes(self, classes: np.ndarray) -> None:
+        """Hold the parameters to the classes and the width, now that those are known."""
+        require_enough_priors(self._priors(self._settings), classes)
+
     def _priors(self, settings: Any) -> Any:
         return settings.priors
 
@@ -211,22 +215,21 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         self._settle()
         X = self._read(X, fresh)
         classes, codes = read_classes(self, y, X.shape[0])
-        weights = None
+        codes, weights = np.ascontiguousarray(codes), UNWEIGHTED
         if sample_weight is not None:
             # A batch that weighs nothing is harmless once the model has learnt something.
             idle = not fresh and np.shape(sample_weight) == codes.shape and not np.any(sample_weight)
-            weights = np.zeros(len(codes)) if idle else read_weights(sample_weight, len(codes))
+            weights = np.zeros(len(codes)) if idle else np.asarray(read_weights(sample_weight, len(codes)))
         if declared is not None:
             classes, _, moved = unite(read_labels(self, declared, len(declared))[0], classes)
             codes = moved[codes]
         if not fresh:
             classes, positions, moved = unite(self.classes_, classes)
             codes = moved[codes]
-        seen = np.bincount(codes, weights, len(classes)).astype(np.float64, copy=False)
+        self._check_sizes(classes)
+        seen = class_totals(codes, weights, len(classes))
         try:
-            statistics = self._measure(
-                X, Batch(codes, UNWEIGHTED if weights is None else weights, seen, team)
-            )
+            statistics = self._measure(X, Batch(codes, weights, seen, team))
         except UnusableValueError:
             self._refuse(X)
             raise
@@ -331,6 +334,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
                 raise ValueError("its column names do not match its width")
             self.feature_names_in_ = names
         self.classes_ = classes
+        self._check_sizes(classes)
         seen = checked(state["class_count"], (len(classes),), least=0)
         self._remember(classes, self._import_statistics(state["statistics"]), seen)
 

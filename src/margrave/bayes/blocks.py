@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 
 # Stands for "every row weighs 1" in compiled loops, where None would need a second compilation.
 UNWEIGHTED = np.empty(0)
+# Up to this many values, NumPy reorders a block well enough, and nothing need be compiled.
+_CACHED_VALUES = 1 << 16
 
 
 class UnusableValueError(ValueError):
@@ -28,7 +30,23 @@ def dense_rows(X: Any, rows: slice) -> np.ndarray:
     block = X[rows]
     if type(block) is not np.ndarray:
         block = block.toarray() if sparse.issparse(block) else np.asarray(block)
+    if block.size > _CACHED_VALUES and block.strides[0] < block.strides[1] and block.dtype == np.float64:
+        _copy_columns(block, out := np.empty(block.shape))
+        return out
     return np.ascontiguousarray(block, None if block.dtype == np.float32 else np.float64)
+
+
+@jit
+def _copy_columns(columns: np.ndarray, out: np.ndarray) -> None:
+    """Copy a cache line of each column at a time. NumPy would fetch every line eight times."""
+    whole = len(out) // 8 * 8
+    for start in range(0, whole, 8):
+        for j in range(out.shape[1]):
+            for row in range(8):
+                out[np.uintp(start + row), j] = columns[np.uintp(start + row), j]
+    for row in range(whole, len(out)):
+        for j in range(out.shape[1]):
+            out[row, j] = columns[row, j]
 
 
 def dense_whole(X: Any) -> np.ndarray:
@@ -42,10 +60,8 @@ def weights_of(weights: np.ndarray, rows: slice) -> np.ndarray:
 
 
 def run_all(team: Team | None, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`team.map`, without its overhead where there is nothing to share."""
-    if team is None or len(items) == 1:
-        return [function(item) for item in items]
-    return team.map(function, items)
+    """`team.map`, or a plain loop where there is no team."""
+    return [function(item) for item in items] if team is None else team.map(function, items)
 
 
 def fold(team: Team | None, measure: Callable[[slice], Any], blocks: Sequence[slice]) -> Any:
@@ -66,17 +82,28 @@ def placed(array: np.ndarray, positions: np.ndarray, classes: int) -> np.ndarray
 
 
 @jit
+def class_totals(codes: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's summed weight. Four sums take turns, so that a run of one class need not wait on one."""
+    sums, totals = np.zeros(4 * classes), np.zeros(classes)
+    for row in range(len(codes)):
+        sums[np.uintp(4 * codes[row] + (row & 3))] += weights[row] if len(weights) else 1.0
+    for at in range(len(sums)):
+        totals[at // 4] += sums[at]
+    return totals
+
+
+@jit
 def group_by_class(codes: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """Return `order` and `starts`: class c has the rows `order[starts[c]:starts[c + 1]]`, ascending."""
     starts = np.zeros(classes + 2, np.intp)
     for code in codes:
-        starts[code + 2] += 1
+        starts[np.uintp(code + 2)] += 1
     for at in range(2, classes + 2):
         starts[at] += starts[at - 1]
     order = np.empty(len(codes), np.intp)
     for row, code in enumerate(codes):
-        order[starts[code + 1]] = row
-        starts[code + 1] += 1
+        at = starts[np.uintp(code + 1)]
+        order[np.uintp(at)], starts[np.uintp(code + 1)] = row, at + 1
     return order, starts[:-1]
 
 

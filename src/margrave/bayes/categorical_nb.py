@@ -6,14 +6,12 @@ import numpy as np
 
 from margrave.bayes import categories
 from margrave.bayes.base import Batch
+from margrave.bayes.blocks import dense_whole, require_memory
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.matrices import refuse_bad_value
 from margrave.inputs.parameters import require_number
 from margrave.runtime.threads import Team
-
-# The most that `min_categories` may ask for. It allocates that many counts in every class.
-_MOST_CATEGORIES = 10_000_000
 
 
 class CategoricalNB(DiscreteClassifier):
@@ -77,11 +75,13 @@ class CategoricalNB(DiscreteClassifier):
         super()._check(settings)
         if settings.min_categories is not None:
             for least in np.ravel(settings.min_categories).tolist():
-                require_number("min_categories", least, least=1, most=_MOST_CATEGORIES, whole=True)
+                require_number("min_categories", least, least=1, most=2**31, whole=True)
 
     def _read(self, X: Any, reset: bool) -> Any:
         X = read_table(self, X, reset)
-        return categories.Coded(X, column_names(self), self.n_jobs) if isinstance(X, list) else X
+        if isinstance(X, list):
+            return categories.Coded(X, column_names(self), self.n_jobs)
+        return X if isinstance(X, np.ndarray) else dense_whole(X)
 
     def _read_query(self, X: Any) -> Any:
         return self._fitted.scorer.prepared(self._read(X, False), column_names(self), self.n_jobs)
@@ -90,14 +90,11 @@ class CategoricalNB(DiscreteClassifier):
         return categories.count_categories(X, batch, column_names(self))
 
     def _scorer(self, statistics: Any, class_weight: np.ndarray, team: Team) -> categories.CategoricalScores:
-        least = np.asarray(0 if self._settings.min_categories is None else self._settings.min_categories)
-        if least.shape not in ((), (self.n_features_in_,)):
-            raise ValueError(
-                f"min_categories must be one number, or one for each of {self.n_features_in_} columns."
-            )
-        return categories.CategoricalScores(
-            statistics, self._alpha(), np.full(self.n_features_in_, least, int)
-        )
+        asked = self._settings.min_categories
+        least = np.full(self.n_features_in_, 0 if asked is None else asked, int)
+        # Each category also takes a dict's entry and a Python number, which are worth about 16 floats.
+        require_memory((6 * len(class_weight) + 16) * int(least.sum()), "min_categories", "Lower it.")
+        return categories.CategoricalScores(statistics, self._alpha(), least)
 
     def _refuse(self, X: Any) -> None:
         refuse_bad_value(self, X.parts[0][0])  # Only a matrix that is read in place can still hold infinity.

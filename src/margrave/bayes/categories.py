@@ -4,15 +4,17 @@ Data come in one of two forms. A matrix of numbers is read in place if all are s
 encoders write them. Anything else is `Coded`: hashed a column at a time into codes and their values.
 """
 
+import datetime
+import decimal
 import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
 import numpy as np
 
 from margrave.bayes.base import Batch
-from margrave.bayes.blocks import UnusableValueError, placed, run_all, weights_of
+from margrave.bayes.blocks import UnusableValueError, placed, require_memory, run_all, weights_of
 from margrave.bayes.category_loops import add_codes, count_codes
 from margrave.bayes.series import factorize, is_missing
 from margrave.bayes.states import checked
@@ -38,15 +40,29 @@ class Coded:
         with Team(n_jobs) as team:
             self.columns = run_all(team if self.shape[0] >= _LONG else None, factorize, columns)
         for name, (codes, values) in zip(names, self.columns, strict=True):
+            if set(map(type, values)) <= {str, int, bool}:
+                continue
+            values[:] = map(_plain, values)
             for code, value in enumerate(values):
                 if isinstance(value, float) and abs(value) == np.inf and code in codes:
                     place = f"row {np.argmax(codes == code)}, column {name!r}"
                     raise ValueError(f"X contains infinity at {place}. Use NaN for a value that is missing.")
 
 
+def _plain(value: Any) -> Any:
+    """A value as a model file can hold it. A duration becomes seconds, and an interval or the like text."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if is_missing(value):
+        return None
+    if isinstance(value, datetime.timedelta):
+        return value.total_seconds()
+    is_plain = isinstance(value, bool | float | bytes | decimal.Decimal | datetime.date | datetime.time)
+    return value if is_plain else int(value) if isinstance(value, int) else str(value)
+
+
 def _order(value: Any) -> tuple[str, Any]:
     """Sort numbers first, and other values by type."""
-    return "" if isinstance(value, Number) else type(value).__name__, value
+    return "" if isinstance(value, int | float | decimal.Decimal) else type(value).__name__, value
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,17 +72,20 @@ class CategoryCounts:
     values: list[list[Any]]
     counts: list[np.ndarray]
 
+    @classmethod
+    def of(cls, columns: Iterable[tuple[list[Any], np.ndarray]]) -> "CategoryCounts":
+        return cls(*map(list, zip(*columns, strict=True)))
+
     def merged(self, other: "CategoryCounts") -> "CategoryCounts":
-        columns = map(_merged_column, self.values, self.counts, other.values, other.counts)
-        return CategoryCounts(*map(list, zip(*columns, strict=True)))
+        return self.of(map(_merged_column, self.values, self.counts, other.values, other.counts))
 
     def scaled(self, scales: np.ndarray) -> "CategoryCounts":
-        return _tidied([(values, counts * scales[:, None]) for values, counts in self._columns()])
+        return _tidied([(values, counts * scales[:, None]) for values, counts in self.columns()])
 
     def placed(self, positions: np.ndarray, classes: int) -> "CategoryCounts":
         return CategoryCounts(self.values, [placed(counts, positions, classes) for counts in self.counts])
 
-    def _columns(self) -> Any:
+    def columns(self) -> Any:
         return zip(self.values, self.counts, strict=True)
 
 
@@ -93,13 +112,9 @@ def _tidied(columns: list[tuple[list[Any], np.ndarray]]) -> CategoryCounts:
     for values, counts in columns:
         kept = [at for at in counts.sum(axis=0).nonzero()[0].tolist() if not is_missing(values[at])]
         kept.sort(key=lambda at: _order(values[at]))
-        result.values.append([_plain(values[at]) for at in kept])
+        result.values.append([values[at] for at in kept])
         result.counts.append(counts.take(kept, axis=1))
     return result
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def export_categories(categories: CategoryCounts) -> dict[str, Any]:
@@ -127,6 +142,7 @@ def count_categories(X: Any, batch: Batch, names: Any) -> CategoryCounts:
         X = Coded(list(X.T), names, batch.team.size)
 
     def count_column(column: tuple[np.ndarray, list[Any]]) -> tuple[list[Any], np.ndarray]:
+        require_memory(6 * classes * len(column[1]), "Counting a column's values", "Leave out identifiers.")
         counts = np.zeros((classes, 1, len(column[1])))
         count_codes(column[0][:, None], batch.codes, batch.weights, counts)
         return column[1], counts[:, 0]
@@ -170,7 +186,7 @@ class CategoricalScores:
     def __init__(self, categories: CategoryCounts, alpha: np.ndarray, least: np.ndarray) -> None:
         self.values, self.counts = list(categories.values), list(categories.counts)
         for j, own in enumerate(categories.values):
-            if len(own) < least[j] and all(isinstance(value, Number) for value in own):
+            if len(own) < least[j] and all(isinstance(value, int | float) for value in own):
                 unused = sorted(set(range(least[j])) - set(own))[: least[j] - len(own)]
                 nothing = np.zeros((len(self.counts[j]), len(unused)))
                 self.values[j], self.counts[j] = _merged_column(own, self.counts[j], unused, nothing)

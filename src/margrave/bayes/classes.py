@@ -43,21 +43,29 @@ def check_priors(priors: Any, smoothing: Any) -> None:
             raise ValueError(f"The sum of the priors should be 1, not {values.sum():g}. Divide them by it.")
 
 
+def require_enough_priors(priors: Any, classes: np.ndarray, complete: bool = False) -> None:
+    """Refuse given priors that leave a class out. Unless `complete`, more classes may yet come."""
+    if priors is None or isinstance(priors, str):
+        return
+    if isinstance(priors, Mapping):
+        if unnamed := [label for label in classes.tolist() if label not in priors]:
+            raise ValueError(f"priors omits the classes {unnamed}. Use the labels exactly as they are in y.")
+    elif len(priors) < len(classes) or (complete and len(priors) > len(classes)):
+        raise ValueError(
+            f"Number of priors must match number of classes: there are {len(priors)} and {len(classes)}. "
+            "Give one for each class in sorted order, or a dict by label."
+        )
+
+
 def class_priors(priors: Any, smoothing: float, classes: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """P(class): uniform, as given, or (class weight + λ) / (all weight + λ·classes) with λ = `smoothing`."""
+    require_enough_priors(priors, classes, complete=True)
     if priors is None or isinstance(priors, str):
         mass = (weight > 0) * 1.0 if priors == "uniform" else weight + smoothing
     elif isinstance(priors, Mapping):
-        if unnamed := [label for label in classes.tolist() if label not in priors]:
-            raise ValueError(f"priors omits the classes {unnamed}. Use the labels exactly as they are in y.")
         mass = np.array([priors[label] for label in classes.tolist()], np.float64)
     else:
         mass = np.asarray(priors, np.float64)
-        if len(mass) != len(classes):
-            raise ValueError(
-                f"Number of priors must match number of classes: there are {len(mass)} and {len(classes)}. "
-                "Give one for each class in sorted order, or a dict by label."
-            )
     if not mass[weight > 0].any():
         raise ValueError("Every class has a weight or a prior of zero. Give at least one class both.")
     return mass / mass.sum()

@@ -8,38 +8,37 @@ They return what they met, as a sum of `MISSING` and `UNUSABLE`.
 import numpy as np
 
 from margrave.bayes.tiles import HEIGHT, LANES, multiply, read_tile, scratch
-from margrave.runtime.jit import jit, jit_helper
+from margrave.runtime.jit import jit, jit_inline
 from margrave.runtime.simd import fma, full, item, load, store, total, where_greater
 
 Rule = tuple[float, float, float]
 
 MISSING, UNUSABLE = 1, 2
-# Columns scored at a time, so that the tile stays in the first-level cache.
-_STRIP = 128
+# Columns scored at a time, so that the tile stays in the second-level cache.
+_STRIP = 1024
 # Up to this many classes, summing them two at a time beats a vector that is mostly idle.
 _FEW_CLASSES = 4
 
 
-@jit_helper
+@jit_inline
 def _read(x: float, rule: Rule) -> float:
     if rule[2] == rule[2]:
         return 1.0 if x > rule[2] else 0.0
     return x if x == x else 0.0
 
 
-@jit_helper
+@jit_inline
 def _judge(x: float, rule: Rule) -> int:
     return MISSING * (x != x) | UNUSABLE * ((x < rule[0]) | (x > rule[1]))
 
 
-@jit_helper
-def _survey(data: np.ndarray, indices: np.ndarray, start: int, stop: int, width: int, rule: Rule) -> int:
-    """Check a stretch of a sparse matrix's entries, so that the loop which follows need not."""
-    met = 0
-    for at in range(start, stop):
-        column = item(indices, at)
-        met |= _judge(np.float64(item(data, at)), rule) | UNUSABLE * ((column < 0) | (column >= width))
-    return met
+@jit_inline
+def _entry(data: np.ndarray, indices: np.ndarray, at: int, width: int, rule: Rule) -> tuple[float, int, int]:
+    """A sparse entry's value, its column and what was met. A faulty one reads as 0 in column 0."""
+    x, column = np.float64(item(data, at)), item(indices, at)
+    if rule[0] <= x <= rule[1] and 0 <= column < width:
+        return (x if rule[2] != rule[2] else 1.0 if x > rule[2] else 0.0), column, 0
+    return 0.0, 0, MISSING if x != x and 0 <= column < width else UNUSABLE
 
 
 @jit
@@ -75,11 +74,10 @@ def count_sparse(
         for member in range(starts[c], starts[c + 1]):
             row = order[member]
             weight = weights[row] if len(weights) else 1.0
-            met |= _survey(data, indices, indptr[row], indptr[row + 1], len(own), rule)
-            if met & UNUSABLE:
-                return met
             for at in range(indptr[row], indptr[row + 1]):
-                own[np.uintp(item(indices, at))] += weight * _read(np.float64(item(data, at)), rule)
+                x, column, fault = _entry(data, indices, at, len(own), rule)
+                own[np.uintp(column)] += weight * x
+                met |= fault
     return met
 
 
@@ -130,21 +128,20 @@ def add_sparse(
     met = 0
     for row in range(len(indptr) - 1):
         start, stop = indptr[row], indptr[row + 1]
-        met |= _survey(data, indices, start, stop, width, rule)
-        if met & UNUSABLE:
-            return met
         step = 2 if classes <= _FEW_CLASSES else LANES
         for first in range(0, classes, step):
             if step == 2:
                 a = b = 0.0
                 for at in range(start, stop):
-                    x, entry = _read(np.float64(item(data, at)), rule), item(indices, at) * classes + first
+                    x, column, fault = _entry(data, indices, at, width, rule)
+                    entry, met = column * classes + first, met | fault
                     a, b = a + x * item(table, entry), b + x * item(table, entry + 1)
                 sums[0], sums[1] = a, b
             else:
                 summed = full(sums, 0)
                 for at in range(start, stop):
-                    x, entry = _read(np.float64(item(data, at)), rule), item(indices, at) * classes + first
+                    x, column, fault = _entry(data, indices, at, width, rule)
+                    entry, met = column * classes + first, met | fault
                     summed = fma(load(table, entry), x, summed)
                 store(sums, 0, summed)
             for c in range(min(step, classes - first)):

@@ -26,6 +26,9 @@ _TO_POOLED, _TO_DIAGONAL = 0.1, 0.2
 # Beside a repaired class, one with fewer rows than this for each column is repaired too. Left alone, it
 # would fit its own rows so tightly that it lost every new row to the repaired one.
 _THIN = 2
+# And all are, if another's columns depend so nearly on each other that a repair would add more than about
+# this to its ln|Σ|. Left alone, it would have that head start, and take the repaired classes' rows.
+_MOST_HEAD_START = 20
 # A column that varies between classes only is given this share of its overall variance within them.
 _SEPARATOR = 0.1
 # The spread between classes is scaled down to this many times that within, lest it hide the latter.
@@ -67,9 +70,12 @@ def estimate(moments: Moments, shrinkage: float, shared: bool) -> "EstimatedGaus
             whitening[c] = inverse
     # (Σ⁻¹)ⱼⱼ is one over the variance that the other columns leave in column j.
     own = np.maximum(covariance.diagonal(axis1=1, axis2=2), _DEPENDENT * within)
-    repaired |= (np.einsum("cij,cij->cj", whitening, whitening) * own > 1 / _DEPENDENT).any(axis=1)
-    if (repaired & (weight > 0)).any() and not shrinkage:
-        repaired |= weight < _THIN * len(columns)
+    inflation = np.einsum("cij,cij->cj", whitening, whitening) * own
+    repaired |= (inflation > 1 / _DEPENDENT).any(axis=1)
+    if (repaired & (weight > 0)).any():
+        head_start = np.log(1 - _TO_DIAGONAL + _TO_DIAGONAL * inflation).sum(axis=1)
+        repaired |= (head_start[~repaired] > _MOST_HEAD_START).any()
+        repaired |= weight < (0 if shrinkage else _THIN * len(columns))
     for c in np.flatnonzero(repaired).tolist():
         start = covariance[c] if has_spread[c] else pooled
         blend = (1 - _TO_DIAGONAL) * ((1 - _TO_POOLED) * start + _TO_POOLED * pooled)

@@ -48,6 +48,15 @@ class DiscreteClassifier(NaiveClassifier):
             message = f"alpha too small: using {_LEAST_ALPHA:g}. Set force_alpha=True to keep it."
             warnings.warn(message, stacklevel=5)
 
+    def _check_sizes(self, classes: np.ndarray) -> None:
+        super()._check_sizes(classes)
+        for name in "alpha", "min_categories":
+            shape = np.asarray(getattr(self._settings, name, None)).shape
+            if shape not in ((), (self.n_features_in_,)):
+                raise ValueError(
+                    f"{name} has shape {shape}. Give one number, or one for each of X's columns."
+                )
+
     def _priors(self, settings: Any) -> Any:
         if settings.priors is None:
             fallback = None if settings.fit_prior else "uniform"
@@ -59,10 +68,6 @@ class DiscreteClassifier(NaiveClassifier):
     def _alpha(self) -> np.ndarray:
         """The smoothing of each column."""
         alpha = np.asarray(self._settings.alpha, np.float64)
-        if alpha.shape not in ((), (self.n_features_in_,)):
-            raise ValueError(
-                f"alpha has shape {alpha.shape}. Give one number, or one for each of X's columns."
-            )
         return np.full(
             self.n_features_in_, np.maximum(alpha, 0 if self._settings.force_alpha else _LEAST_ALPHA)
         )

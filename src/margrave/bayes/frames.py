@@ -7,23 +7,23 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from margrave.bayes.blocks import dense_whole
 from margrave.bayes.matrices import hold_columns
+from margrave.inputs.features import read_features
 
 # Column names that a message lists.
 _LISTED = 8
 
 
-def read_table(model: Any, X: Any, reset: bool) -> np.ndarray | list[Any]:
-    """Return a matrix of numbers, or else a list of columns in the model's order.
+def read_table(model: Any, X: Any, reset: bool) -> Any:
+    """Return a dense or CSR matrix of numbers, or else a list of columns in the model's order.
 
     Record the width and column names on the model, or hold X to them.
     """
     if type(X) is not np.ndarray and (frame := _as_frame(X)) is not None:
         return _frame_columns(model, frame, reset)
     if sparse.issparse(X):
-        X = dense_whole(check_array(X, accept_sparse="csr", ensure_all_finite=False))
-    elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
+        return read_features(model, X, reset=reset)
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
         X = np.array(X, object)  # NumPy would turn the numbers among the strings into strings too.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c"):
         X = check_array(X, dtype=None, ensure_all_finite=False, estimator=model)
@@ -63,14 +63,3 @@ def _frame_columns(model: Any, frame: Any, reset: bool) -> list[Any]:
     else:
         hold_columns(model, native, reset)
     return [native[name] for name in names]
-
-
-class NumberColumns:
-    """Separate columns of numbers that can be sliced by rows like a matrix, without being joined."""
-
-    def __init__(self, columns: list[np.ndarray]) -> None:
-        self._columns = columns
-        self.shape = len(columns[0]), len(columns)
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        return np.array([column[rows] for column in self._columns], np.float64).T

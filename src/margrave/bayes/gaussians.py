@@ -14,10 +14,13 @@ from scipy.linalg import lapack
 from margrave.bayes.blocks import UnusableValueError, dense_rows, dense_whole
 from margrave.bayes.gaussian_loops import add_diagonal, add_full, add_marginals
 from margrave.bayes.tiles import LANES, new_scores, untiled
+from margrave.runtime.threads import serial_blas, spans
 
 _INFINITY = "X contains infinity. Use NaN for a value that is missing."
 # Below this many rows, most lanes of a tile would idle, and a row at a time is quicker.
 _FEW_ROWS = 4
+# Multiply-adds in one compiled call: a fraction of a second.
+_CALL_PRODUCTS = 1 << 32
 
 
 class _Gaussians:
@@ -115,10 +118,11 @@ class FullGaussians(_Gaussians):
     def from_covariances(cls, mean: np.ndarray, covariance: np.ndarray) -> "FullGaussians":
         """From positive definite matrices: one for each class, or (1, columns, columns) to share one."""
         whitening = np.empty(np.shape(covariance))
-        for c, matrix in enumerate(covariance):
-            if (inverse := inverse_cholesky(matrix)) is None:
-                raise ValueError(f"Covariance {c} is not positive definite. Add to its diagonal.")
-            whitening[c] = inverse
+        with serial_blas():  # On matrices of this size its threads mostly wait for each other.
+            for c, matrix in enumerate(covariance):
+                if (inverse := inverse_cholesky(matrix)) is None:
+                    raise ValueError(f"Covariance {c} is not positive definite. Add to its diagonal.")
+                whitening[c] = inverse
         return cls(mean, whitening, log_determinants(whitening, len(mean)), is_lower=True)
 
     def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
@@ -137,8 +141,10 @@ class FullGaussians(_Gaussians):
             slow = np.flatnonzero(gaps.any(axis=1))
             slow = slow[np.lexsort(np.packbits(gaps[slow], axis=1).T)]  # Rows with the same gaps adjoin.
             scores[slow // LANES, :, slow % LANES] = before[slow // LANES, :, slow % LANES]
-        if not add_marginals(X, slow, self.mean, self.whitening, self.log_det, scores):
-            raise UnusableValueError(_INFINITY)
+        # A row with gaps of its own costs about classes·columns³. Return to Python in time for Ctrl-C.
+        for part in spans(len(slow), 1 + _CALL_PRODUCTS // (1 + self.mean.size * X.shape[1] ** 2)):
+            if not add_marginals(X, slow[part], self.mean, self.whitening, self.log_det, scores):
+                raise UnusableValueError(_INFINITY)
 
 
 def inverse_cholesky(covariance: np.ndarray) -> np.ndarray | None:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from margrave.bayes.blocks import dense_rows
+from margrave.bayes.series import numbers
 from margrave.inputs.features import read_features
 from margrave.runtime.threads import spans
 
@@ -14,17 +16,33 @@ LARGEST = float(np.finfo(np.float64).max)
 FINITE = -LARGEST, LARGEST
 # The types of sparse values that the loops take as they are.
 _SPARSE_VALUES = (np.float64, np.int64, np.float32)
+# Rows from which a frame is read by its columns.
+_TALL = 30_000
 # Rows searched at a time for a bad value.
 _SEARCHED = 4096
 
 
+class NumberColumns:
+    """Separate columns of numbers that can be sliced by rows like a matrix, without being joined."""
+
+    def __init__(self, columns: list[np.ndarray]) -> None:
+        self._columns = columns
+        self.shape = len(columns[0]), len(columns)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return np.array([column[rows] for column in self._columns], np.float64).T
+
+
 def read_matrix(model: Any, X: Any, reset: bool, trusted: bool = True) -> Any:
-    """Return X as an array of any real type, or as a CSR matrix.
+    """Return X as an array of any real type, a CSR matrix or `NumberColumns`.
 
     A caller that checks column indices as it goes says `trusted=False`, and is spared that scan here.
     """
     if type(X) is np.ndarray:
         is_ready = X.dtype.kind in "fiub"
+    elif _is_tall_frame(X):
+        hold_columns(model, X, reset)
+        return NumberColumns([numbers(X[name]) for name in nw.from_native(X).columns])
     else:
         is_ready = not trusted and sparse.issparse(X) and X.format == "csr" and X.dtype in _SPARSE_VALUES
     if not (is_ready and X.ndim == 2 and 0 not in X.shape):
@@ -36,6 +54,15 @@ def read_matrix(model: Any, X: Any, reset: bool, trusted: bool = True) -> Any:
         if not fits or (ends[1:] < ends[:-1]).any():
             raise ValueError("X is a damaged sparse matrix: its indptr does not match its entries.")
     return X
+
+
+def _is_tall_frame(X: Any) -> bool:
+    """Whether X is a frame of numbers for which a call per column is cheaper than a copy."""
+    if type(X).__name__ not in ("DataFrame", "Table") or len(X) < _TALL:
+        return False
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    types = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
+    return bool(types) and all(dtype.is_numeric() or dtype == nw.Boolean for dtype in types)
 
 
 def hold_columns(model: Any, X: Any, reset: bool) -> None:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from margrave.bayes.tiles import HEIGHT, LANES, multiply, scratch
-from margrave.runtime.jit import jit
-from margrave.runtime.simd import fma, full, item, load, load_wide, maximum, store, where_greater
+from margrave.runtime.jit import jit, jit_helper
+from margrave.runtime.simd import fma, full, item, load, load_wide, maximum, store, total, where_greater
+
+Triple = tuple[np.ndarray, np.ndarray, np.ndarray]  # weight, mean, scatter
 
 _TINY = np.finfo(np.float64).tiny
 # Rows gathered before they are multiplied: enough to pay for loading the sums, few enough for the cache.
-_GATHERED = 96
+_GATHERED, _GATHERED_ACROSS = 96, 256
 
 
 @jit
@@ -53,20 +55,44 @@ def column_moments(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: n
             out[2, c, j] = state[at + 3 * LANES]
 
 
-@jit
-def class_scatters(
-    X: np.ndarray,
-    order: np.ndarray,
-    starts: np.ndarray,
-    weights: np.ndarray,
-    weight: np.ndarray,
-    mean: np.ndarray,
-    scatter: np.ndarray,
-) -> None:
-    """Fill in the full moments of the classes that `starts` marks out in `order`.
+@jit_helper
+def _start_class(X: np.ndarray, members: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> float:
+    """Copy the class's heaviest row to `origin`, and return the class's weight."""
+    heaviest, mass = members[0], float(len(members))
+    if len(weights):
+        mass = 0.0
+        for row in members:
+            mass += weights[row]
+            heaviest = row if weights[row] > weights[heaviest] else heaviest
+    for j in range(X.shape[1]):
+        origin[j] = X[heaviest, j]
+    return mass
 
-    With z = x - x₀, S = Σwzzᵀ - (Σwz)(Σwz)ᵀ / W. The origin x₀ is the class's heaviest row, which
-    bounds what the subtraction can cancel. NaN or infinity in a class makes its mean the same.
+
+@jit_helper
+def _finish_class(
+    mass: float, origin: np.ndarray, sums: np.ndarray, products: np.ndarray, stride: int, out: Triple, c: int
+) -> None:
+    """With z = x - x₀, μ = x₀ + Σwz / W and S = Σwzzᵀ - (Σwz)(Σwz)ᵀ / W.
+
+    The origin x₀ is the class's heaviest row, which bounds what the subtraction can cancel.
+    """
+    weight, mean, scatter = out
+    share = 1 / mass if mass > 0 else 0.0
+    for i in range(mean.shape[1]):
+        weight[c, i] = mass
+        mean[c, i] = (origin[i] if mass > 0 else 0.0) + sums[i] * share
+        for j in range(i + 1):
+            scatter[c, i, j] = scatter[c, j, i] = products[i * stride + j] - sums[i] * share * sums[j]
+
+
+@jit
+def wide_scatters(
+    X: np.ndarray, order: np.ndarray, starts: np.ndarray, weights: np.ndarray, out: Triple
+) -> None:
+    """Fill in the full moments of the classes that `starts` marks out in `order`, a column to a lane.
+
+    NaN or infinity in a class makes its scatter the same.
     """
     width = X.shape[1]
     padded = (width + LANES - 1) // LANES * LANES
@@ -77,14 +103,7 @@ def class_scatters(
         members = order[starts[c] : starts[c + 1]]
         if len(members) == 0:
             continue
-        heaviest, mass = members[0], float(len(members))
-        if len(weights):
-            mass = 0.0
-            for row in members:
-                mass += weights[row]
-                heaviest = row if weights[row] > weights[heaviest] else heaviest
-        for j in range(width):
-            origin[j], sums[j] = X[heaviest, j], 0.0
+        mass = _start_class(X, members, weights, origin)
         for first in range(0, len(members), _GATHERED):
             count = min(_GATHERED, len(members) - first)
             for r in range(count):
@@ -97,33 +116,76 @@ def class_scatters(
                     for j in range(width):
                         gathered[r * stride + j] = X[row, j]
             for j in range(0, padded, LANES):
-                summed = full(sums, 0)
+                summed = load(sums, j) if first else full(sums, 0)
                 for r in range(count):
                     z = (load(gathered, r * stride + j) - load(origin, j)) * roots[r]
                     store(gathered, r * stride + j, z)
                     summed = fma(z, roots[r], summed)
-                store(sums, j, load(sums, j) + summed)
+                store(sums, j, summed)
             for j in range(0, padded, LANES):
                 for i in range(j // HEIGHT * HEIGHT, width, HEIGHT):
-                    target = (i * stride + j, stride)
-                    multiply(
-                        gathered, (i, 1, stride), gathered, (j, stride), count, products, target, first > 0
-                    )
-        share = 1 / mass if mass > 0 else 0.0
-        for i in range(width):
-            weight[c, i] = mass
-            mean[c, i] = (origin[i] if mass > 0 else 0.0) + sums[i] * share
-            for j in range(i + 1):
-                scatter[c, i, j] = scatter[c, j, i] = products[i * stride + j] - sums[i] * share * sums[j]
+                    down, across, to = (i, 1, stride), (j, stride), (i * stride + j, stride)
+                    multiply(gathered, down, gathered, across, count, products, to, first > 0)
+        _finish_class(mass, origin, sums, products, stride, out, c)
+
+
+@jit
+def narrow_scatters(
+    X: np.ndarray, order: np.ndarray, starts: np.ndarray, weights: np.ndarray, out: Triple
+) -> None:
+    """`wide_scatters` with a row to a lane, for when the columns would leave most lanes idle."""
+    width = X.shape[1]
+    stride = _GATHERED_ACROSS + 8
+    # Column j of the gathered rows starts at j·stride. The last column holds the roots of their weights.
+    gathered, origin = scratch((width + 1) * stride), scratch(width)
+    products, roots = scratch((width + 1) * width), width * stride
+    for c in range(len(starts) - 1):
+        members = order[starts[c] : starts[c + 1]]
+        if len(members) == 0:
+            continue
+        mass = _start_class(X, members, weights, origin)
+        for at in range(len(products)):
+            products[at] = 0.0
+        for first in range(0, len(members), _GATHERED_ACROSS):
+            count = min(_GATHERED_ACROSS, len(members) - first)
+            padded = (count + LANES - 1) // LANES * LANES
+            for r in range(0, padded, 4):  # Rows past the last repeat it, and weigh nothing.
+                rows = (
+                    np.uintp(item(members, first + min(r, count - 1))),
+                    np.uintp(item(members, first + min(r + 1, count - 1))),
+                    np.uintp(item(members, first + min(r + 2, count - 1))),
+                    np.uintp(item(members, first + min(r + 3, count - 1))),
+                )
+                for j in range(width):
+                    for k in range(4):
+                        gathered[np.uintp(j * stride + r + k)] = X[rows[k], j]
+                for k in range(4):
+                    root = np.sqrt(weights[rows[k]]) if len(weights) else 1.0
+                    gathered[np.uintp(roots + r + k)] = root if r + k < count else 0.0
+            for i in range(width + 1):
+                if i < width:
+                    for r in range(0, padded, LANES):
+                        z = (load(gathered, i * stride + r) - origin[i]) * load(gathered, roots + r)
+                        store(gathered, i * stride + r, z)
+                for j in range(0, min(i + 1, width), 2):
+                    a = b = full(gathered, 0)
+                    for r in range(0, padded, LANES):
+                        z = load(gathered, i * stride + r)
+                        a = fma(z, load(gathered, j * stride + r), a)
+                        b = fma(z, load(gathered, (j + 1) * stride + r), b)
+                    products[i * width + j] += total(a)
+                    if j + 1 < width:
+                        products[i * width + j + 1] += total(b)
+        _finish_class(mass, origin, products[width * width :], products, width, out, c)
 
 
 @jit
 def merge_moments(
-    a: tuple[np.ndarray, np.ndarray, np.ndarray],
+    a: Triple,
     a_scale: np.ndarray,
-    b: tuple[np.ndarray, np.ndarray, np.ndarray],
+    b: Triple,
     b_scale: np.ndarray,
-    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+    out: Triple,
 ) -> None:
     """Pool two (weight, mean, scatter) triples, each class's weight in each multiplied by its scale.
 

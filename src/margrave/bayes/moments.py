@@ -7,6 +7,7 @@ This module knows no estimator:
     moments.mean, moments.covariance()
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,15 +23,18 @@ from margrave.bayes.blocks import (
     run_all,
     weights_of,
 )
-from margrave.bayes.moment_loops import class_scatters, column_moments, merge_moments
-from margrave.runtime.threads import Team, spans
+from margrave.bayes.moment_loops import column_moments, merge_moments, narrow_scatters, wide_scatters
+from margrave.runtime.threads import Team, serial_blas, spans
 
+_OVERFLOW = "X contains infinity, or numbers whose squares overflow. Rescale them."
 # Values in one block: a fraction of a millisecond's work, and a small copy where one is needed.
 _BLOCK_VALUES = 1 << 19
 # Rows that a block holds for each class, at least, so that merging blocks costs little beside measuring.
 _ROWS_PER_CLASS, _ROWS_PER_FULL_CLASS = 16, 1024
 # Multiply-adds that are worth handing to another thread.
 _TASK_PRODUCTS = 1 << 24
+# Up to this many columns, vectors are better filled with rows.
+_NARROW = 20
 # Weights normalised to sum to one miss it by rounding, even in float32 by less than this.
 _ONE = 1 + 1e-4
 # A class that stays away fades to this share of all the weight, and no further, lest it underflow.
@@ -80,7 +84,11 @@ class Moments:
         share = ratio(self.weight, self.weight.sum(axis=0))
         offset = np.where(share > 0, self.mean - origin, 0)
         shift = (share * offset).sum(axis=0)
-        return origin + shift, (share * (self.variance() + np.square(offset - shift))).sum(axis=0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            variance = (share * (self.variance() + np.square(offset - shift))).sum(axis=0)
+        if not np.isfinite(variance).all():
+            raise UnusableValueError(_OVERFLOW)
+        return origin + shift, variance
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""
@@ -122,10 +130,7 @@ class Moments:
         return Moments(result.weight, result.mean, a[0] + b[0], a[1] + b[1])
 
     def _triple(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        scatter = self.scatter.reshape(len(self.mean), -1, self.mean.shape[1])
-        if scatter.flags.writeable:
-            return self.weight, self.mean, scatter
-        return self.weight.copy(), self.mean.copy(), scatter.copy()  # As when memory-mapped by joblib.
+        return self.weight, self.mean, self.scatter.reshape(len(self.mean), -1, self.mean.shape[1])
 
     def _about(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The scatter and overlap about another centre."""
@@ -162,13 +167,16 @@ def _correlation(scatter: np.ndarray, both: np.ndarray) -> np.ndarray:
 
     Taking each pair from the rows that have both is consistent, but the matrix may be indefinite.
     Filling gaps with the mean is never indefinite, but weakens correlations. Go from the second
-    towards the first for as long as every direction keeps a tenth of its variance.
+    towards the first for as long as every direction keeps a share of its variance that noise
+    could not account for: three standard errors of a correlation, or half if that is less.
     """
     scale, count = ratio(1.0, np.sqrt(scatter.diagonal())), np.sqrt(both.diagonal())
     filled = scatter * np.outer(scale, scale)
     gain = filled * ratio(np.outer(count, count), both) - filled
+    fewest = both[np.ix_(scale > 0, scale > 0)].min(initial=np.inf)
+    kept = min(0.5, 3 / math.sqrt(max(fewest, 1)))
     for step in 1.0, 0.9, 0.75, 0.5, 0.25:
-        if np.linalg.eigvalsh(0.9 * filled + step * gain)[0] > -1e-9:
+        if np.linalg.eigvalsh((1 - kept) * filled + step * gain)[0] > -1e-9:
             return filled + step * gain
     return filled
 
@@ -197,14 +205,18 @@ def measure(
         return _diagonal(dense_rows(X, block), members[block], weights_of(masses, block), classes)
 
     step = max(_BLOCK_VALUES // width, classes * (_ROWS_PER_FULL_CLASS if full else _ROWS_PER_CLASS))
-    return measure_block(slice(0, rows)) if rows <= step else fold(team, measure_block, spans(rows, step))
+    if rows <= step:
+        return measure_block(slice(0, rows))
+    return fold(
+        team, measure_block, spans(rows, math.ceil(rows / math.ceil(rows / step)))
+    )  # Even blocks share best.
 
 
 def _diagonal(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, classes: int) -> Moments:
     out = np.empty((3, classes, X.shape[1]))
     column_moments(X, codes, weights, out)
     if not np.isfinite(out).all():
-        raise UnusableValueError("X contains infinity, or numbers whose squares overflow. Rescale them.")
+        raise UnusableValueError(_OVERFLOW)
     return Moments(out[0], out[1], out[2])
 
 
@@ -220,7 +232,8 @@ def _full(
 
     def measure_classes(part: slice) -> None:
         marks = starts[part.start : part.stop + 1]
-        class_scatters(X, order, marks, weights, weight[part], mean[part], scatter[part])
+        loop = narrow_scatters if width <= _NARROW else wide_scatters
+        loop(X, order, marks, weights, (weight[part], mean[part], scatter[part]))
 
     run_all(team, measure_classes, spans(classes, 1 + classes * _TASK_PRODUCTS // (1 + rows * width**2)))
     finite = np.isfinite(scatter.diagonal(axis1=1, axis2=2)).all(axis=1)
@@ -236,5 +249,6 @@ def _full(
         root = np.sqrt(masses)[:, None] if len(masses) else 1.0
         present = ~np.isnan(values)
         centred, marks = np.where(present, values - mean[c], 0) * root, present * root
-        scatter[c], overlap[c] = centred.T @ centred, (marks.T @ marks, centred.T @ marks)
+        with serial_blas():
+            scatter[c], overlap[c] = centred.T @ centred, (marks.T @ marks, centred.T @ marks)
     return Moments(weight, mean, scatter, overlap)

@@ -1,17 +1,21 @@
 """Naive Bayes on a table as it is, with a likelihood for each column."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from margrave.bayes import categories, counts
 from margrave.bayes.base import Batch, NaiveClassifier
-from margrave.bayes.frames import NumberColumns, column_names, read_table
+from margrave.bayes.blocks import dense_whole
+from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.gaussian_nb import check_gaussian, independent_gaussians
-from margrave.bayes.matrices import FINITE, refuse_bad_value
-from margrave.bayes.moments import measure
+from margrave.bayes.matrices import FINITE, NumberColumns, refuse_bad_value
+from margrave.bayes.moments import Moments, measure
 from margrave.bayes.series import holds_numbers, numbers
 from margrave.bayes.states import export_moments, import_moments
 from margrave.inputs.parameters import require_choice, require_number
@@ -65,7 +69,7 @@ class _Scores:
     def contributions(self, X: _Table, chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
         table = np.zeros(X.shape)
         for kind, part in self.parts.items():
-            table[:, self.groups[kind]] = part.contributions(X.parts[kind], chosen, rival)
+            table[:, self.groups[kind]] = dense_whole(part.contributions(X.parts[kind], chosen, rival))
         return table
 
 
@@ -125,6 +129,14 @@ class NaiveBayes(NaiveClassifier):
                 found[column] = {name: values[at] for name, values in fields.items()}
         return {name: found[column] for column, name in enumerate(column_names(self)) if column in found}
 
+    def merge(self, other: Self) -> Self:
+        """Return a new model, with this one's parameters, that has learnt the rows of both."""
+        ours, theirs = copy.copy(self), copy.copy(other)
+        if type(other) is type(self) and len(self.likelihoods_) == len(other.likelihoods_):
+            ours._reassign_empty(theirs._kinds)
+            theirs._reassign_empty(ours._kinds)
+        return NaiveClassifier.merge(ours, theirs)
+
     def _check(self, settings: Any) -> None:
         super()._check(settings)
         check_gaussian(settings)
@@ -138,7 +150,7 @@ class NaiveBayes(NaiveClassifier):
         groups = {kind: [at for at, own in enumerate(kinds) if own == kind] for kind in _FILED}
         self._groups = {kind: group for kind, group in groups.items() if group}
 
-    def _choose(self, columns: list[Any]) -> list[str]:
+    def _choose(self, X: Any) -> list[str]:
         named, names = self._settings.likelihoods or {}, column_names(self)
         if isinstance(named, str):
             return [named] * len(names)
@@ -149,31 +161,73 @@ class NaiveBayes(NaiveClassifier):
             )
         chosen = {positions[key]: kind for key, kind in named.items()}
         return [
-            chosen.get(at) or ("gaussian" if holds_numbers(column) else "categorical")
-            for at, column in enumerate(columns)
+            chosen.get(at)
+            or ("gaussian" if not isinstance(X, list) or holds_numbers(X[at]) else "categorical")
+            for at in range(len(names))
         ]
+
+    def _empty_columns(self) -> list[int]:
+        """The columns that have had no value yet, whose type therefore said nothing."""
+        parts, empty = self._statistics.parts, list[int]()
+        if "gaussian" in parts:
+            empty += compress(self._groups["gaussian"], (parts["gaussian"].weight.sum(axis=0) == 0).tolist())
+        if "categorical" in parts:
+            empty += compress(self._groups["categorical"], (not own for own in parts["categorical"].values))
+        return empty
+
+    def _reassign_empty(self, kinds: list[str]) -> None:
+        """Make each empty column Gaussian or categorical, as `kinds` has it."""
+        changed = {at: kinds[at] for at in self._empty_columns() if kinds[at] in ("gaussian", "categorical")}
+        parts, groups, classes = dict(self._statistics.parts), self._groups, len(self.classes_)
+        self._assign([changed.get(at, kind) for at, kind in enumerate(self._kinds)])
+        moments, counted = parts.pop("gaussian", None), parts.pop("categorical", None)
+        if group := self._groups.get("gaussian"):
+            arrays = np.zeros((3, classes, self.n_features_in_))
+            if moments is not None:
+                arrays[:, :, groups["gaussian"]] = moments.weight, moments.mean, moments.scatter
+            parts["gaussian"] = Moments(*arrays.take(group, axis=2))
+        if group := self._groups.get("categorical"):
+            known = dict(zip(groups["categorical"], counted.columns(), strict=True)) if counted else {}
+            columns = [known.get(at, ([], np.zeros((classes, 0)))) for at in group]
+            parts["categorical"] = categories.CategoryCounts.of(columns)
+        self._remember(self.classes_, _Statistics(parts), self._seen)
 
     def _read(self, X: Any, reset: bool) -> _Table:
         X = read_table(self, X, reset)
-        columns, names = X if isinstance(X, list) else list(X.T), column_names(self)
         if reset:
-            self._assign(self._choose(columns))
-        parts: dict[str, Any] = {}
-        for kind, group in self._groups.items():
-            if len(group) == len(columns) and not isinstance(X, list):
-                parts[kind] = X
-            elif kind == "categorical":
-                parts[kind] = categories.Coded([columns[at] for at in group], self._names(kind), self.n_jobs)
-            else:
-                parts[kind] = NumberColumns([_numbers(columns[at], names[at], kind) for at in group])
-        return _Table((len(columns[0]), len(columns)), parts)
+            self._assign(self._choose(X))
+        elif self._empty_columns():
+            self._reassign_empty(self._choose(X))
+        return self._grouped(X)
+
+    def _grouped(self, X: Any) -> _Table:
+        shape = (len(X[0]), len(X)) if isinstance(X, list) else X.shape
+        return _Table(shape, {kind: self._part(X, kind, group) for kind, group in self._groups.items()})
+
+    def _part(self, X: Any, kind: str, group: list[int]) -> Any:
+        """The columns of one likelihood, in the form that its statistics and its scorer take."""
+        if sparse.issparse(X):
+            part = X if len(group) == X.shape[1] else X[:, group]
+            return dense_whole(part) if kind == "categorical" else part
+        if isinstance(X, np.ndarray) and len(group) == X.shape[1]:
+            return X
+        columns, names = [X[at] if isinstance(X, list) else X[:, at] for at in group], self._names(kind)
+        if kind == "categorical":
+            return categories.Coded(columns, names, self.n_jobs)
+        return NumberColumns(
+            [_numbers(column, name, kind) for column, name in zip(columns, names, strict=True)]
+        )
 
     def _names(self, kind: str) -> list[Any]:
         names = column_names(self)
         return [names[at] for at in self._groups[kind]]
 
     def _read_query(self, X: Any) -> _Table:
-        table = self._read(X, False)
+        X = read_table(self, X, False)
+        if isinstance(X, list):
+            for at in self._empty_columns():
+                X[at] = np.full(len(X[at]), np.nan)
+        table = self._grouped(X)
         if (part := table.parts.get("categorical")) is not None:
             scorer = self._fitted.scorer.parts["categorical"]
             table.parts["categorical"] = scorer.prepared(part, self._names("categorical"), self.n_jobs)
@@ -193,8 +247,8 @@ class NaiveBayes(NaiveClassifier):
 
     def _scorer(self, statistics: _Statistics, class_weight: np.ndarray, team: Team) -> _Scores:
         parts: dict[str, Any] = {}
-        for kind, part in statistics.parts.items():
-            alpha = np.full(len(self._groups[kind]), float(self._settings.alpha))
+        for kind, group in self._groups.items():
+            part, alpha = statistics.parts[kind], np.full(len(group), float(self._settings.alpha))
             if kind == "gaussian":
                 parts[kind] = independent_gaussians(part, self._settings)
             elif kind == "categorical":

@@ -64,7 +64,8 @@ def _factorize_polars(column: Any) -> tuple[np.ndarray, Any]:
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         values = column.drop_nulls().unique().sort()
         return (column.rank("dense").cast(pl.Int32) - 1).fill_null(-1).to_numpy(), values
-    values = column.drop_nulls().unique().cast(pl.String)
+    is_coded = column.dtype == pl.Enum
+    values = column.dtype.categories if is_coded else column.drop_nulls().unique().cast(pl.String)
     return column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), values
 
 
