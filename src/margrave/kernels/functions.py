@@ -133,15 +133,16 @@ def diagonal(formula: Formula, rows: np.ndarray | SparseRows) -> np.ndarray:
 def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rounded: bool) -> np.ndarray:
     """For each row s, a bound on the error of any K(x, s) computed in `dtype`.
 
-    With u the unit roundoff, a sum of d terms is taken to be off by (2 + √d/4)·u times the sum of its
+    With u the unit roundoff, a sum of d terms is taken to be off by (2 + √d/2)·u times the sum of its
     terms' sizes. `rounded` says that the rows themselves were rounded to `dtype`.
     """
     unit = float(np.finfo(dtype).eps) / 2
-    relative = unit * (2 + math.sqrt(terms_per_row(rows)) / 4)
+    # m·exp(-m) < ½, so the exponential halves a relative error in m.
+    relative = unit * (2 + math.sqrt(terms_per_row(rows)) / (4 if formula.link == EXP else 2))
     if formula.metric == MINIMUM:
         return relative * _row_sums(rows, np.abs)
     if formula.link == EXP and formula.metric != EXPANDED and not rounded:
-        return relative * diagonal(formula, rows)  # m·exp(-m) < 1, so a relative error in m stays small.
+        return relative * diagonal(formula, rows)
     if formula.metric == CHI2:
         return relative + 2 * unit * np.sqrt(formula.gamma * _row_sums(rows, np.abs))
     squares = squared_lengths(rows).astype(np.float64)

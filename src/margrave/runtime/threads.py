@@ -78,9 +78,11 @@ class Team:
             except BaseException as error:
                 self._failure = self._failure or error
 
-        helpers = [self._helpers().submit(work) for _ in range(min(threads, len(items), most or threads) - 1)]
-        work()
         try:
+            helpers = [
+                self._helpers().submit(work) for _ in range(min(threads, len(items), most or threads) - 1)
+            ]
+            work()
             for helper in helpers:
                 if not helper.cancel():
                     helper.result()

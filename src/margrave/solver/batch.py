@@ -131,7 +131,7 @@ class _Batch:
         terms = variables.beta * (variables.gradient + problems.linear)
         verdicts["objective"] = np.add.reduceat(terms, problems.starts[:-1]) / -2
         self._verdicts[numbers] = verdicts
-        is_done = is_certain(verdicts, fast.is_coarse)
+        is_done = is_certain(verdicts)
         self._advance(self._sizes[numbers[is_done]].sum())
         for at in np.flatnonzero(~is_done).tolist():
             self._decompose(numbers[at], problems, variables, at, verdicts[at])

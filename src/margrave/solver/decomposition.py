@@ -93,7 +93,7 @@ class Decomposition:
             if self._anchor is not None:
                 verdict["bound"] = verdict["noise"] = self._anchor.bound
                 break
-            if self._limit() or (self._is_certain(verdict) and self._gram.is_coarse):
+            if self._limit() or (is_certain(verdict) and self._gram.is_coarse):
                 break
             if self._gram.is_coarse:
                 unconfirmed[:], slack = True, 2 * verdict["bound"] + verdict["tolerance"]
@@ -102,9 +102,9 @@ class Decomposition:
             if len(doubtful):
                 self._refresh(doubtful)
                 unconfirmed[doubtful] = False
-            elif self._is_certain(verdict) or not self._rescue(verdict, last_resort=True):
+            elif is_certain(verdict) or not self._rescue(verdict, last_resort=True):
                 break
-        if not self._is_certain(verdict) or np.isnan(self._variables.gradient).any():
+        if not is_certain(verdict) or np.isnan(self._variables.gradient).any():
             verdict["stop"] = self._limit() or Stop.ROUNDING
         final = objective(self._variables, self._linear)
         verdict["objective"], verdict["steps"] = self._objective if np.isnan(final) else final, self._steps
@@ -132,9 +132,6 @@ class Decomposition:
 
     def _rule(self) -> Rule:
         return Rule(self._settings.tolerance, self._settings.per_margin, self._gram.is_coarse)
-
-    def _is_certain(self, verdict: np.void) -> bool:
-        return bool(is_certain(verdict, self._gram.is_coarse))
 
     def _descend(self) -> np.void:
         """Work until the gap over all variables is on target, or nothing more can be done."""
@@ -267,32 +264,36 @@ class Decomposition:
         if self._allowance < np.inf:
             return False
         start = self._variables
+
+        def excess(point: Variables) -> float:
+            found = assess(point, self._split, self._exact.rounding, self._rule())
+            return float(found["gap"] - found["tolerance"])
+
         try:
             with serial_blas(), np.errstate(all="ignore"):
                 factor, is_data = self._factor(last_resort)
                 if factor is None:
                     return False
-                beta, weights, steps = interior.solve_factored(
-                    factor, self._linear, start, self._split, self._check
+                self._allowance = 3 * self._cost + _POLISHING_COST
+                solution = interior.solve_factored(
+                    factor, self._linear, start, self._split, excess, self._check
                 )
-                weights = weights if is_data else None
-                fitted = (
-                    self._exact.product(start.rows, start.rows, beta) if weights is None else factor @ weights
-                )
+                if solution is None:
+                    return False
+                beta, weights, is_exact, steps = solution
+                is_anchor = is_data and is_exact
+                fitted = factor @ weights if is_anchor else self._exact.product(start.rows, start.rows, beta)
         except _OutOfTimeError:
             return False
         self._steps = min(self._steps + steps, self._settings.max_steps)
-        self._allowance = 3 * self._cost + _POLISHING_COST
         found = start._replace(beta=beta, gradient=self._linear - fitted)
-        gap = assess(found, self._split, self._exact.rounding, self._rule())["gap"]
-        if not (gap < verdict["gap"] + verdict["noise"] or objective(found, self._linear) < self._objective):
+        is_closer = excess(found) < verdict["gap"] + verdict["noise"]
+        if not (is_closer or objective(found, self._linear) < self._objective):
             return False
         start.beta[:], start.gradient[:] = beta, found.gradient
         self._objective = objective(found, self._linear)
-        if weights is not None:
-            self._anchor = _Anchor(
-                beta, weights, 1e-14 * (np.abs(factor) * np.abs(weights)).sum(axis=1).max()
-            )
+        if is_anchor:
+            self._anchor = _Anchor(beta, weights, 1e-15 * np.abs(factor * weights).sum(axis=1).max())
         self._use(self._exact, cached=True)
         return True
 

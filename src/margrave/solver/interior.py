@@ -23,7 +23,9 @@ from margrave.solver.problem import Variables
 _EPSILON = np.finfo(np.float64).eps
 _MOST_STEPS = 150
 _TYPICAL_STEPS = 30
-_PRECISION = 1e-13  # Of the objective.
+_PRECISION = 1e-10  # The share of the objective at which a point is near enough to try rounding it off.
+_MOST_ATTEMPTS = 15
+_RESOLUTION = 1e-13  # The share of its terms' size to which Fᵀβ is known.
 _TO_BOUNDARY = 0.995
 
 
@@ -55,57 +57,65 @@ def low_rank_factor(gram: Gram, rows: np.ndarray, most: int, check: Callable[[],
 
 class Interior(NamedTuple):
     beta: np.ndarray  # With exact values at its bounds.
-    weights: np.ndarray | None  # w, if it agrees with Fᵀβ to within the rounding of that sum.
+    weights: np.ndarray  # w if it agrees with Fᵀβ to within the rounding of that sum, and otherwise Fᵀβ.
+    is_exact: bool  # Whether it does.
     steps: int
 
 
 def solve_factored(
-    factor: np.ndarray, linear: np.ndarray, start: Variables, split: int, check: Callable[[], None]
-) -> Interior:
+    factor: np.ndarray,
+    linear: np.ndarray,
+    start: Variables,
+    split: int,
+    excess: Callable[[Variables], float],
+    check: Callable[[], None],
+) -> Interior | None:
+    """Return the best solution met. `excess` is a point's gap less its tolerance; at zero the search ends."""
     low, high, rank = start.low, start.high, factor.shape[1]
     is_first = np.arange(len(low)) < split
     G = np.column_stack([factor, is_first] if is_first.all() else [factor, is_first, ~is_first])
     is_weight = np.arange(G.shape[1]) < rank
     sums = np.where(is_weight, 0, start.beta @ G)
-    magnitudes = np.abs(factor)
+    reach = np.abs(factor).max(axis=0)
 
-    scale = np.abs(linear).max() or np.vdot(magnitudes, magnitudes) * np.abs(start.beta).mean() or 1.0
+    scale = np.abs(linear).max() or np.vdot(factor, factor) * np.abs(start.beta).mean() or 1.0
     room = np.stack([high - low, high - low]) / 2  # x and s
     force = np.stack([np.maximum(-linear, 0), np.maximum(linear, 0)]) + scale  # λ and μ
-    v, infeasible, steps = np.zeros(G.shape[1]), 1.0, 0
+    v, infeasible, attempts = np.zeros(G.shape[1]), 1.0, 0
     marks = [(np.inf, room / force)] * 2  # x/λ and s/μ, at each hundredfold fall in their products.
-    while True:
+    best, least = None, (True, np.inf)
+    for steps in range(_MOST_STEPS + 1):
         beta = np.where(room[0] < room[1], low + room[0], high - room[1])
-        weights, product = v[:rank], np.vdot(room, force)
+        weights, wanted, product = v[:rank], np.where(is_weight, v, sums), np.vdot(room, force)
         if product < marks[1][0] / 100:
             marks = [marks[1], (product, room / force)]
-        if infeasible <= _PRECISION:
-            resolution = _PRECISION * (np.abs(beta) @ magnitudes)
-            if product <= _PRECISION * (abs(linear @ beta) + weights @ weights):
+        resolution = _RESOLUTION * np.abs(beta).sum() * reach
+        if is_void := not linear.any() and (np.abs(weights) <= resolution).all():
+            weights = np.zeros(rank)  # The objective is zero, so no share of it can be reached.
+        step = _newton_step(G, is_weight, room, force, G @ v - linear, beta @ G - wanted, check)
+        is_near = is_void or product <= _PRECISION * (abs(linear @ beta) + weights @ weights)
+        if (is_near and infeasible <= _PRECISION) or step is None or steps == _MOST_STEPS:
+            # x/λ falls with the product for a variable on its way to a bound, and rises for a free one.
+            # Where it holds steady either is optimal, and the variable is left where it is.
+            is_bound = (room / force < marks[0][1] * np.sqrt(product / marks[0][0])) & (room <= room[::-1])
+            beta = np.where(is_bound[0], low, np.where(is_bound[1], high, beta))
+            _restore(G, wanted, beta, low, high)
+            for group in is_first, ~is_first:
+                _settle_sum(beta, low, high, np.flatnonzero(group), start.beta[group].sum())
+            is_exact = bool((np.abs(beta @ factor - weights) <= resolution).all())
+            found = Interior(beta, weights if is_exact else beta @ factor, is_exact, steps)
+            score = not is_exact, excess(start._replace(beta=beta, gradient=linear - factor @ found.weights))
+            if score < least:
+                best, least = found, score
+            attempts += 1
+            if least <= (False, 0) or attempts == _MOST_ATTEMPTS:
                 break
-            if not linear.any() and product <= resolution.min(where=resolution > 0, initial=np.inf) ** 2:
-                break  # The objective is zero, so no share of it can be reached.
-        residual = beta @ G - np.where(is_weight, v, sums)
-        step = _newton_step(G, is_weight, room, force, G @ v - linear, residual, check)
-        if step is None or steps == _MOST_STEPS:
+        if step is None:
             break
         length, d_v, d_room, d_force = step
         v, room, force = v + length * d_v, room + length * d_room, force + length * d_force
         infeasible *= 1 - length
-        steps += 1
-
-    # x/λ falls with the product for a variable on its way to the bound, and rises for a free one. Where it
-    # holds steady, either is optimal, and the variable is left where it is.
-    is_bound = room / force < marks[0][1] * np.sqrt(product / marks[0][0])
-    at_low, at_high = is_bound & (room <= room[::-1])
-    beta = np.where(at_low, low, np.where(at_high, high, beta))
-    _restore(G, np.where(is_weight, v, sums), beta, low, high)
-    for group in is_first, ~is_first:
-        _settle_sum(beta, low, high, np.flatnonzero(group), start.beta[group].sum())
-    resolution = _PRECISION * (np.abs(beta) @ magnitudes)
-    if not linear.any() and (np.abs(weights) <= resolution).all():
-        weights = np.zeros(rank)
-    return Interior(beta, weights if (np.abs(beta @ factor - weights) <= resolution).all() else None, steps)
+    return best
 
 
 def _newton_step(
@@ -113,7 +123,7 @@ def _newton_step(
     is_weight: np.ndarray,
     room: np.ndarray,
     force: np.ndarray,
-    excess: np.ndarray,
+    surplus: np.ndarray,
     residual: np.ndarray,
     check: Callable[[], None],
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray] | None:
@@ -128,7 +138,7 @@ def _newton_step(
 
     def direction(wanted: np.ndarray, passes: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
         """The Newton direction towards xλ = wanted[0]·x and sμ = wanted[1]·s, and how far it can go."""
-        d_beta, d_v = give * (wanted[0] - wanted[1] - excess), np.zeros(len(root))
+        d_beta, d_v = give * (wanted[0] - wanted[1] - surplus), np.zeros(len(root))
         for _ in range(passes):  # Each further pass corrects the rounding of the last.
             change = linalg.cho_solve(
                 (root, False), residual + d_beta @ G - is_weight * d_v, check_finite=False

@@ -10,12 +10,14 @@ from margrave.runtime.simd import item
 from margrave.solver.problem import VERDICT, Variables
 
 _EPSILON = float(np.finfo(np.float64).eps)
-# A float32 solve certifies itself if rounding takes no more than this share of the tolerance.
+# A solve certifies itself if rounding takes no more than this share of the tolerance.
 _ROUNDING_SHARE = 0.7
 # Otherwise it goes this far under the tolerance, which usually leaves float64 nothing to do but confirm,
 _HEADROOM = 0.85
 # and no further than this share of the bound, which is about the error that it really has.
 _TYPICAL_ERROR = 1 / 64
+# Nothing finer can confirm float64, so its bound is not the worst case but this many times the noise.
+_DEVIATIONS = 4
 
 
 class Rule(NamedTuple):
@@ -58,9 +60,8 @@ def judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, ve
         tolerance *= min(1.0, max(0.0, (verdict.level[1] - verdict.level[0]) / 2))
     noise = math.sqrt(squares) + 4 * _EPSILON * size
     if not rule.is_coarse:
-        verdict.target = max(tolerance, noise)
-        bound = 8 * (bound + _EPSILON * size)  # The sums are no more exact than their terms.
-    elif 2 * bound <= _ROUNDING_SHARE * tolerance:
+        bound = _DEVIATIONS * noise
+    if 2 * bound <= _ROUNDING_SHARE * tolerance:
         verdict.target = tolerance - 2 * bound
     else:
         verdict.target = max(_HEADROOM * tolerance, _TYPICAL_ERROR * bound, noise)
@@ -78,18 +79,18 @@ def assess(variables: Variables, split: int, rounding: np.ndarray, rule: Rule) -
     return verdicts[0]
 
 
-def is_certain(verdicts: Any, is_coarse: bool) -> Any:
+def is_certain(verdicts: Any) -> Any:
     """Whether the gap is within the tolerance, rounding included."""
-    if is_coarse:
-        return verdicts["gap"] <= verdicts["tolerance"] - 2 * verdicts["bound"]
-    return np.maximum(verdicts["gap"], verdicts["noise"]) <= verdicts["tolerance"]
+    return verdicts["gap"] <= verdicts["tolerance"] - 2 * verdicts["bound"]
 
 
 def in_play(variables: Variables, split: int, verdict: np.void, slack: float = 0.0) -> np.ndarray:
-    """Mark the variables that are part of a violating pair, or within `slack` of being so."""
+    """Mark the variables that are in a violating pair or set a level, or are within `slack` of that."""
     marked = np.empty(len(variables.beta), bool)
     for group, span in enumerate((slice(split), slice(split, None))):
         _, beta, gradient, low, high = variables.take(span)
-        rising = (beta < high) & (gradient >= verdict["bottom"][group] - slack)
-        marked[span] = rising | ((beta > low) & (gradient <= verdict["top"][group] + slack))
+        lower, upper = sorted([verdict["bottom"][group], verdict["top"][group]])
+        marked[span] = ((beta < high) & (gradient >= lower - slack)) | (
+            (beta > low) & (gradient <= upper + slack)
+        )
     return marked

@@ -54,8 +54,9 @@ def calibrate(
         places = np.flatnonzero(np.isnan(values))
         values[places] = predict_final(number, rows[places])
         # Platt's targets are Laplace's rule for each class, which keeps a separable pair's slope finite.
-        targets = np.full(len(rows), 1 / (counts[negative] + 2))
-        targets[: len(members[positive])] = 1 - 1 / (counts[positive] + 2)
+        # A class's doubt is shared between its rivals.
+        doubt = 1 / ((np.take(counts, [positive, negative]) + 2) * (len(members) - 1))
+        targets = np.repeat([1 - doubt[0], doubt[1]], [len(members[positive]), len(members[negative])])
         shares = training.weights[rows] / training.weights[rows].sum()
         mean, deviation = _moments(values, shares)
         slope, offset = _fit_sigmoid((values - mean) / deviation, targets, shares)

@@ -315,7 +315,7 @@ class NuSVC(BaseClassifier):
 
     def _check_class_totals(self, totals: np.ndarray) -> None:
         limit = 2 * totals.min() / (totals.min() + totals.max())
-        if self.nu > limit * (1 + 1e-12):
+        if self.nu > limit * (1 + 1e-11):
             small, large = self.classes_[[totals.argmin(), totals.argmax()]].tolist()
             raise ValueError(
                 f"nu={self.nu} is infeasible: class {small!r} is so much smaller than class {large!r} "

@@ -58,8 +58,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
                 # Rows on the boundary scatter around it by the gap and by rounding. It is put just outside
                 # all of them, so only rows at their bound, whose weights sum to νΣw at most, can be outliers.
                 verdicts = solutions.verdicts
-                spare = np.maximum(verdicts["tolerance"] - verdicts["gap"], 4 * verdicts["noise"])
-                scatter = np.minimum(verdicts["bound"], spare) + np.finfo(float).tiny
+                scatter = verdicts["bound"] + np.finfo(float).tiny
                 intercepts = np.maximum(verdicts["level"][:, 0], verdicts["top"][:, 0] + scatter)
                 self._fitted = training.machine(solutions, intercepts)
             self._report = report(self, verdicts)

@@ -20,7 +20,9 @@ class Calibration(NamedTuple):
     offsets: np.ndarray
 
     def log_odds(self, values: np.ndarray) -> np.ndarray:
-        return self.slopes[:, None] * values + self.offsets[:, None]
+        log_odds = self.slopes[:, None] * values + self.offsets[:, None]
+        log_odds[np.abs(log_odds) < 1e-15] = 0  # Both probabilities would round to ½ and lose the sign.
+        return log_odds
 
     def probabilities(self, values: np.ndarray, classes: int) -> np.ndarray:
         """Return queries × classes for pairs × queries `values`."""

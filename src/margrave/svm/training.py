@@ -115,7 +115,7 @@ def report(model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0) -
     stop = Stop(verdicts["stop"].max())
     gaps = verdicts["gap"] / scales
     if stop:
-        gaps = np.where(verdicts["stop"] == Stop.ROUNDING, np.maximum(gaps, verdicts["noise"] / scales), gaps)
+        gaps = gaps + 2 * verdicts["bound"] / scales * (verdicts["stop"] == Stop.ROUNDING)
         negligible = _NEGLIGIBLE_SHARE * np.abs(verdicts["level"]).max(axis=1) / scales
         if stop != Stop.ROUNDING or (gaps > np.maximum(negligible, max(_NEGLIGIBLE_GAP, model.tol))).any():
             name = type(model).__name__
