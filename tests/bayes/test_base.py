@@ -186,6 +186,9 @@ def test_bad_input_is_named_and_changes_nothing(model):
         model.partial_fit(X, y.astype(str))
     with pytest.raises(ValueError, match="number of columns"):
         model.merge(clone(model).fit(X[:, :4], y))
+    for name, value in ("class_weight", "even"), ("forgetting", 2), ("prior_smoothing", -1):
+        with pytest.raises(ValueError, match=name):
+            clone(model).set_params(**{name: value}).partial_fit(X, y)
     model.partial_fit(X[:1], y[:1], sample_weight=[0])
     assert_same(model, before, X)
 

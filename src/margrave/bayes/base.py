@@ -5,6 +5,7 @@ Fitting, streaming, merging, forgetting, priors, predicting and saving follow fr
 """
 
 import copy
+from collections.abc import Mapping
 from functools import cache, cached_property
 from inspect import signature
 from types import SimpleNamespace
@@ -163,6 +164,9 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
     def _check(self, settings: Any) -> None:
         check_priors(self._priors(settings), settings.prior_smoothing)
+        # A dict has to wait until the classes are known.
+        if not isinstance(settings.class_weight, Mapping | None):
+            read_class_weights(settings.class_weight, np.ones(1), np.ones(1))
         if settings.forgetting is not None:
             require_number("forgetting", settings.forgetting, least=0, most=1)
 
