@@ -49,7 +49,7 @@ def run(way, task):
 
 
 def measure(task):
-    """Return each library's run, and the share of test rows on which Margrave answers as scikit-learn does."""
+    """Return each library's run, and the share of test rows that Margrave answers as scikit-learn does."""
     ways = contenders(task.estimator, task.params, task.X_train)
     runs = {"scikit-learn": run(ways.pop("scikit-learn")[0], task)}
     reference = runs["scikit-learn"]
@@ -67,7 +67,7 @@ def measure(task):
 
 
 def peak_megabytes(name):
-    """The data's size, and the peaks above it while fitting and predicting. Needs Linux and a fresh process."""
+    """The data's size, and the peaks above it in fit and predict. Needs Linux and a fresh process."""
 
     def resident(field):
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6

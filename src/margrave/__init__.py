@@ -17,11 +17,13 @@ if TYPE_CHECKING:
         NormalBayes,
     )
     from margrave.formats import load, save
-    from margrave.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+    from margrave.svm import SVC, SVR, AutoSVC, AutoSVR, NuSVC, NuSVR, OneClassSVM
 
 __all__ = [
     "SVC",
     "SVR",
+    "AutoSVC",
+    "AutoSVR",
     "BernoulliNB",
     "CategoricalNB",
     "ComplementNB",

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from margrave.kernels.cache import RowCache, tabulate
+from margrave.kernels.cache import RowCache, from_table, tabulate
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.gram import feature_gram
 from margrave.runtime.threads import Team
@@ -37,7 +37,7 @@ def test_values_are_right_to_within_their_stated_rounding(name, layout, seed, ro
 def test_a_table_holds_the_same_bits(layout):
     X = np.maximum(np.random.default_rng(0).normal(size=(150, 9)), 0)
     gram = feature_gram(Team(1), Kernel("rbf", 0.2), layout(X), zero_sum=True)
-    assert_array_equal(matrix_of(tabulate(gram)), matrix_of(gram))
+    assert_array_equal(matrix_of(from_table(gram, tabulate(gram))), matrix_of(gram))
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 5_000, 10**6]))

@@ -29,6 +29,8 @@ def both(name, data=X, labels=y, weights=None, **parameters):
     return [getattr(m, name)(tol=1e-9, **parameters).fit(data, labels, weights) for m in (margrave, svm)]
 
 
+# Random labels leave NuSVC so thin a margin that float64 cannot reach 1e-12 of it.
+@pytest.mark.filterwarnings("ignore:NuSVC stopped .* float64 cannot resolve")
 @parametrize_with_checks(
     [
         margrave.SVC(tol=1e-12),

@@ -57,7 +57,8 @@ class Encoder:
             }
         if self._model_class(name := type(value).__name__) is type(value):
             state = value._export_state() if "n_features_in_" in vars(value) else None
-            return {"model": [name, self.encode(value.get_params(deep=False)), self.encode(state)]}
+            parameters = getattr(value, "_export_parameters", lambda: value.get_params(deep=False))()
+            return {"model": [name, self.encode(parameters), self.encode(state)]}
         for tag, (kind, write, _) in _AS_TEXT.items():
             if isinstance(value, kind):
                 return {tag: write(value)}

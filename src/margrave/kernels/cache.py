@@ -3,10 +3,10 @@
 import numpy as np
 
 from margrave.kernels.functions import Formula
-from margrave.kernels.gram import Block, Gram, TableGram, padded, table_product
+from margrave.kernels.gram import Block, Gram, TableGram, table_product
 from margrave.kernels.rows import Table
 from margrave.runtime.jit import jit
-from margrave.runtime.simd import aligned_empty
+from margrave.runtime.simd import aligned_empty, padded
 from margrave.runtime.threads import spans
 
 
@@ -73,7 +73,7 @@ class RowCache(Gram):
         return places
 
 
-def tabulate(gram: Gram) -> TableGram:
+def tabulate(gram: Gram) -> np.ndarray:
     """Compute the whole matrix once, for problems that share rows. Half of it is mirrored."""
     size = len(gram.diagonal)
     stride, everything = padded(size, gram.dtype), np.arange(size)
@@ -86,8 +86,13 @@ def tabulate(gram: Gram) -> TableGram:
         _mirror(matrix, strip.start, strip.stop)
 
     gram.team.map(fill, spans(size, 64))
-    table = TableGram(gram.team, matrix)
-    table.rounding, table.is_coarse = gram.rounding, gram.is_coarse
+    return matrix
+
+
+def from_table(gram: Gram, matrix: np.ndarray, subset: np.ndarray | None = None) -> TableGram:
+    """A stand-in for `gram` that reads its values from `matrix`."""
+    table = TableGram(gram.team, matrix, subset)
+    table.rounding, table.is_coarse = gram.rounding[slice(None) if subset is None else subset], gram.is_coarse
     return table
 
 

@@ -1,33 +1,54 @@
-"""Weighted sums of kernel values against fixed vectors, f(x) = Σₖ weights[k]·K(vectors[k], x), in float64."""
+"""Weighted sums of kernel values against fixed vectors, f(x) = Σₖ weights[k]·K(vectors[k], x)."""
 
 import threading
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margrave.kernels import products
-from margrave.kernels.functions import Kernel
-from margrave.kernels.gram import entry_cost, padded
+from margrave.kernels.functions import EXP, Formula
+from margrave.kernels.gram import FeatureGram, entry_cost
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, as_rows, plain
+from margrave.kernels.rows import SparseRows, as_rows, plain, single_precision
 from margrave.kernels.tiles import Panels, make_panels
 from margrave.runtime.jit import jit, jit_sums
-from margrave.runtime.simd import item, lane_count
+from margrave.runtime.simd import item, lane_count, padded
+from margrave.runtime.threads import Team
+
+# Single values can be this many times further off than their stated rounding.
+_SAFETY = 3
 
 
 class Expansion:
-    """`vectors` is an array or a CSR matrix. Queries may be either, whichever the vectors are."""
+    """Queries may be an array or a CSR matrix, whichever the vectors are."""
 
-    def __init__(self, kernel: Kernel, vectors: Any, weights: Weights) -> None:
-        self._rows, self._weights = as_rows(vectors), weights
-        self._formula = kernel.formula(self._rows)
-        self._sources = np.arange(vectors.shape[0])
+    def __init__(
+        self, formula: Formula, vectors: np.ndarray | SparseRows, weights: Weights, origin: Any = None
+    ) -> None:
+        self._formula, self._rows, self._weights, self._origin = formula, vectors, weights, origin
+        self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
         self._panels: Panels | None = None
         self._per_thread = threading.local()
-        self.cost = len(self._sources) * entry_cost(self._formula, self._rows) + len(weights.values) / 20
+        self.cost = len(self._sources) * entry_cost(formula, vectors) + len(weights.values) / 20
+
+    @cached_property
+    def coarse(self) -> tuple["Expansion", np.ndarray] | None:
+        """The same sums from float32 tiles, and a bound on each output's error whatever the query."""
+        if self._formula.link != EXP or not len(self._sources):  # Other kernels' errors grow with the query.
+            return None
+        exact = FeatureGram(Team(1), self._formula, self._rows)
+        if (gram := exact.coarse()) is exact:
+            return None
+        sizes, bounds = (
+            self._weights._replace(values=np.abs(self._weights.values)),
+            np.empty((self._weights.width, 1)),
+        )
+        _weigh(gram.rounding[None], sizes, bounds)
+        return Expansion(self._formula, gram.rows, self._weights, exact.origin()), _SAFETY * bounds[:, 0]
 
     def __call__(self, X: Any) -> np.ndarray:
         """Return outputs × queries."""
@@ -35,7 +56,9 @@ class Expansion:
         if sparse.issparse(X) != is_sparse:
             X = sparse.csr_matrix(X) if is_sparse else X.toarray()
         queries, out = as_rows(X), np.empty((self._weights.width, X.shape[0]))
-        if not is_sparse and 4 * X.shape[0] <= lane_count(np.float64):
+        if self._origin is not None:
+            queries = single_precision(queries, self._origin)
+        elif not is_sparse and 4 * X.shape[0] <= lane_count(np.float64):
             self._few(queries, out)
             return out
         scratch = getattr(self._per_thread, "scratch", None)
@@ -96,7 +119,7 @@ class LinearExpansion:
             self._compute, self.cost = self._scatter, 50.0 * outputs
         else:
             identity = Weights(np.ones(outputs), np.arange(outputs), np.arange(outputs + 1), outputs)
-            self._compute = Expansion(Kernel("linear"), weights, identity)
+            self._compute = Expansion(Formula(), as_rows(weights), identity)
             self.cost = self._compute.cost
 
     def __call__(self, X: Any) -> np.ndarray:

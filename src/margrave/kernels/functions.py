@@ -16,7 +16,7 @@ import numpy as np
 
 from margrave.kernels.rows import SparseRows, squared_lengths, terms_per_row
 from margrave.runtime.jit import jit, jit_helper, jit_inline
-from margrave.runtime.simd import exp2, fma, full, item, lane_count, lanes, load, store, where_greater
+from margrave.runtime.simd import exp2, fma, full, item, lanes, load, padded, store, where_greater
 
 # EXPANDED is SQUARED computed as ‖x‖² + ‖s‖² - 2x·s, which visits only a sparse row's own entries.
 DOT, SQUARED, CHI2, MINIMUM, EXPANDED = range(5)
@@ -108,16 +108,18 @@ def apply_link(formula: Formula, out: np.ndarray, starts: np.ndarray, column: in
 
 
 @jit
-def _link_all(formula: Formula, out: np.ndarray, starts: np.ndarray) -> None:
-    apply_link(formula, out, starts, 0)
+def link_in_place(formula: Formula, values: np.ndarray) -> None:
+    """Turn a flat array of metrics, a whole number of vectors long, into kernel values."""
+    start = np.zeros(1, np.intp)
+    for at in range(0, len(values), lanes(values)):
+        apply_link(formula, values, start, at)
 
 
 def linked(formula: Formula, metrics: np.ndarray) -> np.ndarray:
     """The kernel values for an array of metrics."""
-    width = lane_count(np.float64)
-    out = np.zeros(len(metrics) + width)
+    out = np.zeros(padded(len(metrics), np.float64))
     out[: len(metrics)] = metrics
-    _link_all(formula, out, np.arange(0, len(metrics), width))
+    link_in_place(formula, out)
     return out[: len(metrics)]
 
 

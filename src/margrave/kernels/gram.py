@@ -14,9 +14,18 @@ from scipy import sparse
 
 from margrave.kernels import functions, linear, products
 from margrave.kernels.functions import Formula, Kernel
-from margrave.kernels.rows import Rows, SparseRows, Table, as_rows, plain, terms_per_row, values_of
+from margrave.kernels.rows import (
+    Rows,
+    SparseRows,
+    Table,
+    as_rows,
+    plain,
+    single_precision,
+    terms_per_row,
+    typical_row,
+    values_of,
+)
 from margrave.kernels.tiles import SOURCES_AT_ONCE, make_panels
-from margrave.runtime.simd import lane_count
 from margrave.runtime.threads import Team, spans
 
 # Costs are rough nanoseconds of one core. They size tasks and choose between methods, never answers.
@@ -130,37 +139,23 @@ class FeatureGram(Gram):
 
         self.team.map(write, split_work(len(targets), (len(sources) + 32) * self.cost))
 
-    def coarse(self) -> Gram:
+    def coarse(self) -> "FeatureGram":
         # float32 spans 1e±38. These limits keep squares and products well inside.
         if not (1e-12 < self.diagonal.max() < 1e12 and 1e-16 < self.formula.gamma < 1e16):
             return self
         with np.errstate(over="ignore", invalid="ignore"):
-            coarse = FeatureGram(self.team, self.formula, self._single_precision_rows())
+            coarse = FeatureGram(self.team, self.formula, single_precision(self.rows, self.origin()))
         return coarse if coarse.rounding.max() < 1e-2 * self.diagonal.max() else self
 
-    def _single_precision_rows(self) -> np.ndarray | SparseRows:
-        rows = self.rows
-        if isinstance(rows, SparseRows):
-            return rows._replace(data=rows.data.astype(np.float32), squares=rows.squares.astype(np.float32))
-        # Distances ignore an offset, and float32 has no digits to spare for one.
-        centre = typical_row(rows) if self.formula.metric == functions.SQUARED else 0.0
-        single = np.empty(rows.shape, np.float32)
-        self.team.map(
-            lambda span: np.subtract(rows[span], centre, out=single[span], casting="same_kind"),
-            split_work(len(rows), rows.shape[1]),
-        )
-        return single
+    def origin(self) -> np.ndarray | float:
+        """What a float32 copy takes off each row, as distances ignore it and digits are short."""
+        is_movable = self.formula.metric == functions.SQUARED
+        return typical_row(self.rows) if is_movable and isinstance(self.rows, np.ndarray) else 0.0
 
     def _scratch(self) -> products.Scratch:
         if not hasattr(self._per_thread, "scratch"):
             self._per_thread.scratch = products.make_scratch(make_panels(self.rows))
         return self._per_thread.scratch
-
-
-def typical_row(X: np.ndarray) -> np.ndarray:
-    """A median of some rows: a centre that outliers do not move, and exact for a constant column."""
-    sample = X[:: len(X) // 32 + 1]
-    return np.sort(sample, axis=0)[len(sample) // 2]
 
 
 class LinearGram(FeatureGram):
@@ -213,22 +208,23 @@ def table_product(
 
 
 class TableGram(Gram):
-    """A square matrix of kernel values in memory."""
+    """A square matrix of kernel values in memory. With `subset`, row i is the matrix's row subset[i]."""
 
     cost = 0.5
 
-    def __init__(self, team: Team, matrix: np.ndarray) -> None:
+    def __init__(self, team: Team, matrix: np.ndarray, subset: np.ndarray | None = None) -> None:
         super().__init__(team)
-        self.dtype = matrix.dtype
-        self.table = Table(plain(matrix, matrix.dtype).ravel(), np.arange(len(matrix)) * matrix.shape[1])
-        self.diagonal = matrix.diagonal().astype(np.float64)
+        self.matrix, self.dtype = plain(matrix, matrix.dtype), matrix.dtype
+        self._table = Table(self.matrix.ravel(), np.arange(len(matrix)) * matrix.shape[1])
+        self._subset = np.arange(len(matrix)) if subset is None else subset
+        self.diagonal = matrix.diagonal()[self._subset].astype(np.float64)
         self.rounding = given_rounding(self.diagonal)
 
     def block(self, members: np.ndarray) -> Block:
-        return Block(Formula(), self.table, members, 1)
+        return Block(Formula(), self._table, self._subset[members], 1)
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return table_product(self.team, self.table, targets, sources, weights)
+        return table_product(self.team, self._table, self._subset[targets], self._subset[sources], weights)
 
 
 def given_rounding(diagonal: np.ndarray) -> np.ndarray:
@@ -275,8 +271,3 @@ class CallableGram(Gram):
         self.team.check()
         with self._lock:
             return self._evaluate(rows, columns)
-
-
-def padded(count: int, dtype: Any) -> int:
-    """Round up to whole vectors."""
-    return count + -count % lane_count(dtype)

@@ -59,6 +59,20 @@ def plain(array: np.ndarray, dtype: Any) -> np.ndarray:
     return array if array.flags.writeable else np.asarray(_Writable(array))
 
 
+def typical_row(X: np.ndarray) -> np.ndarray:
+    """A median of some rows: a centre that outliers do not move, and exact for a constant column."""
+    sample = X[:: len(X) // 32 + 1]
+    return np.sort(sample, axis=0)[len(sample) // 2]
+
+
+def single_precision(rows: np.ndarray | SparseRows, origin: np.ndarray | float) -> np.ndarray | SparseRows:
+    """A float32 copy, less `origin` if the rows are dense."""
+    with np.errstate(over="ignore"):
+        if isinstance(rows, SparseRows):
+            return rows._replace(data=rows.data.astype(np.float32), squares=rows.squares.astype(np.float32))
+        return np.subtract(rows, origin, out=np.empty(rows.shape, np.float32), casting="same_kind")
+
+
 def values_of(rows: Rows) -> np.ndarray:
     """The array that holds the numbers."""
     return rows if isinstance(rows, np.ndarray) else rows[0]

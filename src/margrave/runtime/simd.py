@@ -33,6 +33,11 @@ def lane_count(dtype: Any) -> int:
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
+def padded(count: int, dtype: Any) -> int:
+    """Round up to whole vectors."""
+    return count + -count % lane_count(dtype)
+
+
 class Vector(types.Type):
     def __init__(self, dtype: Any, count: int = 0) -> None:
         self.dtype = dtype
@@ -223,22 +228,20 @@ total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(lambda builder, a, b: _emit_where(builder, a, b, a, b))
 
 
-def _exp2_series(degree: int) -> list[float]:
-    """Coefficients, highest first, of 2ʳ ≈ 1 + r·q(r) on |r| ≤ ½, with q interpolated at Chebyshev points.
-
-    Past degree 7 the interpolation's own rounding shows, so the Taylor series is used instead.
-    """
-    if degree > 7:
-        return [math.log(2) ** power / math.factorial(power) for power in range(degree, -1, -1)]
-    nodes = np.polynomial.chebyshev.chebpts1(degree) / 2
-    return [*np.polyfit(nodes, np.expm1(nodes * math.log(2)) / nodes, degree - 1), 1.0]
+def _exp2_series(terms: int) -> np.ndarray:
+    """Coefficients, lowest first, of q in 2ʳ ≈ 1 + r·q(r) on |r| ≤ ½: the Taylor series, economised."""
+    series = np.array([math.log(2) ** power / math.factorial(power) for power in range(1, terms + 5)])
+    while len(series) > terms:
+        chebyshev = np.polynomial.chebyshev.cheb2poly(np.eye(len(series))[-1]) * 2.0 ** np.arange(len(series))
+        series = (series - chebyshev * series[-1] / chebyshev[-1])[:-1]
+    return series
 
 
 @intrinsic
 def exp2(_: Any, vector: Any) -> Any:
-    """2ˣ to within two units in the last place. NaN, and x near underflow or below it, give 0."""
+    """2ˣ to within a unit in the last place. NaN, and x near underflow or below it, give 0."""
     info = np.finfo(str(vector.dtype))
-    series = _exp2_series(6 if info.bits == 32 else 12)
+    series = _exp2_series(6 if info.bits == 32 else 11)
     # 2ˣ = 2ⁿ·2ʳ with n = round(x). Adding `magic` rounds x and leaves n's biased exponent in the low bits.
     magic = 1.5 * 2.0**info.nmant + (info.maxexp - 1)
     # Results stay far enough above the subnormals, which are slow, for their products to do so too.
@@ -254,8 +257,8 @@ def exp2(_: Any, vector: Any) -> Any:
         capped = _emit_where(builder, x, constant(info.maxexp), constant(info.maxexp), x)
         shifted = builder.fadd(capped, constant(magic))
         r = builder.fsub(capped, builder.fsub(shifted, constant(magic)))
-        result = constant(series[0])
-        for coefficient in series[1:]:
+        result = constant(series[-1])
+        for coefficient in [*series[-2::-1], 1]:
             result = _emit_fma(builder, result, r, constant(coefficient))
         power = builder.shl(builder.bitcast(shifted, integers), integers([int(info.nmant)] * vector.count))
         result = builder.fmul(result, builder.bitcast(power, x.type))

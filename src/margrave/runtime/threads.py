@@ -54,7 +54,11 @@ class Team:
     def __exit__(self, *_: object) -> None:
         _open_teams.discard(self)
         if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            # The pool itself loses track of a thread if Ctrl-C comes while that thread starts.
+            for thread in threading.enumerate():
+                if thread.name.startswith(f"margrave-{id(self)}_") and thread.is_alive():
+                    thread.join()
 
     def check(self) -> None:
         """Abandon a long task if another has failed or the user has pressed Ctrl-C."""
@@ -94,7 +98,7 @@ class Team:
 
     def _helpers(self) -> ThreadPoolExecutor:
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.size - 1, thread_name_prefix="margrave")
+            self._pool = ThreadPoolExecutor(self.size - 1, thread_name_prefix=f"margrave-{id(self)}")
         return self._pool
 
 

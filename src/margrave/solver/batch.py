@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from margrave.kernels.cache import tabulate
+from margrave.kernels.cache import from_table, tabulate
 from margrave.kernels.gram import FeatureGram, Gram, TableGram
 from margrave.solver.decomposition import Decomposition, largest_block
 from margrave.solver.optimality import Rule, is_certain
@@ -31,17 +31,13 @@ _CHUNK_VARIABLES = 2**15
 Build = Callable[[np.ndarray], Problems]
 
 
-def solve_all(
-    gram: Gram, sizes: np.ndarray, build: Build, settings: Settings, advance: Callable[[float], None]
-) -> Solutions:
-    """Solve problems with these numbers of variables. `build` makes any of them, given their numbers.
+class Batch:
+    """Problems with `sizes` variables each. `build` makes any of them, given their numbers.
 
-    `advance` hears of progress in variables, which add up to `sizes.sum()`.
+    `advance` hears of progress in variables, which add up to `sizes.sum()`. `fast` is a quicker stand-in
+    for `gram`, where the caller has one.
     """
-    return _Batch(gram, sizes, build, settings, advance).solve()
 
-
-class _Batch:
     def __init__(
         self,
         gram: Gram,
@@ -49,10 +45,11 @@ class _Batch:
         build: Build,
         settings: Settings,
         advance: Callable[[float], None],
+        fast: Gram | None = None,
     ) -> None:
         self._sizes, self._build, self._settings, self._advance = sizes, build, settings, advance
         self._exact = gram
-        self._fast = gram.coarse() if self._costs(gram).sum() > _WORTH_COARSE else gram
+        self._fast = fast or (gram.coarse() if self._costs(gram).sum() > _WORTH_COARSE else gram)
         self._per_thread = threading.local()
         self._verdicts = np.zeros(len(sizes), VERDICT)
         self._weights: dict[int, np.ndarray] = {}
@@ -83,8 +80,9 @@ class _Batch:
             at_once = 1 if self._fast.is_worth_caching else 0
             large = large[np.argsort(-self._sizes[large], kind="stable")]
             parts += team.map(self._solve_large, list(large[:, None]), at_once)
-        problems, rows, beta = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        return Solutions(problems, rows, beta, self._verdicts, self._weights)
+        entries = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        problems, places, rows, beta = entries
+        return Solutions(problems, places, rows, beta, self._verdicts, self._weights)
 
     def _share_values(self, waiting: np.ndarray, share_computed: float) -> None:
         """Compute the whole matrix once if, to judge by the first problem, the rest would cost more."""
@@ -96,7 +94,7 @@ class _Batch:
             entries * fast.dtype.itemsize <= self._settings.cache_bytes * 0.75
             and table_cost < needed * fast.cost
         ):
-            self._fast, self._per_thread = tabulate(fast), threading.local()
+            self._fast, self._per_thread = from_table(fast, tabulate(fast)), threading.local()
 
     def _chunks(self, small: np.ndarray) -> list[np.ndarray]:
         if len(small) == 1:
@@ -180,4 +178,6 @@ def _variables(problems: Problems) -> Variables:
 def _non_zeros(numbers: np.ndarray, problems: Problems) -> tuple[np.ndarray, ...]:
     used = np.flatnonzero(problems.beta != 0)
     bounds = used.searchsorted(problems.starts)
-    return numbers.repeat(bounds[1:] - bounds[:-1]), problems.rows[used], problems.beta[used]
+    counts = bounds[1:] - bounds[:-1]
+    places = used - problems.starts[:-1].repeat(counts)
+    return numbers.repeat(counts), places, problems.rows[used], problems.beta[used]

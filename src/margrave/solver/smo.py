@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.kernels.gram import Block, padded
+from margrave.kernels.gram import Block
 from margrave.kernels.rows import values_of
 from margrave.kernels.tiles import Panels, keep_panels, make_panels, write_rows
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
@@ -27,6 +27,7 @@ from margrave.runtime.simd import (
     load,
     load_wide,
     maximum,
+    padded,
     store,
     where_greater,
 )

@@ -1,24 +1,23 @@
 """What the five estimators share: parameters, input, fitted attributes and saving."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags, _safe_indexing
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from margrave.inputs.features import first_entry, read_features, require_finite
-from margrave.inputs.parameters import require_choice, require_flag, require_number
+from margrave.inputs.parameters import all_or_nothing, require_choice, require_flag, require_number
 from margrave.inputs.targets import read_weights
 from margrave.kernels.functions import KERNELS, Kernel
-from margrave.runtime.threads import Team, thread_count
-from margrave.solver.problem import Settings, Solutions, Stop
+from margrave.runtime.threads import Team
+from margrave.solver.problem import Settings, Solutions
 from margrave.svm.kernel_choice import GAMMA_RULES, make_gram, resolve_gamma, row_count
 from margrave.svm.machine import Machine
 from margrave.svm.origin import Origin
@@ -46,6 +45,7 @@ class BaseSVM(BaseEstimator):
     shape_fit_: tuple[int, ...]
     _fitted: Machine
     _report: Report
+    _per_margin = False
     _origin: Origin | None = None  # Set on a model that another tool trained.
 
     def __sklearn_tags__(self) -> Tags:
@@ -59,6 +59,20 @@ class BaseSVM(BaseEstimator):
         return "_fitted" in vars(self)
 
     # Fitting
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on rows X, with labels or targets y. A weight of k counts as k copies of its row."""
+        with all_or_nothing(self), Team(self.n_jobs) as team:
+            self._train(*self._prepare(team, X, y, sample_weight))
+        return self
+
+    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
+        """Check the input and set up the kernel. Return that, and y as `_train` takes it."""
+        raise NotImplementedError
+
+    def _train(self, training: Training, y: Any) -> Solutions:
+        """Solve, and set the fitted state. A search calls this again with another C."""
+        raise NotImplementedError
 
     def _check_parameters(self) -> None:
         if not callable(self.kernel):
@@ -75,7 +89,6 @@ class BaseSVM(BaseEstimator):
         require_flag("shrinking", self.shrinking)
         if self.max_time is not None:
             require_number("max_time", self.max_time, above=0)
-        thread_count(self.n_jobs)
         if hasattr(self, "C") and self.C != np.inf:
             require_number("C", self.C, above=0)
         if hasattr(self, "nu"):
@@ -111,23 +124,16 @@ class BaseSVM(BaseEstimator):
             )
         return X
 
-    @contextmanager
-    def _training(
-        self,
-        X: Any,
-        weights: np.ndarray,
-        *,
-        unit: float = 1.0,
-        per_margin: bool = False,
-        zero_sum: bool = True,
-    ) -> Iterator[Training]:
-        """Set up a fit. Where `unit`, the outputs' natural size, is under 1, the tolerance shrinks too."""
+    def _set_up(
+        self, team: Team, X: Any, weights: np.ndarray, unit: float = 1.0, *, zero_sum: bool = True
+    ) -> Training:
+        """Where `unit`, the outputs' natural size, is under 1, the tolerance shrinks with it."""
         settings = Settings(
             tolerance=float(self.tol * min(1.0, unit)),
-            per_margin=per_margin,
-            max_steps=Settings.max_steps
-            if self.max_iter == -1
-            else min(int(self.max_iter), Settings.max_steps),
+            per_margin=self._per_margin,
+            max_steps=min(int(self.max_iter), Settings.max_steps)
+            if self.max_iter >= 0
+            else Settings.max_steps,
             deadline=np.inf if self.max_time is None else time.monotonic() + self.max_time,
             cache_bytes=int(self.cache_size * 1e6),
             shrinking=bool(self.shrinking),
@@ -138,12 +144,9 @@ class BaseSVM(BaseEstimator):
         elif self.kernel != "precomputed":
             gamma = resolve_gamma(self.kernel, self.gamma, X, weights)
             kernel = Kernel(self.kernel, gamma, float(self.coef0), float(self.degree))
-        kept, rows = np.flatnonzero(weights), X
-        if len(kept) < len(weights):
-            rows = X[np.ix_(kept, kept)] if kernel is None else _safe_indexing(X, kept)
-        with Team(self.n_jobs) as team:
-            gram = make_gram(team, kernel, rows, settings.cache_bytes, zero_sum=zero_sum)
-            yield Training(X, kept, weights[kept], kernel, gram, settings, bool(self.verbose))
+        kept = np.flatnonzero(weights)
+        gram = make_gram(team, kernel, X, kept, settings.cache_bytes, zero_sum=zero_sum)
+        return Training(X, kept, weights[kept], kernel, gram, settings, bool(self.verbose))
 
     def _penalty(self, training: Training) -> float:
         if self.C < np.inf:
@@ -168,14 +171,16 @@ class BaseSVM(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.") from None
 
     def _evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray] = np.ravel) -> np.ndarray:
+        machine, X = self._read_queries(X)
+        return machine.evaluate(X, finish, self.n_jobs)
+
+    def _read_queries(self, X: Any) -> tuple[Machine, Any]:
         machine = self.machine_
         kernel = machine.kernel.name if isinstance(machine.kernel, Kernel) else machine.kernel
         read = partial(self._read, kernel=kernel, reset=False)
         if self._origin is None:
-            X = read(X)
-        else:
-            machine, X = self._origin.adapt(machine, X, self.n_features_in_, read)
-        return machine.evaluate(X, finish, self.n_jobs)
+            return machine, read(X)
+        return self._origin.adapt(machine, X, self.n_features_in_, read)
 
     # Fitted attributes. Those that scikit-learn makes sparse after a sparse fit are sparse here too.
 
@@ -242,7 +247,7 @@ class BaseSVM(BaseEstimator):
     @property
     def fit_status_(self) -> int:
         """1 if a limit cut the fit short, and otherwise 0."""
-        return int(Stop[self.stop_reason_.upper()] >= Stop.MAX_ITER)
+        return int(self.stop_reason_ in ("max_iter", "max_time"))
 
     def _per_output(self, name: str) -> Any:
         is_classifier = len(self.machine_.counts) > 1

@@ -22,7 +22,7 @@ FOLDS = 5
 _LEAST_SLOPE = 0.05
 
 # Takes each problem's positive rows, then its negative rows. Gives solutions and intercepts, NaN if unusable.
-SolvePairs = Callable[[Sequence[np.ndarray]], tuple[Solutions, np.ndarray]]
+SolvePairs = Callable[[Sequence[np.ndarray]], tuple[Solutions, np.ndarray, Any]]
 
 
 def calibrate(
@@ -41,7 +41,7 @@ def calibrate(
         counts.append(max(len(distinct), training.weights[rows].sum()))
     pairs = list(zip(*class_pairs(len(members)), strict=True))
     kept = [[rows[fold_of[rows] != fold] for rows in members] for fold in range(FOLDS)]
-    held_out = solve([kept[fold][side] for pair in pairs for fold in range(FOLDS) for side in pair])
+    held_out = solve([kept[fold][side] for pair in pairs for fold in range(FOLDS) for side in pair])[:2]
     predict_held_out, predict_final = _predictor(training, *held_out), _predictor(training, *final)
 
     def fit_pair(number: int) -> tuple[float, float]:

@@ -1,7 +1,8 @@
 """Support vector classification, one class against another."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import log_expit
@@ -10,8 +11,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from margrave.inputs.parameters import all_or_nothing, require_choice, require_flag
+from margrave.inputs.parameters import require_choice, require_flag
 from margrave.inputs.targets import read_class_weights, read_labels
+from margrave.runtime.threads import Team
 from margrave.solver.problem import Problems, Solutions, Stop
 from margrave.svm import formulations
 from margrave.svm.base import CACHE_SIZE, BaseSVM
@@ -45,34 +47,28 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     classes_: np.ndarray
     class_weight_: np.ndarray
     _calibration: Calibration | None
-    _per_margin = False
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on rows X with labels y. A weight of k counts as k copies of its row."""
-        with all_or_nothing(self):
-            X, weights = self._read_training_data(X, sample_weight)
-            codes, weights = self._read_classes(y, weights)
-            with self._training(X, weights, per_margin=self._per_margin) as training:
-                codes = codes[training.kept]
-                order, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum().tolist()
-                members = [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-                pairs = np.column_stack(class_pairs(len(members)))
-                solutions, intercepts, scales = self._solve(
-                    training, [members[c] for c in pairs.ravel().tolist()]
-                )
-                self._check_solutions(training, solutions, intercepts)
-                self._fitted = training.machine(solutions, intercepts, codes)
-                self._calibration = None
-                if self.probability:
-                    self._calibration = calibrate(
-                        training,
-                        members,
-                        (solutions, intercepts),
-                        lambda sides: self._solve(training, sides, "Calibrating")[:2],
-                        self.random_state,
-                    )
-            self._report = report(self, solutions.verdicts, scales)
-        return self
+    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
+        X, weights = self._read_training_data(X, sample_weight)
+        codes, weights = self._read_classes(y, weights)
+        training = self._set_up(team, X, weights)
+        return training, codes[training.kept]
+
+    def _train(self, training: Training, y: Any) -> Solutions:
+        order, ends = y.argsort(kind="stable"), np.bincount(y).cumsum().tolist()
+        members = [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        sides = [members[side] for side in np.column_stack(class_pairs(len(members))).ravel().tolist()]
+        solutions, intercepts, scales = self._solve(training, sides)
+        self._check_solutions(training, solutions, intercepts)
+        self._fitted = training.machine(solutions, intercepts, y)
+        self._report = report(self, solutions.verdicts, scales)
+        self._calibration = None
+        if self.probability:
+            solve = partial(self._solve, training, title="Calibrating")
+            self._calibration = calibrate(
+                training, members, (solutions, intercepts), solve, self.random_state
+            )
+        return solutions
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -127,8 +123,11 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score. With `break_ties=False`, a tied vote goes to the first class."""
-        codes = self._evaluate(X, self._winners)
-        return self.classes_[codes]
+        machine, X = self._read_queries(X)
+        goes_by_vote = self._calibration is None or self._voting_origin
+        return self.classes_[
+            (machine.classify if goes_by_vote else machine.evaluate)(X, self._winners, self.n_jobs)
+        ]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores: one for two classes, positive for the second; otherwise one for each class or each pair.

@@ -65,16 +65,14 @@ def one_class(weights: np.ndarray, nu: float) -> Problems:
     return Problems(np.arange(count), zeros, zeros, weights.copy(), beta, starts, np.array([count]))
 
 
-def epsilon_regression(
-    rows: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, epsilon: float
-) -> Problems:
-    problems = c_classification([rows, rows], weights, C)
+def epsilon_regression(y: np.ndarray, weights: np.ndarray, C: float, epsilon: float) -> Problems:
+    problems = c_classification([np.arange(len(y))] * 2, weights, C)
     return problems._replace(linear=y[problems.rows] - epsilon * problems.linear)
 
 
-def nu_regression(rows: np.ndarray, y: np.ndarray, weights: np.ndarray, C: float, nu: float) -> Problems:
+def nu_regression(y: np.ndarray, weights: np.ndarray, C: float, nu: float) -> Problems:
     """Both variables of a row start alike, so they cancel and the start's gradient costs nothing."""
-    problems = nu_classification([rows, rows], C * weights, nu / 2)
+    problems = nu_classification([np.arange(len(y))] * 2, C * weights, nu / 2)
     return problems._replace(linear=y[problems.rows])
 
 

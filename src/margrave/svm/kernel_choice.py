@@ -109,9 +109,19 @@ def call_kernel(function: Callable[..., Any], A: Any, B: Any) -> np.ndarray:
 
 
 def make_gram(
-    team: Team, kernel: Kernel | Callable[..., Any] | None, X: Any, cache_bytes: int, *, zero_sum: bool
+    team: Team,
+    kernel: Kernel | Callable[..., Any] | None,
+    X: Any,
+    kept: np.ndarray,
+    cache_bytes: int,
+    *,
+    zero_sum: bool,
 ) -> Gram:
-    """The Gram matrix of the training rows. With no kernel, X is that matrix."""
+    """The Gram matrix of the `kept` rows of X. With no kernel, X is the matrix of all rows."""
+    if kernel is None:
+        return TableGram(team, _symmetric(X.toarray() if sparse.issparse(X) else X), kept)
+    if len(kept) < row_count(X):
+        X = _safe_indexing(X, kept)
     if isinstance(kernel, Kernel):
         with np.errstate(over="ignore", invalid="ignore"):
             gram = feature_gram(team, kernel, X, zero_sum=zero_sum)
@@ -120,8 +130,6 @@ def make_gram(
                 f"The {kernel.name} kernel overflows on X. Scale X, or lower gamma or the degree."
             )
         return gram
-    if kernel is None:
-        return TableGram(team, _symmetric(X.toarray() if sparse.issparse(X) else X))
     size = row_count(X)
     if size <= _WHOLE_CALLABLE and 8 * size**2 <= cache_bytes:
         return TableGram(team, _symmetric(call_kernel(kernel, X, X)))

@@ -13,11 +13,14 @@ from margrave.kernels.expansion import Expansion, LinearExpansion
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.gram import split_work
 from margrave.kernels.products import Weights, one_output
+from margrave.kernels.rows import as_rows
 from margrave.runtime.threads import Team, spans
 from margrave.svm.kernel_choice import call_kernel, row_count
+from margrave.svm.voting import unbeaten
 
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
 _PIECE = 2**20
+_WORTH_COARSE = 1e6  # Nanoseconds of work that repay a second pass.
 
 
 @lru_cache(8)
@@ -49,22 +52,43 @@ class Machine:
 
     def evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
         """Apply `finish` to the outputs × queries array of each piece of X, and join the results."""
+        return self._in_pieces(X, lambda piece: finish(self._outputs(piece)), n_jobs)
+
+    def classify(self, X: Any, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
+        """`evaluate`, for a rule by which a class that wins all of its pairs is the winner.
+
+        float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
+        """
+        is_long = isinstance(self.kernel, Kernel) and row_count(X) * self._expansion.cost > _WORTH_COARSE
+        if not (is_long and isinstance(self._expansion, Expansion) and self._expansion.coarse):
+            return self.evaluate(X, winners, n_jobs)
+        (coarse, bounds), classes = self._expansion.coarse, len(self.counts)
+        pairs = class_pairs(classes)
+        codes = self._in_pieces(
+            X, lambda piece: unbeaten(coarse(piece), self.intercepts, bounds, *pairs, classes), n_jobs
+        )
+        doubtful = np.flatnonzero(codes < 0)
+        for span in spans(len(doubtful), 8 * _PIECE // self._widest(X) + 1):
+            codes[doubtful[span]] = self.evaluate(X[doubtful[span]], winners, n_jobs)
+        return codes
+
+    def _in_pieces(self, X: Any, function: Callable[[Any], np.ndarray], n_jobs: int | None) -> np.ndarray:
         count = row_count(X)
         if count == 1:
-            return finish(self._outputs(X))
-        widest = len(self.intercepts)
-        if not isinstance(self.kernel, Kernel):
-            with Team(1) as team:  # The time goes into the user's code, or into reading their matrix.
-                pieces = spans(count, _PIECE // max(widest, len(self.support)) + 1)
-                parts = team.map(lambda span: finish(self._outputs(_safe_indexing(X, span))), pieces)
-                return np.concatenate(parts)
-        if not (sparse.issparse(X) and sparse.issparse(self.vectors)):
-            widest = max(widest, X.shape[1])
-        pieces = split_work(count, self._expansion.cost + 2 * len(self.intercepts), _PIECE // widest)
+            return function(X)
+        if not isinstance(self.kernel, Kernel):  # The time goes into the user's code, or their matrix.
+            pieces = spans(count, _PIECE // max(len(self.intercepts), len(self.support)) + 1)
+            return np.concatenate([function(_safe_indexing(X, span)) for span in pieces])
+        pieces = split_work(count, self._expansion.cost + 2 * len(self.intercepts), _PIECE // self._widest(X))
         if len(pieces) == 1:
-            return finish(self._outputs(X))
+            return function(X)
         with Team(n_jobs) as team:
-            return np.concatenate(team.map(lambda span: finish(self._outputs(X[span])), pieces))
+            return np.concatenate(team.map(lambda span: function(X[span]), pieces))
+
+    def _widest(self, X: Any) -> int:
+        """The most numbers that a query takes up on its way."""
+        stays_sparse = sparse.issparse(X) and sparse.issparse(self.vectors)
+        return int(max(len(self.intercepts), X.nnz // X.shape[0] if stays_sparse else X.shape[1]))
 
     def _outputs(self, X: Any) -> np.ndarray:
         if isinstance(self.kernel, Kernel):
@@ -110,7 +134,8 @@ class Machine:
         assert isinstance(self.kernel, Kernel)
         if self.weights is not None:
             return LinearExpansion(self.weights)
-        return Expansion(self.kernel, self.vectors, self._by_vector)
+        rows = as_rows(self.vectors)
+        return Expansion(self.kernel.formula(rows), rows, self._by_vector)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

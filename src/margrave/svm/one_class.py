@@ -1,16 +1,17 @@
 """Novelty detection."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from margrave.inputs.parameters import all_or_nothing
+from margrave.runtime.threads import Team
+from margrave.solver.problem import Solutions
 from margrave.svm import formulations
 from margrave.svm.base import CACHE_SIZE, BaseSVM
-from margrave.svm.training import report
+from margrave.svm.training import Training, report
 
 
 class OneClassSVM(OutlierMixin, BaseSVM):
@@ -48,21 +49,20 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         self.max_time = max_time
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on rows X; y is ignored. A weight of k counts as k copies of its row."""
-        with all_or_nothing(self):
-            X, weights = self._read_training_data(X, sample_weight)
-            with self._training(X, weights, unit=self.nu * weights.sum(), zero_sum=False) as training:
-                problem = formulations.one_class(training.weights, self.nu)
-                solutions = training.solve(np.array([len(problem.rows)]), lambda _: problem)
-                # Rows on the boundary scatter around it by the gap and by rounding. It is put just outside
-                # all of them, so only rows at their bound, whose weights sum to νΣw at most, can be outliers.
-                verdicts = solutions.verdicts
-                scatter = verdicts["bound"] + np.finfo(float).tiny
-                intercepts = np.maximum(verdicts["level"][:, 0], verdicts["top"][:, 0] + scatter)
-                self._fitted = training.machine(solutions, intercepts)
-            self._report = report(self, verdicts)
-        return self
+    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
+        X, weights = self._read_training_data(X, sample_weight)
+        return self._set_up(team, X, weights, self.nu * weights.sum(), zero_sum=False), None
+
+    def _train(self, training: Training, y: Any) -> Solutions:
+        problem = formulations.one_class(training.weights, self.nu)
+        solutions = training.solve(problem.splits, lambda _: problem)
+        # Rows on the boundary scatter around it by the gap and by rounding. It is put just outside all of
+        # them, so only rows at their bound, whose weights sum to νΣw at most, can be outliers.
+        verdicts = solutions.verdicts
+        outside = verdicts["top"][:, 0] + verdicts["bound"] + np.finfo(float).tiny
+        self._fitted = training.machine(solutions, np.maximum(verdicts["level"][:, 0], outside))
+        self._report = report(self, verdicts)
+        return solutions
 
     @property
     def offset_(self) -> np.ndarray:

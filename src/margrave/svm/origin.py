@@ -1,4 +1,4 @@
-"""What a model from a LIBSVM or OpenCV file keeps of that tool's rules, so that it answers as it did there."""
+"""What a model from a LIBSVM or OpenCV file keeps of that tool's rules, to answer as it did there."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -19,7 +19,7 @@ _FARTHEST = 0.001  # LIBSVM's P(normal) below the first mark, and P(outlier) abo
 
 
 def pairs_in_order(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of a tool that lists the classes in `order`: our output for it, and the sign between them."""
+    """For each pair of a tool that lists the classes in `order`: our output, and the sign between them."""
     first, second = (order[side] for side in np.triu_indices(len(order), 1))
     favoured, other = class_pairs(len(order))
     output_of = np.zeros((len(order),) * 2, np.intp)
@@ -81,7 +81,9 @@ class Origin:
         # Every vector is zero in the further columns, so one column of their length adds as much distance.
         if "_wider" not in vars(self):
             self._wider = replace(machine, vectors=_padded(machine.vectors, width + 1))
-        return self._wider, sparse.hstack([X, beyond], "csr") if sparse.issparse(X) else np.hstack([X, beyond])
+        return self._wider, sparse.hstack([X, beyond], "csr") if sparse.issparse(X) else np.hstack(
+            [X, beyond]
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -1,14 +1,15 @@
 """Support vector regression."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from margrave.inputs.parameters import all_or_nothing, require_number
+from margrave.inputs.parameters import require_number
 from margrave.inputs.targets import read_targets
-from margrave.solver.problem import Problems
+from margrave.runtime.threads import Team
+from margrave.solver.problem import Problems, Solutions
 from margrave.svm import formulations
 from margrave.svm.base import CACHE_SIZE, BaseSVM
 from margrave.svm.training import Training, report
@@ -17,22 +18,21 @@ from margrave.svm.training import Training, report
 class BaseRegressor(RegressorMixin, BaseSVM):
     _groups: int
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on rows X with targets y. A weight of k counts as k copies of its row."""
-        with all_or_nothing(self):
-            X, weights = self._read_training_data(X, sample_weight)
-            y = read_targets(self, y, len(weights))[weights > 0]
-            centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
-            with self._training(X, weights, unit=np.ptp(y) or 1.0) as training:
-                problem = self._formulate(training, np.arange(len(y)), y - centre)
-                solutions = training.solve(np.array([2 * len(y)]), lambda _: problem)
-                self._check_hard_margin(training, solutions)
-                intercepts = solutions.verdicts["level"][:, : self._groups].mean(axis=1) + centre
-                self._fitted = training.machine(solutions, intercepts)
-            self._report = report(self, solutions.verdicts)
-        return self
+    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
+        X, weights = self._read_training_data(X, sample_weight)
+        y = read_targets(self, y, len(weights))[weights > 0]
+        return self._set_up(team, X, weights, np.ptp(y) or 1.0), y
 
-    def _formulate(self, training: Training, rows: np.ndarray, y: np.ndarray) -> Problems:
+    def _train(self, training: Training, y: Any) -> Solutions:
+        centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
+        solutions = training.solve(np.array([2 * len(y)]), lambda _: self._formulate(training, y - centre))
+        self._check_hard_margin(training, solutions)
+        intercepts = solutions.verdicts["level"][:, : self._groups].mean(axis=1) + centre
+        self._fitted = training.machine(solutions, intercepts)
+        self._report = report(self, solutions.verdicts)
+        return solutions
+
+    def _formulate(self, training: Training, y: np.ndarray) -> Problems:
         raise NotImplementedError
 
     def predict(self, X: Any) -> np.ndarray:
@@ -89,10 +89,8 @@ class SVR(BaseRegressor):
         super()._check_parameters()
         require_number("epsilon", self.epsilon, least=0)
 
-    def _formulate(self, training: Training, rows: np.ndarray, y: np.ndarray) -> Problems:
-        return formulations.epsilon_regression(
-            rows, y, training.weights, self._penalty(training), self.epsilon
-        )
+    def _formulate(self, training: Training, y: np.ndarray) -> Problems:
+        return formulations.epsilon_regression(y, training.weights, self._penalty(training), self.epsilon)
 
 
 class NuSVR(BaseRegressor):
@@ -138,5 +136,5 @@ class NuSVR(BaseRegressor):
         super()._check_parameters()
         require_number("C", self.C, above=0)
 
-    def _formulate(self, training: Training, rows: np.ndarray, y: np.ndarray) -> Problems:
-        return formulations.nu_regression(rows, y, training.weights, self.C, self.nu)
+    def _formulate(self, training: Training, y: np.ndarray) -> Problems:
+        return formulations.nu_regression(y, training.weights, self.C, self.nu)

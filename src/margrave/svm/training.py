@@ -13,8 +13,8 @@ from sklearn.utils import _safe_indexing
 from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import Gram, LinearGram
 from margrave.runtime.progress import progress_bar
-from margrave.solver.batch import Build, solve_all
-from margrave.solver.problem import Settings, Solutions, Stop
+from margrave.solver.batch import Batch, Build
+from margrave.solver.problem import Problems, Settings, Solutions, Stop
 from margrave.svm.machine import Machine, class_pairs
 
 # A fit that rounding stopped within this gap is as optimal as anyone can use, and passes without a warning.
@@ -47,10 +47,22 @@ class Training:
     gram: Gram
     settings: Settings
     verbose: bool
+    fast: Gram | None = None  # Values that a search shares between its fits.
+    # A search along C starts each fit from the last: its solutions, the growth in C, and `keep_sums`.
+    warm_start: tuple[Solutions, float, bool] | None = None
 
     def solve(self, sizes: np.ndarray, build: Build, title: str = "Training") -> Solutions:
+        """Solve problems with these numbers of variables. `build` makes any of them, given their numbers."""
+        warm_start, self.warm_start = self.warm_start, None
+
+        def build_warm(numbers: np.ndarray) -> Problems:
+            if warm_start is None:
+                return build(numbers)
+            solutions, growth, keep_sums = warm_start
+            return solutions.seed(build(numbers), numbers, growth, keep_sums=keep_sums)
+
         with progress_bar(title, float(sizes.sum()), self.verbose) as advance:
-            return solve_all(self.gram, sizes, build, self.settings, advance)
+            return Batch(self.gram, sizes, build_warm, self.settings, advance, self.fast).solve()
 
     def machine(
         self, solutions: Solutions, intercepts: np.ndarray, codes: np.ndarray | None = None
@@ -120,5 +132,5 @@ def report(model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0) -
         if stop != Stop.ROUNDING or (gaps > np.maximum(negligible, max(_NEGLIGIBLE_GAP, model.tol))).any():
             name = type(model).__name__
             message = f"{name} stopped with an optimality gap of {gaps.max():.3g}: {_STOP_MESSAGES[stop]}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
     return Report(verdicts["steps"].copy(), verdicts["objective"] / scales**2, gaps, stop.name.lower())

@@ -31,3 +31,32 @@ def tally(values: np.ndarray, classes: int, break_ties: bool) -> np.ndarray:
             total = sums[label, query] * break_ties
             scores[query, label] = votes[label, query] + total / (3 * (abs(total) + 1))
     return scores
+
+
+@jit
+def unbeaten(
+    sums: np.ndarray,
+    intercepts: np.ndarray,
+    bounds: np.ndarray,
+    favoured: np.ndarray,
+    other: np.ndarray,
+    classes: int,
+) -> np.ndarray:
+    """For each query, the class that wins every one of its pairs by more than that pair's bound, or -1."""
+    count = sums.shape[1]
+    wins, winners = np.zeros((classes, count)), np.empty(count, np.intp)
+    for pair in range(len(sums)):
+        first, second, intercept, bound = (
+            wins[favoured[pair]],
+            wins[other[pair]],
+            intercepts[pair],
+            bounds[pair],
+        )
+        for query in range(count):
+            first[query] += sums[pair, query] + intercept > bound
+            second[query] += sums[pair, query] + intercept < -bound
+    for query in range(count):
+        winners[query] = -1
+        for label in range(classes):
+            winners[query] = label if wins[label, query] == classes - 1 else winners[query]
+    return winners

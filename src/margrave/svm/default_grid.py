@@ -1,0 +1,48 @@
+"""A search grid that follows the scale of the data.
+
+Each list starts at the usual value and moves outwards. The first best candidate wins, so a tie goes to the
+more usual one.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margrave.svm.base import BaseSVM
+from margrave.svm.kernel_choice import column_moments, resolve_gamma
+
+C_STEPS = (1, 10, 100, 0.1)  # Times the target's deviation, over the size of a kernel value.
+GAMMA_STEPS = (1, 1 / 4, 4, 1 / 16, 16)  # Times the "variance" rule's γ.
+EPSILON_STEPS = (0.1, 0.02)  # Times the target's deviation.
+
+
+def default_grid(
+    model: BaseSVM, X: Any, weights: np.ndarray, targets: np.ndarray | None
+) -> dict[str, list[float]]:
+    """Values for each of C, gamma and epsilon that the model uses. `targets` is None for a classifier."""
+    deviation = (
+        1.0 if targets is None else float(np.sqrt(column_moments(targets[:, None], weights)[1][0])) or 1.0
+    )
+    grid = {}
+    if hasattr(model, "C"):
+        grid["C"] = [step * deviation / (_kernel_size(model, X, weights) or 1.0) for step in C_STEPS]
+    if hasattr(model, "epsilon"):
+        grid["epsilon"] = [step * deviation for step in EPSILON_STEPS]
+    if model.kernel in ("rbf", "chi2", "poly", "sigmoid"):
+        gamma = resolve_gamma(str(model.kernel), "variance", X, weights)
+        grid["gamma"] = [step * gamma for step in GAMMA_STEPS]
+    return grid
+
+
+def _kernel_size(model: BaseSVM, X: Any, weights: np.ndarray) -> float:
+    """How much a kernel with no γ varies between rows. With γ from the grid, that is about 1."""
+    if model.kernel == "linear":
+        return float(column_moments(X, weights)[1].sum())
+    if model.kernel == "intersection":
+        return float(np.sqrt(column_moments(X, weights)[1]).sum())
+    if model.kernel == "precomputed":
+        shares = weights / weights.sum()
+        matrix = X.toarray() if sparse.issparse(X) else X
+        return abs(float(shares @ matrix.diagonal() - shares @ matrix @ shares))
+    return 1.0
