@@ -9,10 +9,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 import typer
 
-from margrave.cli import compare, evaluate, inspect, plot, predict, train
+from margrave.cli import compare, convert, evaluate, inspect, plot, predict, train
 from margrave.cli.console import explain, tell
 
 app = typer.Typer(
@@ -28,6 +29,21 @@ app.command("evaluate")(evaluate.evaluate)
 app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("plot")(plot.plot)
+app.command("convert")(convert.convert)
+
+
+def _add_libsvm_command(name: str, summary: str) -> None:
+    """LIBSVM's flags, such as `-w-2 0.5` and `-h 0`, are not Typer's kind, so the command parses its own."""
+    raw = {"ignore_unknown_options": True, "allow_extra_args": True, "allow_interspersed_args": False}
+
+    @app.command(name, help=summary, context_settings=raw, add_help_option=False)
+    def command(context: typer.Context) -> None:
+        raise typer.Exit(import_module(f"margrave.cli.{name.replace('-', '_')}").main(context.args))
+
+
+_add_libsvm_command("svm-train", "Train an SVM with LIBSVM's flags and files.")
+_add_libsvm_command("svm-predict", "Apply a LIBSVM model, with LIBSVM's flags and files.")
+_add_libsvm_command("svm-scale", "Scale a LIBSVM data file, with LIBSVM's flags and files.")
 
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 

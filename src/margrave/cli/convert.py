@@ -1,0 +1,43 @@
+"""`margrave convert`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from margrave.cli.console import tell
+from margrave.cli.paths import check_paths
+
+
+def convert(
+    model: Annotated[Path, typer.Argument(help="A Margrave, OpenCV or LIBSVM model file, under any name.")],
+    output: Annotated[
+        Path,
+        typer.Argument(
+            help="The file to write: .margrave, .model (LIBSVM), .xml, .yml or .json (OpenCV), or .onnx."
+        ),
+    ],
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT", help="margrave, libsvm, xml, yaml, json or onnx, whatever the extension."
+        ),
+    ] = None,
+    sigmoid_sign: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SIGN", help="For an OpenCV sigmoid model: -1 if from before 3.4.6 or from 4.0, else 1."
+        ),
+    ] = None,
+) -> None:
+    """Write a model in another format, for OpenCV, LIBSVM, ONNX or Margrave."""
+    from margrave.formats import format_of, load, save
+
+    format = to.lower() if to else format_of(output)
+    check_paths(output, model)
+    loaded = load(model, sigmoid_sign=sigmoid_sign)
+    save(loaded, output, format=format)
+    tell(f"Wrote {output}.")
+    names = [column.name for column in getattr(loaded, "columns_", ()) if column.kind == "number"]
+    if names and format != "margrave":
+        tell(f"It takes these columns, unscaled and in this order: {', '.join(names)}.")

@@ -1,0 +1,103 @@
+"""`margrave svm-predict`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from margrave.cli.libsvm_shell import (
+    CommandError,
+    UsageError,
+    data_batches,
+    laplace_notice,
+    number,
+    opening,
+    regression_scores,
+    run_command,
+    split_flags,
+)
+from margrave.cli.paths import check_paths
+from margrave.runtime.files import replacing
+
+USAGE = """\
+Usage: svm-predict [options] test_file model_file output_file
+options:
+-b 0|1 : write probabilities too, for a model trained with -b 1 (default 0)
+-q : print nothing"""
+
+
+def main(arguments: Sequence[str]) -> int:
+    return run_command(_predict, arguments, USAGE)
+
+
+def _predict(arguments: Sequence[str]) -> None:
+    flags, files = split_flags(arguments, {"b": 1, "q": 0})
+    given = {flag[1]: values for flag, *values in flags}
+    wants_probabilities = int(number("-b", given.get("b", ["0"])[0])) != 0
+    if len(files) != 3:
+        raise UsageError
+    test_path, model_path, output_path = files
+    with opening(f"can't open input file {test_path}"):
+        check_paths(None, Path(test_path))
+    with opening(f"can't open model file {model_path}"):
+        check_paths(None, Path(model_path))
+        from margrave.formats.libsvm_model import read_model
+
+        try:
+            svm = read_model(model_path)
+        except ValueError as error:
+            raise ValueError(f"can't open model file {model_path}: {error}") from error
+
+    scale, is_regressor = svm.origin.get("laplace_scale"), svm.kind.endswith("svr")
+    has_probabilities = svm.sigmoids is not None or scale is not None or "density_marks" in svm.origin
+    report = []
+    if wants_probabilities and not has_probabilities:
+        raise CommandError(
+            "Model does not support probabiliy estimates", "Train it with -b 1."
+        )  # Spelt as in LIBSVM.
+    if has_probabilities and not wants_probabilities:
+        report.append("Model supports probability estimates, but disabled in prediction.")
+    elif wants_probabilities and is_regressor:
+        report.append(laplace_notice(f"{scale:g}"))
+    with opening(f"can't open output file {output_path}"):
+        check_paths(Path(output_path), Path(test_path), Path(model_path))
+        with replacing(output_path) as draft, draft.open("w", newline="\n") as output:
+            predictions, targets = _write_predictions(
+                svm, test_path, wants_probabilities and not is_regressor, output
+            )
+    if is_regressor:
+        error_size, correlation = regression_scores(predictions, targets)
+        report.append(f"Mean squared error = {error_size:g} (regression)")
+        report.append(f"Squared correlation coefficient = {correlation:g} (regression)")
+    else:
+        right, total = np.count_nonzero(predictions == targets), len(targets)
+        report.append(
+            f"Accuracy = {right / total * 100 if total else np.nan:g}% ({right}/{total}) (classification)"
+        )
+    if "q" not in given:
+        print("\n".join(report))
+
+
+def _write_predictions(
+    svm: Any, path: str, with_probabilities: bool, output: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    from margrave.formats.libsvm_predicting import Predictor
+
+    predictor, template = Predictor(svm), "%.17g\n"
+    if with_probabilities:
+        names = ["label", "normal", "outlier"] if svm.labels is None else ["labels", *map(str, svm.labels)]
+        output.write(" ".join(names) + "\n")
+        template = " ".join(["%g"] * len(names)) + "\n"
+        template = template.replace("%g", "%d", 1)  # %g would round a label of seven digits.
+    predictions, targets = [np.zeros(0)], [np.zeros(0)]
+    for batch in data_batches(path):
+        table = (
+            predictor.with_probabilities(batch.features)
+            if with_probabilities
+            else predictor(batch.features)[:, None]
+        )
+        output.write(template * len(table) % tuple(table.ravel().tolist()))
+        predictions.append(table[:, 0].copy())
+        targets.append(batch.labels)
+    return np.concatenate(predictions), np.concatenate(targets)

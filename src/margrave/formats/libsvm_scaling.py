@@ -1,0 +1,63 @@
+"""What `svm-scale` does to a data file. Column j is index j, and an absent value is a zero like any other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from margrave.formats.libsvm_ranges import Interval, Ranges, stretch
+
+_BLOCK_VALUES = 1 << 20
+
+
+def measure(rows: sparse.csr_matrix, limits: Interval) -> Ranges:
+    """The ranges of the features that vary."""
+    indices, columns = _used_columns(rows)
+    low, high = np.full(len(indices), np.inf), np.full(len(indices), -np.inf)
+    np.minimum.at(low, columns, rows.data)
+    np.maximum.at(high, columns, rows.data)
+    has_zero = (np.bincount(columns, minlength=len(indices)) < rows.shape[0]) & (indices > 0)
+    low[has_zero], high[has_zero] = np.minimum(low, 0)[has_zero], np.maximum(high, 0)[has_zero]
+    varies = low < high
+    return Ranges(indices[varies], Interval(low[varies], high[varies]), limits)
+
+
+def _used_columns(rows: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
+    """The indices that occur, and each entry's position among them."""
+    if rows.shape[1] > rows.nnz:
+        return np.unique(rows.indices, return_inverse=True)
+    is_used = np.zeros(rows.shape[1], bool)
+    is_used[rows.indices] = True
+    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[rows.indices]
+
+
+def scaled_blocks(rows: sparse.csr_matrix, ranges: Ranges) -> Iterator[sparse.csr_matrix]:
+    """The scaled rows, a block at a time, since scaling can fill a sparse file in."""
+    indices, (low, high) = ranges.indices, ranges.observed
+    background = stretch(np.zeros(len(indices)), ranges.observed, ranges.limits) * (indices > 0)
+    is_filled = background != 0
+    filled, place = indices[is_filled], is_filled.cumsum() - 1
+    step = _BLOCK_VALUES // (len(filled) + rows.nnz // max(1, rows.shape[0]) + 1) + 1
+    for start in range(0, rows.shape[0], step):
+        block = rows[start : start + step].tocoo()
+        shape = block.shape[0], max(block.shape[1], indices.max(initial=0) + 1)
+        known = indices.searchsorted(block.col)
+        is_known = np.append(indices, -1)[known] == block.col
+        row, known = block.row[is_known], known[is_known]
+        values = stretch(block.data[is_known], Interval(low[known], high[known]), ranges.limits)
+        table, over = np.tile(background[is_filled], (shape[0], 1)), is_filled[known]
+        table[row[over], place[known[over]]] = values[over]
+        parts = table.ravel(), np.tile(filled, shape[0]), np.arange(shape[0] + 1) * len(filled)
+        rest = sparse.csr_matrix((values[~over], (row[~over], indices[known[~over]])), shape)
+        yield sparse.csr_matrix(parts, shape) + rest  # The sum drops zeros.
+
+
+def data_lines(labels: np.ndarray, rows: sparse.csr_matrix) -> str:
+    """Labels with 17 digits and values with 6, as `svm-scale` prints them."""
+    items: list[float] = [0] * (2 * rows.nnz)
+    items[::2], items[1::2] = rows.indices.tolist(), rows.data.tolist()
+    lengths = np.diff(rows.indptr).tolist()
+    lines = (
+        f"{label:.17g} {'%d:%g ' * length}\n" for label, length in zip(labels.tolist(), lengths, strict=True)
+    )
+    return "".join(lines) % tuple(items)

@@ -1,0 +1,95 @@
+"""A Bayes classifier's prediction as ONNX operators. Scores are rows × classes of log-likelihoods."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from margrave.bayes.categories import CategoricalScores
+from margrave.bayes.counts import BernoulliScores, MultinomialScores
+from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
+from margrave.bayes.matrices import LARGEST
+from margrave.formats.onnx_graph import Graph
+
+
+def bayes_outputs(graph: Graph, model: Any, x: str) -> dict[str, tuple[str, tuple[int, ...]]]:
+    """Each output's value and its shape after the first axis. "label" is a position among the classes."""
+    log_prior, scorer = model._fitted.log_prior, model._fitted.scorer
+    if hasattr(scorer, "parts"):
+        parts = [
+            _scores(graph, part, graph.Gather(x, scorer.groups[kind], axis=1))
+            for kind, part in scorer.parts.items()
+        ]
+    else:
+        parts = [_scores(graph, scorer, x)]
+    joint = graph.Add(graph.Sum(graph.zeros_by_row(x), *parts), log_prior)
+    # A row that every class finds impossible says nothing about the class.
+    joint = graph.Where(graph.Less(graph.ReduceMax(joint, axes=[1]), -LARGEST), log_prior, joint)
+    return {
+        "label": (graph.winner(joint), ()),
+        "probabilities": (graph.Softmax(joint, axis=1), (len(log_prior),)),
+    }
+
+
+def _scores(graph: Graph, scorer: Any, x: str) -> str:
+    """NaN is no evidence, except under full Gaussians, where it gives NaN."""
+    is_gap = graph.IsNaN(x)
+    if isinstance(scorer, FullGaussians):
+        return _full(graph, scorer, x)
+    if isinstance(scorer, DiagonalGaussians):
+        return _diagonal(graph, scorer, x, is_gap)
+    if isinstance(scorer, MultinomialScores):
+        return _weighted(graph, graph.Where(is_gap, 0.0, x), scorer.weights.T)
+    if isinstance(scorer, BernoulliScores):
+        threshold = float(scorer.rule[2])
+        yes = x if np.isnan(threshold) else graph.number(graph.Greater(x, threshold))
+        sides = [graph.Where(is_gap, 0.0, side) for side in (yes, graph.Sub(1.0, yes))]
+        return _weighted(graph, graph.Concat(*sides, axis=1), np.hstack(scorer.log_probs()).T)
+    return _categorical(graph, scorer, x)
+
+
+def _full(graph: Graph, gaussians: FullGaussians, x: str) -> str:
+    classes, used = gaussians.mean.shape
+    if not used:
+        return graph.constant(-0.5 * gaussians.log_det)
+    x = graph.Gather(x, gaussians.columns, axis=1)
+
+    def distances(body: Graph, mean: str, whitening: str) -> str:
+        z = body.MatMul(body.Sub(x, mean), whitening)
+        return body.total(body.Mul(z, z), 1)
+
+    whitening = np.broadcast_to(gaussians.whitening.transpose(0, 2, 1), (classes, used, used))
+    squares = graph.Transpose(graph.each(distances, gaussians.mean, whitening), perm=[1, 0])
+    return graph.Mul(graph.Add(squares, gaussians.log_det), -0.5)
+
+
+def _diagonal(graph: Graph, gaussians: DiagonalGaussians, x: str, is_gap: str) -> str:
+    def densities(body: Graph, mean: str, scale: str, peak: str) -> str:
+        z = body.Mul(body.Sub(x, mean), scale)
+        return body.total(body.Where(is_gap, 0.0, body.Sub(peak, body.Mul(z, z))), 1)
+
+    return graph.Transpose(
+        graph.each(densities, gaussians.mean, gaussians._scale, gaussians._peak), perm=[1, 0]
+    )
+
+
+def _categorical(graph: Graph, scorer: CategoricalScores, x: str) -> str:
+    values = [value for own in scorer.values for value in own]
+    for value in values:
+        if not isinstance(value, Real) or float(value) != value:
+            raise ValueError(
+                f"it has the category {value!r}, and an export takes numbers only. Encode them first"
+            )
+    columns = np.arange(len(scorer.values)).repeat(list(map(len, scorer.values)))
+    matches = graph.number(graph.Equal(graph.Gather(x, columns, axis=1), np.array(values, np.float64)))
+    return _weighted(graph, matches, np.hstack(scorer.log_probs).T)
+
+
+def _weighted(graph: Graph, amounts: str, table: np.ndarray) -> str:
+    """amounts @ table, where an amount of zero cancels an infinite entry."""
+    scores = graph.MatMul(amounts, np.where(np.isinf(table), 0, table))
+    for end in np.inf, -np.inf:
+        if (table == end).any():
+            is_hit = graph.Greater(graph.MatMul(amounts, (table == end) * 1.0), 0.0)
+            scores = graph.Where(is_hit, float(min(end, LARGEST)), scores)
+    return scores

@@ -1,0 +1,99 @@
+"""The fields of an OpenCV model, between its text and its meaning."""
+
+from typing import Any
+
+import numpy as np
+
+from margrave.formats.sources import shown
+
+MOST_NUMBERS = 2**28  # In a file that we write. OpenCV's arrays are dense, and this is gigabytes of text.
+_MOST_COLUMNS = 2**26  # That a file may claim its input has, without holding that many numbers.
+
+
+def matrix(values: np.ndarray) -> dict[str, Any]:
+    rows, columns = values.shape
+    code = "i" if values.dtype.kind == "i" else "d"
+    return {"type_id": "opencv-matrix", "rows": rows, "cols": columns, "dt": code, "data": values.ravel()}
+
+
+class Fields:
+    """A map from a file. Each getter checks what it returns."""
+
+    def __init__(self, values: Any) -> None:
+        if not isinstance(values, dict):
+            raise ValueError("it has a value where a map of fields belongs")
+        self._values = values
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def __getitem__(self, key: str) -> Any:
+        if self._values.get(key) is None:
+            raise ValueError(f"it has no {key}. If it was cut short, copy it again")
+        return self._values[key]
+
+    def choice(self, key: str, choices: dict[str, Any]) -> Any:
+        if not (isinstance(word := self[key], str) and word in choices):
+            raise ValueError(f"its {key} is {shown(str(word))}, which is none of {', '.join(choices)}")
+        return choices[word]
+
+    def number(self, key: str) -> float:
+        return float(self.numbers(key, 1)[0])
+
+    def count(self, key: str, least: int = 0) -> int:
+        return int(self.integers(key, 1, least)[0])
+
+    def numbers(self, key: str, size: int | None = None) -> np.ndarray:
+        return _numbers(self[key], key, size)
+
+    def integers(
+        self, key: str, size: int | None = None, least: int = -(2**31), below: int = 2**31
+    ) -> np.ndarray:
+        values = self.numbers(key, size)
+        if len(values) and ((values % 1).any() or values.min() < least or values.max() >= below):
+            raise ValueError(f"its {key} must be whole, from {least} to {below - 1}")
+        return values.astype(np.int64)
+
+    def items(self, key: str, count: int | None = None) -> list[Any]:
+        if not isinstance(items := self[key], list):
+            raise ValueError(f"its {key} is not a list")
+        if count not in (None, len(items)):
+            raise ValueError(
+                f"it has {len(items)} {key} in place of {count}. If it was cut short, copy it again"
+            )
+        return items
+
+    def table(self, key: str, rows: int, size: int) -> np.ndarray:
+        """A list of number lists or of matrices, each as one row."""
+        return np.array([_numbers(item, key, size) for item in self.items(key, rows)]).reshape(rows, size)
+
+    def used_columns(self, width: int) -> np.ndarray:
+        """`var_idx` as a mask over the input's columns."""
+        is_used = np.zeros(self.integers("var_all", 1, width, _MOST_COLUMNS)[0], bool)
+        columns = self.integers("var_idx", width, 0, len(is_used))
+        if (np.diff(columns) <= 0).any():
+            raise ValueError("its var_idx is not in ascending order")
+        is_used[columns] = True
+        return is_used
+
+
+def _numbers(value: Any, key: str, size: int | None) -> np.ndarray:
+    """A number, a list or a matrix, flattened."""
+    if isinstance(value, dict) and not isinstance(value.get("data"), dict):
+        matrix = Fields(value)
+        shape = (
+            matrix.integers("sizes").tolist()
+            if "sizes" in matrix
+            else [matrix.count("rows"), matrix.count("cols")]
+        )
+        value = matrix.numbers("data", int(np.prod(shape, dtype=object)))
+    is_list = isinstance(value, list) and all(isinstance(item, float) for item in value)
+    if not (is_list or isinstance(value, float | np.ndarray)):
+        raise ValueError(f"its {key} holds something other than numbers")
+    with np.errstate(invalid="ignore"):
+        values = np.asarray(value, np.float64).ravel()
+    if size not in (None, len(values)):
+        raise ValueError(f"its {key} has {len(values)} numbers in place of {size}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"its {key} holds a number that is not finite")
+    return values

@@ -1,0 +1,224 @@
+"""An SVM as LIBSVM and OpenCV both describe one, and the way to and from an estimator.
+
+Function p is f(x) = Σₖ functions[p, k]·K(vectors[k], x) - rho[p]. A classifier has one for each pair of
+positions in `labels`, in the order (0, 1), (0, 2), …, (1, 2), …, and f > 0 votes for the first of the pair.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from margrave.kernels.expansion import Expansion
+from margrave.kernels.functions import Kernel
+from margrave.kernels.products import Weights
+from margrave.kernels.rows import as_rows
+from margrave.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from margrave.svm.classifiers import MAX_CLASSES
+from margrave.svm.machine import Machine, class_pairs
+from margrave.svm.origin import Origin, pairs_in_order
+from margrave.svm.probability import Calibration
+from margrave.svm.training import Report
+
+# By LIBSVM's names, in the order in which both tools number them.
+ESTIMATORS = {"c_svc": SVC, "nu_svc": NuSVC, "one_class": OneClassSVM, "epsilon_svr": SVR, "nu_svr": NuSVR}
+CLASSIFIERS = ("c_svc", "nu_svc")
+MOST_COEFFICIENTS = 2**28  # 2 GB: a vector has one for each other class.
+# An export may move a decision value by this share of its natural size, as the solver's own tolerance does.
+TOLERANCE = 1e-3
+_PROBES = 64
+
+
+class Grouped(NamedTuple):
+    """Vectors by class, as in `Machine`: their rows, how many each class has, and their coefficients."""
+
+    rows: np.ndarray
+    counts: np.ndarray
+    coefficients: np.ndarray
+
+
+@dataclass
+class PairwiseSVM:
+    kind: str
+    kernel: Kernel | None  # None: precomputed, and `serials` picks the columns.
+    vectors: Any
+    functions: sparse.csr_matrix
+    rho: np.ndarray
+    labels: np.ndarray | None = None
+    serials: np.ndarray | None = None  # Each vector's row in the training data, where that is known.
+    sigmoids: np.ndarray | None = None  # Rows A and B: P(first of a pair) = 1 / (1 + exp(A·f + B)).
+    weights: Any = None  # functions @ vectors for the linear kernel, where it is known more exactly.
+    samples: Any = None  # Typical rows, where the vectors are not.
+    parameters: dict[str, Any] = field(default_factory=dict)  # The estimator's C, nu, epsilon and so on.
+    origin: dict[str, Any] = field(default_factory=dict)  # Fields of `Origin`.
+
+    @property
+    def classes(self) -> int:
+        return 1 if self.labels is None else len(self.labels)
+
+    @classmethod
+    def of(cls, model: Any, order: np.ndarray | None = None) -> "PairwiseSVM":
+        """Describe a fitted estimator, with its classes in `order`: by default as imported, or ascending."""
+        machine, origin = model.machine_, model._origin
+        if callable(machine.kernel):
+            raise ValueError("its kernel is a Python function. Use a named kernel")
+        kind = next(kind for kind, estimator in ESTIMATORS.items() if isinstance(model, estimator))
+        svm = cls(kind, machine.kernel, machine.vectors, machine.by_output(), -machine.intercepts)
+        svm.serials, svm.weights, svm.parameters = machine.support, machine.weights, model.get_params()
+        if origin is not None:
+            svm.origin = {name: value for name, value in origin.export().items() if name != "order"}
+        if kind not in CLASSIFIERS:
+            return svm
+        if order is None:
+            order = np.arange(len(model.classes_)) if origin is None else origin.order
+        outputs, signs = pairs_in_order(order)
+        svm.labels, svm.rho = model.classes_[order], svm.rho[outputs] * signs
+        svm.functions, svm.weights = (
+            _picked(svm.functions, outputs, signs),
+            _picked(svm.weights, outputs, signs),
+        )
+        if (calibration := model._calibration) is not None:
+            svm.sigmoids = -np.array([calibration.slopes[outputs], calibration.offsets[outputs] * signs])
+        return svm
+
+    def estimator(self) -> Any:
+        """An ordinary estimator that answers as the tool does."""
+        parameters = dict(self.parameters)
+        state: dict[str, Any] = {}
+        order = np.zeros(1, np.intp)
+        outputs, signs = order, np.ones(1)
+        functions, rho = self.functions, self.rho
+        if self.labels is not None:
+            classes, order = np.unique(self.labels, return_inverse=True)
+            if len(classes) < len(order):
+                raise ValueError("it lists a label twice")
+            if len(classes) == 1:
+                functions, rho = sparse.csr_matrix((1, functions.shape[1])), np.zeros(1)
+            else:
+                theirs, signs = pairs_in_order(order)
+                outputs = theirs.argsort()
+                signs = signs[outputs]
+            calibration = None
+            if self.sigmoids is not None and len(classes) > 1:
+                calibration = Calibration(
+                    -self.sigmoids[0, outputs], -self.sigmoids[1, outputs] * signs
+                )._asdict()
+            multipliers = [
+                (parameters.get("class_weight") or {}).get(label, 1.0) for label in classes.tolist()
+            ]
+            state = {"classes": classes, "class_weight": np.array(multipliers), "calibration": calibration}
+            parameters |= {"break_ties": False, "probability": calibration is not None}
+        functions = _picked(functions, outputs, signs)
+        rows, counts, coefficients = group(functions, *class_pairs(len(order)), len(order))
+        support = rows if self.serials is None else self.serials[rows]
+        vectors, weights = self.vectors, None
+        if self.kernel is None:
+            parameters["kernel"], width = "precomputed", int(support.max(initial=0)) + 1
+        else:
+            parameters |= self.kernel._asdict()
+            parameters["kernel"], width = parameters.pop("name"), int(vectors.shape[1])
+            weights = _product(functions, vectors) if self.kernel.name == "linear" else None
+            vectors = vectors if np.array_equal(rows, np.arange(vectors.shape[0])) else vectors[rows]
+        support, counts = support.astype(np.int32), counts.astype(np.int32)
+        machine = Machine(self.kernel, vectors, support, counts, coefficients, -rho[outputs] * signs, weights)
+        unknown = np.full(len(outputs), np.nan)
+        model = ESTIMATORS[self.kind](**parameters)
+        state |= {
+            "shape": (len(rows), width),
+            "feature_names": None,
+            "machine": machine.export(),
+            "report": Report(np.zeros(len(outputs), np.int64), unknown, unknown, "imported")._asdict(),
+            "origin": Origin(order, **self.origin).export(),
+        }
+        model._import_state(state)
+        return model
+
+    def grouped(self) -> Grouped:
+        return group(self.functions, *np.triu_indices(self.classes, 1), self.classes)
+
+    def compressed(self) -> "PairwiseSVM":
+        """A linear model with one weight vector for each function."""
+        weights = _product(self.functions, self.vectors) if self.weights is None else self.weights
+        identity = sparse.identity(len(self.rho), format="csr")
+        return replace(self, vectors=weights, functions=identity, weights=weights, serials=None)
+
+    def probes(self) -> Any:
+        """A few of the vectors. They lie near the boundaries, so they show what rounding would do."""
+        if self.samples is not None:
+            return self.samples
+        return self.vectors[:: self.vectors.shape[0] // _PROBES + 1]
+
+    def kernel_values(self, rows: Any) -> np.ndarray:
+        """K(vectors, rows)."""
+        assert self.kernel is not None
+        count = rows.shape[0]
+        if 0 in (count, self.vectors.shape[0]):
+            return np.zeros((self.vectors.shape[0], count))
+        each_alone = Weights(np.ones(count), np.arange(count), np.arange(count + 1), count)
+        stored = as_rows(rows)
+        return Expansion(self.kernel.formula(stored), stored, each_alone)(self.vectors).T
+
+    def tolerance(self, sums: np.ndarray) -> float:
+        """How far an export may move these functions × probes values of f + rho."""
+        if self.labels is not None:
+            return TOLERANCE  # The margin is 1.
+        if self.kind == "one_class":  # Its vectors lie on the boundary, so their values need not spread.
+            return TOLERANCE * max(np.ptp(sums), min(1.0, abs(self.rho[0])))
+        return TOLERANCE * float(np.ptp(sums) or np.abs(sums).max())
+
+
+def require_class_count(classes: int) -> None:
+    if not 1 <= classes <= MAX_CLASSES:
+        raise ValueError(f"it claims {classes} classes, and the limit is {MAX_CLASSES}")
+
+
+def group(functions: sparse.csr_matrix, favoured: np.ndarray, other: np.ndarray, classes: int) -> Grouped:
+    """Give each vector to the class that its coefficient pulls towards, and copy one that has several."""
+    entries = functions.tocoo()
+    entries.sum_duplicates()
+    entries.eliminate_zeros()
+    if classes == 1:
+        order = entries.col.argsort()
+        return Grouped(entries.col[order], np.array([entries.nnz]), entries.data[None, order])
+    first, second, size = favoured[entries.row], other[entries.row], max(1, functions.shape[1])
+    # Under OpenCV's old sigmoid kernel, every coefficient pulls away from its vector's class.
+    owners = np.where(entries.data > 0, first, second), np.where(entries.data > 0, second, first)
+    choices = [
+        np.unique(owner.astype(np.int64) * size + entries.col, return_inverse=True) for owner in owners
+    ]
+    keys, places = min(choices, key=lambda choice: len(choice[0]))
+    if (classes - 1) * len(keys) > MOST_COEFFICIENTS:
+        raise ValueError(f"{len(keys):,} vectors in {classes:,} classes are over the limit on coefficients")
+    own = (keys // size)[places]
+    rival = first + second - own
+    coefficients = np.zeros((classes - 1, len(keys)))
+    coefficients[rival - (rival > own), places] = entries.data
+    return Grouped(keys % size, np.bincount(keys // size, minlength=classes), coefficients)
+
+
+def dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+
+
+def _picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
+    if matrix is None:
+        return None
+    picked = matrix[rows]
+    if sparse.issparse(picked):
+        picked.data *= signs.repeat(np.diff(picked.indptr))
+        return picked
+    return picked * signs[:, None]
+
+
+def _product(functions: sparse.csr_matrix, vectors: Any) -> Any:
+    if not sparse.issparse(vectors):
+        return functions @ vectors
+    # SciPy's product takes memory for every column, and a file may use only a few, with large numbers.
+    used, columns = np.unique(vectors.indices, return_inverse=True)
+    product = functions @ sparse.csr_matrix(
+        (vectors.data, columns, vectors.indptr), (vectors.shape[0], len(used))
+    )
+    product.sort_indices()
+    shape = functions.shape[0], vectors.shape[1]
+    return sparse.csr_matrix((product.data, used[product.indices], product.indptr), shape)
