@@ -39,7 +39,7 @@ def compare(
         task = models.task_for(name, task)
     if task == "outliers":
         raise ValueError("one-class has no right answers to be ranked by. Compare classifiers or regressors.")
-    examples, table = read_examples(data, reading, meaning, task)
+    examples = read_examples(data, reading, meaning, task)
 
     from margrave.runtime.progress import progress_bar
     from margrave.tables.model import TableModel
@@ -47,9 +47,7 @@ def compare(
     from margrave.tables.validation import cross_validate, fold_numbers
 
     if len(examples) < 2 * folds:
-        raise ValueError(
-            f"{table.source.name} has {len(examples)} rows, too few for {folds} folds. Lower --folds."
-        )
+        raise ValueError(f"{len(examples)} rows are too few for {folds} folds. Lower --folds.")
     numbers = fold_numbers(examples.target, folds, seed)
     candidates: list[tuple[str, list[str]]] = [(name, []) for name in names] or _suitable(examples)
     ranking: list[dict[str, Any]] = []

@@ -9,8 +9,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-_EXTRAS = {"matplotlib": "plot", "cv2": "vision", "onnx": "onnx"}
-
 
 def printable(value: Any) -> str:
     """Text with its control characters spelt out, so that a terminal does not obey them."""
@@ -75,8 +73,6 @@ def amount(value: float) -> str:
 
 def explain(error: Exception) -> str:
     """An error's cause, with a remedy where it has none of its own."""
-    if isinstance(error, ModuleNotFoundError) and (package := str(error.name).partition(".")[0]) in _EXTRAS:
-        return f"This needs {package}. Install it with: pip install 'margrave[{_EXTRAS[package]}]'"
     if isinstance(error, MemoryError):
         return f"There is not enough memory. Try fewer rows or columns. {error}"
     if not isinstance(error, OSError) or error.filename is None:

@@ -17,10 +17,10 @@ def evaluate(
 ) -> None:
     """Score a model on a table that holds the right answers."""
     check_paths(None, model_file, data)
+    model = open_model(model_file)
 
     from margrave.tables.scores import Scorecard
 
-    model = open_model(model_file)
     card = Scorecard(model.task_)
     for batch in model_batches(model, data, reading, target):
         card.add_table(model, batch)

@@ -1,10 +1,12 @@
 """Opening the tables and models that commands are given."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from margrave.cli.console import tell
+from margrave.cli.imports import import_scikit_learn, importing_meanwhile, is_large
 from margrave.cli.options import Meaning, Reading
 
 if TYPE_CHECKING:
@@ -12,28 +14,28 @@ if TYPE_CHECKING:
     from margrave.tables.examples import Examples
 
 
-def read_examples(
-    data: Path, reading: Reading, meaning: Meaning, task: str | None
-) -> "tuple[Examples, Table]":
-    """Read a training table. Also return its first row, which carries what was learnt about the file."""
+def read_examples(data: Path, reading: Reading, meaning: Meaning, task: str | None) -> "Examples":
     from margrave.tables.examples import prepare
     from margrave.tables.reading import read_table
-    from margrave.tables.table import Table
 
-    table = read_table(data, reading.options(), [meaning.target] if meaning.target else [])
-    try:
-        examples = prepare(table, meaning.target, task, meaning.kinds(table.frame.columns))
-    except ValueError as error:  # How the file was read may be the cause.
-        raise ValueError(" ".join([str(error), *table.source.notes[:1]])) from error
-    tell(*table.source.notes)
-    return examples, Table(table.frame.clear(), table.source)
+    with importing_meanwhile(data):
+        table = read_table(data, reading.options(), [meaning.target] if meaning.target else [])
+        try:
+            examples = prepare(table, meaning.target, task, meaning.kinds(table.frame.columns))
+        except ValueError as error:  # How the file was read may be the cause.
+            raise ValueError(" ".join([str(error), *table.source.notes[:1]])) from error
+        tell(*table.source.notes)
+    return examples
 
 
 def open_model(path: Path) -> "TableModel":
-    import margrave
+    import_scikit_learn()
+    from margrave.formats import load
     from margrave.tables.bare import as_table_model
 
-    return as_table_model(margrave.load(path))
+    if not hasattr(model := load(path), "predict"):
+        raise ValueError(f"{path} holds svm-scale's ranges, not a model. Apply them with svm-scale -r.")
+    return as_table_model(model)
 
 
 def model_batches(
@@ -48,8 +50,18 @@ def model_batches(
     from margrave.tables.table import find_column
 
     expected = [column.name for column in model.columns_] + ([target] if target else [])
-    for batch in read_batches(data, reading.options(model), expected, as_text):
+    batches = read_batches(data, reading.options(model), expected, as_text)
+    for batch in _ahead(batches) if is_large(data) else batches:
         if target is not None:
             batch.source.target = find_column(target, batch.frame.columns, batch.source.name)
         yield batch
     tell(*batch.source.notes)
+
+
+def _ahead(batches: "Iterator[Table]") -> "Iterator[Table]":
+    """Read each batch while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

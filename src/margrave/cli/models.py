@@ -51,17 +51,8 @@ def build(name: str, settings: Sequence[str] = (), tune: bool = False, grid: Seq
         raise ValueError(f"--tune works with svc and svr, not {name}. Set its parameters with --set.")
     estimator = getattr(margrave, (TUNERS if tune else MODELS)[name])()
     known = list(estimator.get_params())
-    if not tune:
-        return estimator.set_params(**{key: _value(text) for key, text in _pairs(settings, known, name)})
-    searchable = list(getattr(margrave, MODELS[name])().get_params())
-    lists = {
-        key: [_value(text) for text in texts.split(",")] for key, texts in _pairs(grid, searchable, name)
-    }
-    for key, text in _pairs(settings, [*known, *searchable], name):
-        if key in known:
-            estimator.set_params(**{key: _value(text)})
-        else:
-            lists[key] = [_value(text)]
+    lists = {key: list(map(_value, texts.split(","))) for key, texts in _pairs(grid, known, name)}
+    estimator.set_params(**{key: _value(text) for key, text in _pairs(settings, known, name)})
     return estimator.set_params(param_grid=lists) if lists else estimator
 
 
@@ -73,7 +64,7 @@ def _pairs(settings: Sequence[str], known: Sequence[str], model: str) -> list[tu
         key, equals, text = (part.strip() for part in setting.partition("="))
         if not equals:
             raise ValueError(f"{setting!r} sets nothing. Write NAME=VALUE, as in C=10.")
-        if not (found := match_names([key], list(dict.fromkeys(known)))):
+        if not (found := match_names([key], known)):
             raise ValueError(f"{model} has no parameter {key!r}. {suggest(key, known, 'It has')}")
         pairs.append((found[key], text))
     return pairs

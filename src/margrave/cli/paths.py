@@ -23,10 +23,12 @@ def check_paths(output: Path | None, *inputs: Path | None) -> None:
         if output.is_file() and status is not None and os.path.samestat(output.stat(), status):
             name = "standard input" if path == STANDARD else path
             raise ValueError(
-                f"Writing {output} would overwrite the input, {name}. Choose another name for -o."
+                f"Writing {output} would overwrite the input, {name}. Choose another name for the output."
             )
     if output.exists() and not os.access(output, os.W_OK):
-        raise ValueError(f"{output} is read-only. Choose another name for -o, or allow writing to it.")
+        raise ValueError(
+            f"{output} is read-only. Choose another name for the output, or allow writing to it."
+        )
     with suppress(_RehearsalError), replacing(output):
         raise _RehearsalError
 

@@ -41,16 +41,14 @@ def plot(
     check_paths(output, model_file, data)
     if output.suffix.lower() not in PICTURES:
         raise ValueError(f"Cannot draw a picture as {output.name}. End its name in .png, .svg, .pdf or .jpg.")
-
-    from matplotlib.figure import Figure
+    model = open_model(model_file)
 
     from margrave import plots
-    from margrave.plots.canvas import SIZE
+    from margrave.plots.canvas import SIZE, Figure
     from margrave.runtime.files import replacing
     from margrave.tables.reading import read_table
     from margrave.tables.table import find_column
 
-    model = open_model(model_file)
     names = [column.name for column in model.columns_]
     chosen = kind or ("contributions" if row else "regions" if columns else _usual_kind(model, data))
     figure = Figure(SIZE, layout="constrained")

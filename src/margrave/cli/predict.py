@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from margrave.cli.console import say_json, shows_progress, tell
+from margrave.cli.imports import is_large
 from margrave.cli.inputs import model_batches, open_model
 from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, column_list, with_groups
 from margrave.cli.paths import STANDARD, check_paths
@@ -41,6 +42,7 @@ def predict(
 ) -> None:
     """Write a prediction for each row of a table."""
     check_paths(output, model_file, data)
+    model = open_model(model_file)
 
     from margrave.runtime.progress import progress_bar
     from margrave.tables.predictions import prediction_frame, require_outputs
@@ -50,7 +52,6 @@ def predict(
     output = None if output == STANDARD else output
     if output is not None:
         format_of(output)
-    model = open_model(model_file)
     require_outputs(model, probabilities, scores)
     rows = 0
 
@@ -69,9 +70,7 @@ def predict(
     if output is None:
         write_stream(frames(lambda _: None), sys.stdout.buffer, "json" if as_json else "csv")
         return
-    with progress_bar(
-        "Predicting", None, shows_progress() and data.is_file() and data.stat().st_size > 1e7
-    ) as advance:
+    with progress_bar("Predicting", None, shows_progress() and is_large(data)) as advance:
         write_file(frames(advance), output)
     tell(f"Wrote {counted(rows, 'prediction')} to {output}")
     if as_json:

@@ -1,6 +1,8 @@
 """`margrave train`."""
 
+import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from typer import Option
@@ -14,7 +16,6 @@ from margrave.cli.reports import describe_columns, say_columns, say_score
 
 WATCHED_ROWS = 2000  # Fewer train before a progress bar could be read.
 SLOW_SVM_ROWS = 200_000
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl", ".npz")
 
 
 @with_groups
@@ -57,14 +58,16 @@ def train(
     reading: Reading,
 ) -> None:
     """Train a model on a table, score it on held-out rows, and save it."""
+    from margrave.formats import format_of, save
+
     check_paths(output, data, test)
-    if output is not None and (output == STANDARD or output.suffix.lower() in _TABLE_SUFFIXES):
-        raise ValueError(f"-o names the model's file, and {output} is not fit for one. End it in .margrave.")
+    if output == STANDARD:
+        raise ValueError("A model is saved in a file. Give -o a name that ends in .margrave.")
+    is_export = output is not None and format_of(output) != "margrave"
     tune = tune or bool(grid)
     name = None if model is None else models.model_name(model)
-    examples, table = read_examples(data, reading, meaning, models.task_for(name, meaning.task))
+    examples = read_examples(data, reading, meaning, models.task_for(name, meaning.task))
 
-    import margrave
     from margrave.tables.model import TableModel
 
     target = examples.target
@@ -87,22 +90,43 @@ def train(
     quiet = estimator.get_params().get("verbose")
     if shows_progress() and (tune or len(examples) > WATCHED_ROWS):
         models.watch(estimator)
-    fitted = TableModel(estimator, scaling=meaning.scaling, missing=list(table.source.options.missing))
+    fitted = TableModel(estimator, scaling=meaning.scaling, missing=reading.missing or ())
+    if output is not None and is_export and len(examples) > WATCHED_ROWS:
+        _rehearse_export(fitted, examples, output)
     result["held_out"] = None if test else _score_holdout(fitted, examples, holdout, seed)
     if output is not None or test is not None or result["held_out"] is None or tune:
-        fitted.fit(examples)
+        fitted.fit_examples(examples)
     if test is not None:
         result["held_out"] = _score_file(fitted, examples, test, reading)
     if output is not None:
         if quiet is not None:  # Whoever loads the model has not asked for progress bars.
-            for each in (estimator, fitted.estimator_):
+            for each in (
+                estimator,
+                fitted.estimator_,
+                getattr(fitted.estimator_, "best_estimator_", estimator),
+            ):
                 each.set_params(verbose=quiet)
-        margrave.save(fitted, output)
+        save(fitted, output)
     if tune:
         search = fitted.estimator_
         result |= {"best_params": search.best_params_, "best_score": search.best_score_}
     result["output"] = output
     (say_json if as_json else _say_outcome)(result)
+
+
+def _rehearse_export(model: Any, examples: Any, output: Path) -> None:
+    """Another tool's format holds only some models. Find out from a few rows whether it holds this one."""
+    from sklearn.base import clone
+
+    from margrave.formats import save
+    from margrave.tables.validation import held_out_rows
+
+    with warnings.catch_warnings(action="ignore"), TemporaryDirectory() as folder:
+        try:
+            trial = clone(model).fit_examples(examples, held_out_rows(examples.target, 200 / len(examples)))
+        except ValueError:
+            return
+        save(trial, Path(folder, output.name))
 
 
 def _score_holdout(model: Any, examples: Any, share: float, seed: int) -> dict[str, Any] | None:

@@ -2,14 +2,17 @@
 
 from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
 
+from margrave.runtime.extras import require
 from margrave.tables.bare import as_table_model
 from margrave.tables.examples import take_values
 from margrave.tables.model import TableModel
 from margrave.tables.reading import as_table
 from margrave.tables.targets import CLASSIFICATION, OUTLIERS, label_text, match_target
+
+mpl = require("matplotlib", "plot", "Plotting")
+Figure = require("matplotlib.figure", "plot", "Plotting").Figure
 
 SIZE = 6.4, 4.8  # Inches.
 LEGEND_CLASSES = 12
@@ -79,6 +82,11 @@ def plain(value: Any) -> str:
     text = "".join(char if char.isprintable() else " " for char in label_text(value))
     text = text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
     return " " * text.startswith("_") + text.replace("$", r"\$")
+
+
+def class_name(model: TableModel, label: Any) -> str:
+    """A number alone says little, so it follows the target's name."""
+    return plain(label if isinstance(label, str) else f"{model.target_ or 'class'} {label_text(label)}")
 
 
 def heat_map(

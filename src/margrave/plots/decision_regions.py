@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import ListedColormap, Normalize
 from scipy import sparse
 
-from margrave.plots.canvas import LEGEND_CLASSES, Rows, axes, colours, plain, read_rows
+from margrave.plots.canvas import LEGEND_CLASSES, Rows, axes, class_name, colours, mpl, plain, read_rows
 from margrave.plots.plane import Plane
 from margrave.svm.machine import class_pairs
 from margrave.tables.examples import take_values
@@ -46,10 +45,17 @@ def regions(
     else:
         winners, palette = _as_target(model, predicted).values, colours(len(truth.classes))
         _draw_classes(ax, grid, winners, plane.points, truth, palette)
+        for label, colour in (
+            zip(truth.classes, palette, strict=True) if len(palette) <= LEGEND_CLASSES else ()
+        ):
+            ax.scatter([], [], color=colour, s=24, label=class_name(model, label))
         if hasattr(estimator, "machine_") and model.task_ == CLASSIFICATION:
             _draw_margins(ax, grid, estimator, features, winners)
         _draw_ellipses(ax, plane, estimator, palette)
-    if hasattr(estimator, "machine_"):
+    # Nearly every row of a large regression is a support vector.
+    if hasattr(estimator, "machine_") and (
+        model.task_ != REGRESSION or estimator.n_support_[0] <= MOST_RINGS
+    ):
         _draw_support(ax, plane, estimator.support_vectors_)
     names, others = (
         [plain(plane.names[at]) for at in plane.pair],
@@ -91,7 +97,7 @@ def _dot_size(points: np.ndarray) -> float:
 
 
 def _draw_amounts(ax: Any, grid: Any, predicted: np.ndarray, points: np.ndarray, amounts: np.ndarray) -> None:
-    style = {"norm": Normalize(amounts.min(), amounts.max()), "cmap": "viridis"}
+    style = {"norm": mpl.colors.Normalize(amounts.min(), amounts.max()), "cmap": "viridis"}
     ax.pcolormesh(*grid, predicted.reshape(grid[0].shape), rasterized=True, **style)
     dots = ax.scatter(*points.T, c=amounts, s=_dot_size(points), edgecolors="white", linewidths=0.3, **style)
     ax.figure.colorbar(dots, ax=ax, label="Predicted (ground) and each row's amount (dots)")
@@ -100,12 +106,10 @@ def _draw_amounts(ax: Any, grid: Any, predicted: np.ndarray, points: np.ndarray,
 def _draw_classes(
     ax: Any, grid: Any, winners: np.ndarray, points: np.ndarray, truth: Target, palette: np.ndarray
 ) -> None:
-    pale, winners = ListedColormap(0.22 * palette + 0.78), winners.reshape(grid[0].shape)
+    pale, winners = mpl.colors.ListedColormap(0.22 * palette + 0.78), winners.reshape(grid[0].shape)
     ax.pcolormesh(*grid, winners, cmap=pale, vmin=-0.5, vmax=len(palette) - 0.5, rasterized=True)
     size = _dot_size(points)
     ax.scatter(*points.T, c=palette[truth.values], s=size, edgecolors="white", linewidths=0.3, zorder=3)
-    for label, colour in zip(truth.classes, palette, strict=True) if len(palette) <= LEGEND_CLASSES else ():
-        ax.scatter([], [], color=colour, s=24, label=plain(label))
 
 
 def _draw_margins(ax: Any, grid: Any, estimator: Any, features: Any, winners: np.ndarray) -> None:

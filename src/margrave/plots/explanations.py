@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.plots.canvas import axes, colours, heat_map, plain
+from margrave.plots.canvas import axes, class_name, colours, heat_map, plain
 from margrave.tables.bare import as_table_model
 from margrave.tables.explaining import explain_row
 
@@ -82,7 +82,7 @@ def contributions(model: Any, X: Any, *, row: int = 0, ax: Any = None) -> Any:
     ax.invert_yaxis()
     ax.use_sticky_edges = False
     ax.margins(x=0.15, y=0.02)
-    label, against = plain(reasons.label), plain(reasons.against)
+    label, against = class_name(model, reasons.label), class_name(model, reasons.against)
     ax.set(
         xlabel=f"← for {against}     log-odds     for {label} →",
         title=f"{label} rather than {against}: log-odds {sum(shares):.2f}",

@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from margrave.plots.canvas import LEGEND_CLASSES, axes, colours, heat_map, plain, read_rows, require_task
+from margrave.plots.canvas import (
+    LEGEND_CLASSES,
+    axes,
+    class_name,
+    colours,
+    heat_map,
+    plain,
+    read_rows,
+    require_task,
+)
 from margrave.tables.predictions import class_scores, require_outputs
 from margrave.tables.scores import Scorecard
 from margrave.tables.targets import CLASSIFICATION, REGRESSION
@@ -49,7 +58,12 @@ def roc(model: Any, X: Any, y: Any = None, *, target: str | None = None, ax: Any
     for at in curves:
         false, true, _ = roc_curve(truth.values == at, scores[:, at])
         areas.append(auc(false, true))
-        ax.plot(false, true, color=palette[at], label=f"{plain(model.classes_[at])} (area {areas[-1]:.3f})")
+        ax.plot(
+            false,
+            true,
+            color=palette[at],
+            label=f"{class_name(model, model.classes_[at])} (area {areas[-1]:.3f})",
+        )
     title = f"ROC curve{'s, mean' if len(curves) > 1 else ','} area {np.mean(areas):.3f}"
     ax.set(xlabel="False positive rate", ylabel="True positive rate", title=title)
     if len(curves) <= LEGEND_CLASSES:
@@ -85,7 +99,7 @@ def calibration(model: Any, X: Any, y: Any = None, *, target: str | None = None,
             np.bincount(bins, each)[rows > 0] / rows[rows > 0]
             for each in (probabilities[:, at], truth.values == at)
         )
-        ax.plot(given, found, color=palette[at], label=plain(model.classes_[at]))
+        ax.plot(given, found, color=palette[at], label=class_name(model, model.classes_[at]))
         ax.scatter(
             given, found, s=8 + 300 * rows[rows > 0] / len(bins), color=palette[at], clip_on=False, zorder=3
         )
@@ -118,6 +132,8 @@ def errors(model: Any, X: Any, y: Any = None, *, target: str | None = None, ax: 
         rasterized=True,
     )
     ax.axline((truth.values.mean(),) * 2, slope=1, color="grey", linestyle=":")
+    limits = min(ax.get_xlim()[0], ax.get_ylim()[0]), max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.set(xlim=limits, ylim=limits)
     name = plain(target or model.target_ or "value")
     ax.set(
         xlabel=f"True {name}", ylabel=f"Predicted {name}", title=f"R² {card.score:.3f} on {card.rows:,} rows"

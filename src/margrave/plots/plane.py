@@ -15,12 +15,13 @@ from margrave.tables.table import find_column, numbered_names
 from margrave.tables.targets import CLASSIFICATION
 
 WIDEST = 2000
+_COMMON_LEVELS = 10
 _PAIRS_AMONG = 40  # The pair is sought among this many of the columns that do best alone.
 
 
 class Plane:
-    """Two numeric columns span it. The other numbers follow their least-squares trend in those two, so that
-    it passes through the data. Categories stay at their commonest value, and text is empty.
+    """Two numeric columns span it. The other numbers and the categories follow their least-squares trend in
+    those two, so that it passes through the data. Dates stay at their median, and text is empty.
     """
 
     def __init__(self, rows: Rows, columns: Sequence[str | int] | None) -> None:
@@ -55,8 +56,8 @@ class Plane:
     def _most_telling(self, truth: Any) -> list[int]:
         """The pair from which a straight line best predicts the answers, or else the first that vary."""
         spread = self._centred.std(axis=0)
-        # A yes-or-no column would pile the points on two lines.
-        is_varied = np.array([len(np.unique(column[:500])) > 2 for column in self._centred.T])
+        # A column of a few values would pile the points on a few lines.
+        is_varied = np.array([len(np.unique(column[:500])) > 10 for column in self._centred.T])
         usable = np.flatnonzero(is_varied if is_varied.sum() >= 2 else spread > 0)
         if truth is None or len(usable) <= 2:
             return usable[:2].tolist() if len(usable) >= 2 else [0, 1]
@@ -72,12 +73,24 @@ class Plane:
         at = explained[first, second].argmax()
         return usable[[first[at], second[at]]].tolist()
 
+    def _trend(self, columns: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The least-squares estimates of some columns at points of the plane."""
+        spread, mean = self._centred[:, self.pair].std(axis=0), columns.mean(axis=0)
+        spread[spread == 0] = 1
+        slopes = np.linalg.lstsq(self._centred[:, self.pair] / spread, columns - mean)[0]
+        return mean + (points - self._mean[self.pair]) / spread @ slopes
+
+    def _usual(self, kind: str, values: Any, points: np.ndarray) -> Any:
+        if kind == "text":
+            return pl.Series([None] * len(points), dtype=pl.String)
+        if kind == "category":
+            common = np.bincount(values - NO_CODE).argsort(kind="stable")[-_COMMON_LEVELS:] + NO_CODE
+            return common[self._trend((values[:, None] == common).astype(float), points).argmax(axis=1)]
+        return np.full(len(points), np.nan if np.isnan(values).all() else np.nanmedian(values))
+
     def features(self, points: np.ndarray) -> Any:
         """What the model takes, at points of the plane."""
-        spread = self._centred[:, self.pair].std(axis=0)
-        spread[spread == 0] = 1
-        trend = np.linalg.lstsq(self._centred[:, self.pair] / spread, self._centred)[0]
-        numbers = self._mean + (points - self._mean[self.pair]) / spread @ trend
+        numbers = self._mean + self._trend(self._centred, points)
         numbers = numbers.clip(self._mean + self._centred.min(axis=0), self._mean + self._centred.max(axis=0))
         # Counts and histograms cannot be negative, even in the plot's margin.
         numbers[:, self.pair] = np.where(np.fmin.reduce(self.points) >= 0, points.clip(0), points)
@@ -86,7 +99,7 @@ class Plane:
         values = dict(zip(self.names, numbers.T, strict=True))
         for column in self.model.columns_:
             if column.name in self._values and column.kind != "number":
-                values[column.name] = _usual(column.kind, self._values[column.name], len(points))
+                values[column.name] = self._usual(column.kind, self._values[column.name], points)
         return self.model.encode({name: values[name] for name in self._values})
 
     def placements(self) -> list[tuple[int, float, float]] | None:
@@ -100,11 +113,3 @@ class Plane:
                 found |= {self.names[kept]: (at, scales[at], 0.0) for at, kept in enumerate(part.kept)}
         names = [self.names[at] for at in self.pair]
         return [found[name] for name in names] if set(names) <= set(found) else None
-
-
-def _usual(kind: str, values: Any, count: int) -> Any:
-    if kind == "text":
-        return pl.Series([None] * count, dtype=pl.String)
-    if kind == "category":
-        return np.full(count, np.bincount(values - NO_CODE).argmax() + NO_CODE)
-    return np.full(count, np.nan if np.isnan(values).all() else np.nanmedian(values))

@@ -53,6 +53,11 @@ class BareModel(TableModel):
 
     def values(self, X: Any) -> dict[str, Any]:
         table = self.as_table(X)
+        # A LIBSVM file states no width. Its model takes any, and counts features that no vector has.
+        first_index = getattr(getattr(self.estimator_, "_origin", None), "first_index", None)
+        if table.matrix is not None and first_index is not None:
+            width = table.matrix.shape[1] - first_index * table.indexed
+            return {MATRIX: read_matrix(table, first_index, max(width, self.n_features_in_))}
         if table.matrix is not None and not self._categories and not self._has_header:
             is_zero_based = table.indexed and (table.matrix.indices == 0).any()
             return {MATRIX: read_matrix(table, int(not is_zero_based), self.n_features_in_)}

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from margrave.tables.categories import NO_CODE, find_categories, match_categories, tidy
-from margrave.tables.dates import parse_dates, read_dates
-from margrave.tables.numbers import Numbers, parse_numbers, read_numbers, require_numbers
+from margrave.tables.dates import are_compact_dates, parse_dates, read_dates
+from margrave.tables.numbers import Numbers, has_fractions, parse_numbers, read_numbers, require_numbers
 from margrave.tables.table import Table, listed, quoted
 
 KINDS = ("number", "category", "date", "text", "ignore")
@@ -59,7 +59,7 @@ class Column:
         """The values of the column `name` of a later table."""
         if self.kind == "number":
             numbers = read_numbers(table, name)
-            if numbers.unit not in ("", self.unit):
+            if numbers.unit not in ("", self.unit, *re.split(r"[\s_()\[\]]+", self.name)):
                 learnt = f"in {self.unit!r}" if self.unit else "without a unit"
                 raise ValueError(
                     f"{table.source.name}, column {name!r} is in {numbers.unit!r}, and the model learnt it "
@@ -125,14 +125,16 @@ def _judge(table: Table, name: str) -> tuple[str, str]:
     if dtype in (pl.Categorical, pl.Enum, pl.Boolean):
         return "category", ""
     if dtype.is_numeric() and not _IDENTIFIER.fullmatch(name):
-        return "number", ""
+        return "date" if are_compact_dates(
+            table.cells(name).head(PROBED_CELLS).cast(pl.Float64).to_numpy()
+        ) else "number", ""
     sample = probe(table, name)
     cells = sample.cells(name)
     if not len(cells):
         return "category", ""  # Unless a cell outside the sample holds something, it proves to be empty.
     numbers = parse_numbers(sample, name, guess=True)
     is_varied = len(table) >= FEW_ROWS and cells.n_unique() > max(len(cells) / 2, FEW_ROWS / 2)
-    is_measured = bool((numbers.values % 1 > 0).any())
+    is_measured = has_fractions(numbers.values)
     if (
         _IDENTIFIER.fullmatch(name)
         and not is_measured
@@ -141,7 +143,7 @@ def _judge(table: Table, name: str) -> tuple[str, str]:
         is_varied |= cells.is_unique().all()
         return ("ignore", "an identifier") if is_varied else ("category", "an identifier that repeats")
     if mostly(numbers.values, numbers.strays):
-        return "number", ""
+        return "date" if are_compact_dates(numbers.values) else "number", ""
     if cells.str.contains(r"\d").any() and mostly(*parse_dates(sample, name, guess=True)[:2]):
         return "date", ""
     is_wordy = cells.str.count_matches(r"\S+").to_numpy().mean() >= WORDS_OF_TEXT or (
@@ -158,7 +160,7 @@ def _judge_mixture(table: Table, name: str, numbers: Numbers) -> tuple[str, str]
     """Most cells are numbers and some are not. None if those look like slips, which the user must settle."""
     found = np.unique(numbers.values[~np.isnan(numbers.values)])
     words = table.cells(name).gather(numbers.strays).str.strip_chars().unique(maintain_order=True)
-    if (found % 1 > 0).any() or numbers.unit:
+    if has_fractions(found) or numbers.unit:
         return None
     if len(found) <= FEW_VALUES and len(words) < len(numbers.strays) > len(table) / 100:
         return "category", f"numbers beside {listed(words.to_list(), 2)}"
@@ -170,6 +172,8 @@ def _judge_mixture(table: Table, name: str, numbers: Numbers) -> tuple[str, str]
 
 
 def _why_useless(column: Column, values: Any) -> str:
+    if FEW_ROWS <= len(values) == count_missing(column, values) + 1:
+        return "empty in all rows but one"
     if column.kind == "text":
         return ""
     if column.kind == "category":

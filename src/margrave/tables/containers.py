@@ -135,7 +135,7 @@ def _choose_sheet(book: Any, source: Source, expected: Collection[str]) -> str:
 
 def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
     """JSON Lines, or one array of objects. A nested object's fields become columns such as `address.city`."""
-    line = 1
+    line, known = 1, pl.DataFrame()
     for block in blocks:
         if line == 1 and block.lstrip().startswith(b"["):
             records = _load_json(block + b"".join(blocks), source, line)
@@ -149,7 +149,13 @@ def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
             frame = _from_records(
                 [_load_json(text, source, at) for at, text in texts if text.strip()], source
             )
-        yield _numbered(frame, source, line)
+        table = _numbered(frame, source, line)
+        # A field that earlier rows had, and these lack, is empty here.
+        table.frame = table.frame.with_columns(
+            pl.lit(None).alias(name) for name in known.columns if name not in table.frame
+        )
+        known = table.frame.clear()
+        yield table
         line += block.count(b"\n")
 
 

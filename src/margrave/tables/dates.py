@@ -20,6 +20,8 @@ _PARTS = (
     r"(?:(?:t|,? )(?<hour>\d\d?):(?<minute>[0-5]\d)(?::(?<second>[0-6]\d(?:\.\d+)?))? ?(?<half>am|pm)?"
     r" ?(?:z|utc|gmt)?(?:(?<east>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
 )
+_COMPACT = r"^(19\d\d|20\d\d)(\d\d)(\d\d)$"
+_SPREADSHEET_1970 = 25_569
 _PIVOT_YEAR = 69  # As in POSIX: 68 is 2068, and 69 is 1969.
 
 
@@ -37,6 +39,7 @@ def parse_dates(table: Table, name: str, usual_order: str = "", *, guess: bool =
     distinct = cells.unique(maintain_order=True)
     index = cells.replace_strict(distinct, np.arange(len(distinct)), return_dtype=pl.Int64).to_numpy()
     text = tidy(distinct, source.options.missing).str.normalize("NFKC").str.to_lowercase()
+    text = text.str.replace(_COMPACT, "${1}-${2}-${3}")
     parts = text.str.extract_groups(_PARTS).struct.unnest()
     day_first, month_first = _moments(parts, "dmy"), _moments(parts, "mdy")
     unclear = np.abs(day_first - month_first) > 0
@@ -52,8 +55,27 @@ def parse_dates(table: Table, name: str, usual_order: str = "", *, guess: bool =
             )
     source.date_order = source.date_order or order or None
     values = month_first if order == "mdy" else day_first
+    if not guess:
+        values = np.where(
+            np.isnan(values), _counted_moments(text.cast(pl.Float64, strict=False).to_numpy()), values
+        )
     is_stray = np.isnan(values) & ~text.is_in(NO_NUMBER).fill_null(True).to_numpy()
     return Dates(values[index], np.flatnonzero(is_stray[index]), order)
+
+
+def are_compact_dates(numbers: np.ndarray) -> bool:
+    """Whether all are like 20240131."""
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers) or not 19_000_000 < numbers.min() < numbers.max() < 21_000_000:
+        return False
+    return not pl.Series(numbers).cast(pl.String).str.to_date("%Y%m%d.0", strict=False).null_count()
+
+
+def _counted_moments(numbers: np.ndarray) -> np.ndarray:
+    """A number among dates counts a spreadsheet's days (1927 to 2119), or Unix seconds or milliseconds."""
+    ranges = [(numbers > low) & (numbers < high) for low, high in ((1e4, 8e4), (1e8, 1e10), (1e11, 1e13))]
+    days = numbers / SECONDS_A_DAY
+    return np.select(ranges, [numbers - _SPREADSHEET_1970, days, days / 1000], np.nan)
 
 
 def _shown_order(day_first: np.ndarray, month_first: np.ndarray) -> str:

@@ -137,7 +137,6 @@ class _Parser:
         """Return the records, and how many lines have been used at the end of each."""
         if self.separator == " ":
             lines = [line.strip() for line in lines]
-        lines = ["" if line.startswith("```") else line for line in lines]  # Pasted from Markdown.
         quoting: Any = csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE
         reader = csv.reader(
             lines, delimiter=self.separator, quoting=quoting, skipinitialspace=True, strict=True

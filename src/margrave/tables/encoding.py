@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from margrave.tables.columns import Column
-from margrave.tables.examples import MATRIX
+from margrave.tables.examples import MATRIX, take_values
 from margrave.tables.parts import PARTS, LevelsPart, NumberPart, Part, SparsePart, date_parts
 
 SCALINGS = ("standard", "range", "none")
@@ -37,11 +37,23 @@ class Encoder:
     parts: list[Part]
 
     @classmethod
-    def fitted(cls, style: str, scaling: str, columns: Sequence[Column], values: dict[str, Any]) -> "Encoder":
+    def fitted(
+        cls,
+        style: str,
+        scaling: str,
+        columns: Sequence[Column],
+        values: dict[str, Any],
+        rows: np.ndarray | None,
+    ) -> "Encoder":
+        """Fit on all of `values`, or on the `rows` marked."""
         parts: list[Part] = []
         for column in columns:
-            if column.name in values:
-                parts += _fit_parts(style, scaling, column, values[column.name])
+            if column.kind == "number" and style in ("frame", "plain", "counts"):
+                parts.append(NumberPart(column.name))
+            elif column.name in values:
+                own = {column.name: values[column.name]}
+                own = own if rows is None else take_values(own, rows)
+                parts += _fit_parts(style, scaling, column, own[column.name])
         if not (parts := [part for part in parts if part.width]):
             raise ValueError(
                 "The training rows hold nothing to learn from. Give more rows with values in them."

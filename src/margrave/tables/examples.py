@@ -72,8 +72,9 @@ def prepare(
     values = {name: cells for name, cells in values.items() if cells is not None}
     first_index = 1
     if table.matrix is not None:
-        first_index = int(table.indexed and not (table.matrix.indices == 0).any())
-        columns[MATRIX], values[MATRIX] = Column(MATRIX, MATRIX), table.matrix[:, first_index:]
+        first_index = int(not (table.indexed and (table.matrix.indices == 0).any()))
+        columns[MATRIX] = Column(MATRIX, MATRIX)
+        values[MATRIX] = table.matrix[:, first_index:] if table.indexed else table.matrix
     if not values:
         # Where it is all that there is, a column that counts 1, 2, 3 is the x of a curve.
         for name in [name for name, column in columns.items() if column.remark == ROW_NUMBER][-1:]:

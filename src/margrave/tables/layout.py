@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from margrave.tables.categories import MISSING
-from margrave.tables.numbers import NO_NUMBER
+from margrave.tables.numbers import NO_NUMBER, parse_numbers
 from margrave.tables.table import Source, Table, counted, name_key, numbered_names, quoted
 
 HEAD_ROWS = 300  # Rows that the layout is judged from.
@@ -42,6 +42,7 @@ def find_layout(head: Sequence[Row], source: Source, expected: Collection[str], 
     first, body = rows[top], [rows[at] for at in below]
     width = max(width, _used_width(first), mode(map(_used_width, body or [first])))
     if _is_tensorflow_header(first, body) and source.options.header is None:
+        width = _used_width(body[0])
         source.has_header, source.target = False, numbered_names(width)[-1]
         meanings = ", ".join(
             f"{label} is {quoted(name)}" for label, name in enumerate(filter(None, first[2:]))
@@ -130,7 +131,8 @@ def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
         return True
     words = {at: cell for at, cell in enumerate(first) if not _is_gap(cell) and not _is_figure(cell)}
     figures = [cell for cell in first if _is_figure(cell)]
-    columns = {at: _column(body, at) for at in words}
+    words = {at: cell.lower() for at, cell in words.items()}
+    columns = {at: [cell.lower() for cell in _column(body, at)] for at in words}
     recurring = sum(cell in columns[at] for at, cell in words.items())
     if sum(_words_over_figures(first, body)) > recurring:
         return True
@@ -151,9 +153,9 @@ def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
 
 def _is_tensorflow_header(first: Row, body: Sequence[Row]) -> bool:
     """Such a file opens with its numbers of rows and of features, then the names of its classes."""
-    if not body or len(first) < 4 or not first[0].isdecimal() or first[1] != str(len(body[0]) - 1):
+    if not body or len(first) < 4 or not first[0].isdecimal() or first[1] != str(_used_width(body[0]) - 1):
         return False
-    return not any(map(_is_figure, first[2:])) and all(map(_is_figure, body[0]))
+    return not any(map(_is_figure, first[2:])) and all(map(_is_figure, filter(None, body[0])))
 
 
 def _is_units(row: Row, body: Sequence[Row]) -> bool:
@@ -185,20 +187,39 @@ def grid_table(grid: pl.DataFrame, names: list[str], first_row: int, source: Sou
             break
     grid.columns = names
     table = Table(grid, source, np.arange(first_row, first_row + grid.height))
-    return table.take(~blank.to_numpy()) if blank.any() else table
+    if not blank.any():
+        return table
+    if (first := int(blank.to_numpy().argmax())) < len(table := table.take(~blank.to_numpy())):
+        source.note(f"Skipped blank rows, first row {first_row + first}.", topic="blank rows")
+    return table
 
 
 def without_footer(table: Table) -> Table:
-    """Drop a closing row of totals, or a lone remark below a table of several columns."""
-    if len(table) < 3:
-        return table
-    row = table.frame.row(-1)
-    texts = {at: str(cell).strip() for at, cell in enumerate(row) if cell is not None and str(cell).strip()}
+    """Drop closing rows of totals, and lone remarks below a table of several columns."""
+    while len(table) > 2 and (opening := _footer_opening(table)):
+        table.source.note(
+            f"Skipped row {table.row_number(-1)} below the table, which starts {quoted(opening)}."
+        )
+        table = table.take(np.arange(len(table)) < len(table) - 1)
+    return table
+
+
+def _footer_opening(table: Table) -> str | None:
+    texts = {at: str(cell).strip() for at, cell in enumerate(table.frame.row(-1)) if cell is not None}
+    texts = {at: text for at, text in texts.items() if text}
     at, opening = next(iter(texts.items()))
-    column = table.cells(table.frame.columns[at]).cast(pl.String)
-    above = [[cell or ""] for cell in column[-21:-1]]
-    is_remark = len(texts) == 1 < len(row) - 1 and at == 0 and any(_words_over_figures([opening], above))
-    if (column.str.strip_chars() == opening).sum() > 1 or not (is_remark or _TOTAL.fullmatch(opening)):
-        return table
-    table.source.note(f"Skipped row {table.row_number(-1)} below the table, which starts {quoted(opening)}.")
-    return table.take(np.arange(len(table)) < len(table) - 1)
+    cells = table.cells(table.frame.columns[at]).tail(HEAD_ROWS).cast(pl.String)
+    above = [[(cell or "").strip()] for cell in cells[:-1]]
+    if [opening] in above:
+        return None
+    if _TOTAL.fullmatch(opening):
+        return opening if len(texts) < table.frame.width or _has_sum(table) else None
+    is_sentence = len(opening.split()) > max(len(cell.split()) for (cell,) in above)
+    is_lone = at == 0 and len(texts) == 1 and table.frame.width > 2
+    return opening if is_lone and (is_sentence or any(_words_over_figures([opening], above))) else None
+
+
+def _has_sum(table: Table) -> bool:
+    """Whether the last row holds, to within rounding, at least the sum of some column above it."""
+    columns = (parse_numbers(table, name, guess=True).values for name in table.frame.columns)
+    return any(values[-1] >= 0.99 * np.nansum(values[:-1]) > 0 for values in columns)

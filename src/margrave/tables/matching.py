@@ -92,6 +92,10 @@ def numbered_columns(width: int) -> list[Column]:
 
 def read_matrix(table: Table, first_index: int, width: int) -> Any:
     if table.matrix is None:
+        if width > table.frame.width:
+            raise ValueError(
+                f"{table.source.name} has fewer columns than the model's {width:,}. Give a LIBSVM file."
+            )
         values = read_values(table, numbered_columns(width), False, first_index, width)
         return sparse.csr_matrix(np.nan_to_num(np.column_stack(list(values.values()))))
     if not table.indexed:

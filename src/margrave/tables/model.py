@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from margrave.inputs.parameters import all_or_nothing, require_choice
-from margrave.inputs.targets import read_labels, read_targets, read_weights
+from margrave.inputs.targets import read_labels, read_targets
 from margrave.tables.columns import KINDS, Column
 from margrave.tables.encoding import SCALINGS, Encoder, style_for
 from margrave.tables.examples import MATRIX, Examples, prepare
@@ -31,6 +31,7 @@ from margrave.tables.targets import (
 )
 from margrave.tables.text_bayes import TextBayes, sparse_bayes
 
+_LARGE_TABLE = 100_000  # Rows.
 _TASKS = {"classifier": CLASSIFICATION, "regressor": REGRESSION, "outlier_detector": OUTLIERS}
 
 
@@ -110,12 +111,17 @@ class TableModel(BaseEstimator):
 
     # Fitting
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None) -> Self:
         """Learn y, or the column `target`. Rows with an empty `target` are left out, with a warning."""
+        return self.fit_examples(self._prepare(X, y))
+
+    def fit_examples(self, examples: Examples, rows: np.ndarray | None = None) -> Self:
+        """Learn from a table that is already understood: from all of it, or from the `rows` marked."""
         require_choice("scaling", self.scaling, SCALINGS)
-        examples = X if isinstance(X, Examples) else self._prepare(X, y)
+        # A row of no weight is absent to a Bayes model, so a large table need not be copied.
+        in_place = style_for(self.estimator) == "frame" and len(examples) > _LARGE_TABLE
         with all_or_nothing(self):
-            self._learn(examples, read_weights(sample_weight, len(examples)))
+            self._learn(*((examples, rows) if rows is None or in_place else (examples.take(rows), None)))
         return self
 
     def _prepare(self, X: Any, y: Any) -> Examples:
@@ -138,7 +144,7 @@ class TableModel(BaseEstimator):
             kinds[str(self.target)] = "ignore"
         return prepare(table, target, task, kinds)
 
-    def _learn(self, examples: Examples, weights: np.ndarray | None) -> None:
+    def _learn(self, examples: Examples, rows: np.ndarray | None) -> None:
         self.task_ = examples.target.task
         estimator = _usual_estimator(self.task_) if self.estimator is None else clone(self.estimator)
         kernel = getattr(estimator, "kernel", None)
@@ -150,18 +156,18 @@ class TableModel(BaseEstimator):
         scaling = (
             "range" if self.scaling == "standard" and kernel in ("chi2", "intersection") else self.scaling
         )
-        self.columns_, self.n_rows_ = examples.columns, len(examples)
+        self.columns_, self.n_rows_ = examples.columns, len(examples) if rows is None else int(rows.sum())
         self._has_header, self._first_index = examples.has_header, examples.first_index
         self.n_features_in_ = sum(column.kind != "target" for column in self.columns_)
         if self.columns_[-1].kind == MATRIX:
             self.n_features_in_ = examples.values[MATRIX].shape[1]
-        self.encoder_ = Encoder.fitted(style_for(estimator), scaling, self.columns_, examples.values)
+        self.encoder_ = Encoder.fitted(style_for(estimator), scaling, self.columns_, examples.values, rows)
         features, y = self.encoder_.transform(examples.values), _labels(examples.target)
         self._target_scale = NumberPart("")
         if self.task_ == REGRESSION and scaling != "none":
             self._target_scale = NumberPart.scaled("", y, "standard")
             y = self._target_scale.block(y).ravel()
-        extras = {} if weights is None else {"sample_weight": weights}
+        extras = {} if rows is None else {"sample_weight": rows.astype(np.float64)}
         self._word_model = None
         if self.encoder_.style == "frame":
             features, counts = features
@@ -297,7 +303,11 @@ def _usual_estimator(task: str) -> Any:
 def _labels(target: Target) -> Any:
     if target.task != CLASSIFICATION:
         return None if target.task == OUTLIERS else target.values
-    if target.classes.dtype == object and len(target.values) > 100_000 and isinstance(target.classes[0], str):
+    if (
+        target.classes.dtype == object
+        and len(target.values) > _LARGE_TABLE
+        and isinstance(target.classes[0], str)
+    ):
         return pl.Series(target.classes.tolist()).gather(target.values)  # Spares a Python object a row.
     return target.classes[target.values]
 

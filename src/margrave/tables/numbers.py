@@ -47,24 +47,25 @@ def parse_numbers(table: Table, name: str, *, guess: bool = False) -> Numbers:
     """Read what numbers a column has. With `guess`, an unclear decimal mark is no error."""
     cells, source = table.cells(name), table.source
     if cells.dtype.is_numeric():
-        values = cells.cast(pl.Float64).to_numpy()
-    else:
-        cells = cells.cast(pl.String)
-        # Most cells need only a cast. Those with the other mark are left for the patterns below.
-        if points_are_decimal(source):
-            plain = cells
-        elif (source.options.decimal or source.decimal) == ",":
-            plain = cells.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-        else:
-            plain = cells.str.replace(".", "?", literal=True)
-        numbers = plain.cast(pl.Float64, strict=False)
-        values = numbers.to_numpy()
-        if numbers.null_count() > cells.null_count():
-            rest = (numbers.is_null() & cells.is_not_null()).arg_true().to_numpy()
-            values = values.copy()
-            values[rest], is_stray, unit = _parse_spelt(table, name, rest, guess)
-            return Numbers(_without_codes(values, source), rest[is_stray], unit)
-    return Numbers(_without_codes(values, source), np.empty(0, np.intp), "")
+        return Numbers(_without_codes(cells.cast(pl.Float64).to_numpy(), source), np.empty(0, np.intp), "")
+    # Most cells need only a cast. A point that may not be decimal is spoilt, so that its cell is left over.
+    plain = cells = cells.cast(pl.String)
+    if not points_are_decimal(source):
+        plain = cells.str.replace(".", "?", literal=True)
+    if uses_commas := (source.options.decimal or source.decimal) == ",":
+        plain = plain.str.replace(",", ".", literal=True)
+    numbers = plain.cast(pl.Float64, strict=False)
+    values, strays, unit = numbers.to_numpy(), np.empty(0, np.intp), ""
+    if numbers.null_count() > cells.null_count():
+        is_left = numbers.is_null() & cells.is_not_null()
+        if cells.filter(is_left).str.contains("." if uses_commas else ",", literal=True).any():
+            is_left = cells.is_not_null() & (
+                is_left | cells.str.contains("[.,]")
+            )  # The cast may have misread.
+        rest, values = is_left.arg_true().to_numpy(), values.copy()
+        values[rest], is_stray, unit = _parse_spelt(table, name, rest, guess)
+        strays = rest[is_stray]
+    return Numbers(_without_codes(values, source), strays, unit)
 
 
 def _without_codes(values: np.ndarray, source: Source) -> np.ndarray:
@@ -122,6 +123,8 @@ def _choose_mark(table: Table, column: pl.Series, example: str) -> str | None:
     """Ask the column, then the file's other columns, then what goes with its separator."""
     source = table.source
     if mark := shown_decimal_mark(column) or source.decimal:
+        if source.separator:  # A short last batch may show nothing.
+            source.decimal = source.decimal or mark
         return mark
     if source.separator == ";":
         return "," if "," in example else None
@@ -135,11 +138,17 @@ def read_numbers(table: Table, name: str, remedy: str = "") -> Numbers:
 
 def require_numbers(table: Table, name: str, numbers: Numbers, remedy: str = "") -> Numbers:
     faults = numbers.strays if len(numbers.strays) else np.flatnonzero(np.isinf(numbers.values))
-    if len(faults):
-        cell = quoted(str(table.cells(name)[int(faults[0])]).strip())
-        others = f", nor are {len(faults) - 1:,} more cells" if len(faults) > 1 else ""
-        raise ValueError(
-            f"{table.place(name, int(faults[0]))}: {cell} is not a finite number{others}. "
-            f"Correct it, or add --missing {cell} if it means that there is no value{remedy}."
-        )
-    return numbers
+    if not len(faults):
+        return numbers
+    place, cell = table.place(name, int(faults[0])), quoted(str(table.cells(name)[int(faults[0])]).strip())
+    if len(faults) > max(len(table) / 2, 2):
+        raise ValueError(f"{place}: {cell} is not a number, nor is most of the column. Give numbers{remedy}.")
+    others = f", nor are {len(faults) - 1:,} more cells" if len(faults) > 1 else ""
+    raise ValueError(
+        f"{place}: {cell} is not a finite number{others}. "
+        f"Correct it, or add --missing {cell} if it means that there is no value{remedy}."
+    )
+
+
+def has_fractions(values: np.ndarray) -> bool:
+    return bool((np.floor(values) < values).any())

@@ -15,9 +15,10 @@ from margrave.tables.layout import without_footer
 from margrave.tables.streams import display_name, open_bytes, text_blocks
 from margrave.tables.table import ReadOptions, Source, Table, numbered_names
 
-_COMMENTS = rb"(\s*#.*\n)*\s*"
+_MOST_CONTROLS = 50  # In 1000 bytes. A picture or an archive has about twice as many.
+_COMMENTS = rb"(\s*+(#|//).*+)*+\s*+"
 # Rows with only a label may come before the first pair. A time of day has two digits after its colon.
-_LIBSVM = re.compile(_COMMENTS + rb"([-+.\deE]+\s+)+(qid|\d+):[-+.\deE]+(\s|$)")
+_LIBSVM = re.compile(_COMMENTS + rb"([-+.\deE]++\s++)+(qid|\d+):[-+.\deE]+(\s|$)")
 
 
 def read_table(
@@ -84,9 +85,16 @@ def _batches(
     if stream.peek(8).startswith(containers.MAGIC):
         return containers.container_batches(stream, source, expected)
     blocks = text_blocks(stream, source.name, source.options.encoding)
-    first = next(blocks, b"")
+    first = re.sub(
+        rb"\A```\w*", b"", next(blocks, b""), count=1
+    )  # A fence, where it was pasted from Markdown.
+    first = first.rstrip().removesuffix(b"```") if first[-10:].rstrip().endswith(b"\n```") else first
+    if len(re.findall(rb"[\x00-\x08\x0e-\x1a]", first[:1000])) > _MOST_CONTROLS:
+        raise ValueError(
+            f"{source.name} is not text. Give a CSV, Excel, Parquet, JSON Lines, LIBSVM or .npz file."
+        )
     if not source.options.separator:
-        if re.match(rb'\s*(```\w*\s*)?(\[\s*)?\{\s*"', first):
+        if re.match(_COMMENTS + rb'(\[\s*)?\{\s*"', first):
             return containers.json_batches(chain([first], blocks), source)
         if _LIBSVM.match(first[:100_000]):
             return _libsvm_batches(chain([first], blocks), source)
@@ -117,6 +125,7 @@ def as_table(data: Any, options: ReadOptions) -> Table:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return Table(data.lazy().collect(), source)
     if isinstance(data, dict):
+        data = data if all(np.ndim(cells) for cells in data.values()) else {key: [data[key]] for key in data}
         return Table(pl.DataFrame([_series(str(name), cells) for name, cells in data.items()]), source)
     if isinstance(data, list) and data and isinstance(data[0], dict):
         return Table(pl.DataFrame(data, infer_schema_length=None, strict=False), source)
@@ -126,6 +135,8 @@ def as_table(data: Any, options: ReadOptions) -> Table:
             return Table(pl.DataFrame([_series(str(name), data[name]) for name in data]), source)
         return Table(frame.to_polars(), source)
     grid = data if isinstance(data, np.ndarray) else np.asarray(data, object)
+    if grid.ndim == 1 and all(isinstance(cell, str) for cell in grid):
+        grid = grid[:, None]  # Texts, for a model of one column.
     if grid.ndim != 2:
         raise ValueError(f"Expected a table or a 2D array, not {grid.ndim}D. Put a single row in a list.")
     source.has_header = False
@@ -135,6 +146,8 @@ def as_table(data: Any, options: ReadOptions) -> Table:
 
 def _series(name: str, cells: Any) -> pl.Series:
     """One column of any library's. Python objects of mixed types become their text."""
+    if str(getattr(cells, "dtype", "")) == "category":  # pandas' categories may be numbers.
+        return pl.Series(name, list(map(str, cells)), pl.String).cast(pl.Categorical)
     if isinstance(getattr(cells, "dtype", None), np.dtype) and cells.dtype.kind in "biufU":
         return pl.Series(name, np.asarray(cells))
     try:

@@ -8,8 +8,8 @@ import polars as pl
 
 from margrave.tables.categories import NO_CODE, find_categories, match_categories
 from margrave.tables.columns import FEW_VALUES, mostly, probe
-from margrave.tables.numbers import parse_numbers, read_numbers, require_numbers
-from margrave.tables.table import Table, counted, quoted
+from margrave.tables.numbers import has_fractions, parse_numbers, read_numbers, require_numbers
+from margrave.tables.table import Table, counted, listed, quoted
 
 CLASSIFICATION, REGRESSION, OUTLIERS = "classification", "regression", "outliers"
 
@@ -47,14 +47,14 @@ def understand_target(table: Table, name: str, task: str | None = None) -> Targe
     if mostly(*parse_numbers(sample, name, guess=True)[:2]):
         numbers = parse_numbers(table, name)
         distinct = pl.Series(numbers.values).drop_nans().unique().sort().to_numpy()
-        is_whole = (np.abs(distinct) < 2**53).all() and (distinct % 1 == 0).all()
+        is_whole = (np.abs(distinct) < 2**53).all() and not has_fractions(distinct)
         is_plain = not len(numbers.strays) and not numbers.unit
         if is_whole and is_plain:
             codes = np.where(np.isnan(numbers.values), NO_CODE, distinct.searchsorted(numbers.values))
             if task == CLASSIFICATION or _are_classes(distinct, codes):
                 return _checked(table, name, Target(CLASSIFICATION, codes, distinct.astype(np.int64)))
-        if task == CLASSIFICATION and is_plain and len(distinct) > FEW_CLASSES and (distinct % 1 > 0).any():
-            example = distinct[distinct % 1 > 0][0]
+        if task == CLASSIFICATION and is_plain and len(distinct) > FEW_CLASSES and has_fractions(distinct):
+            example = distinct[np.floor(distinct) < distinct][0]
             raise ValueError(
                 f"{table.source.name}, column {name!r} holds amounts such as {example:g}, "
                 "not classes. Predict them with --model svr, or choose another --target."
@@ -88,6 +88,10 @@ def _checked(table: Table, name: str, target: Target) -> Target:
         )
     if count > MOST_CLASSES or count == len(table) > FEW_CLASSES:
         raise _too_many_classes(table, name)
+    if len(table) > FEW_CLASSES and (
+        alone := target.classes[np.bincount(target.values + 1)[1:] == 1].tolist()
+    ):
+        table.source.note(f"In {name!r}, only one row has {listed(alone, 3)}. If that is a slip, correct it.")
     return target
 
 

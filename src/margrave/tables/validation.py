@@ -45,9 +45,9 @@ def fold_numbers(target: Target, folds: int, seed: int = 0) -> np.ndarray:
 
 def score_held_out(model: TableModel, examples: Examples, held: np.ndarray) -> Scorecard:
     """Train a copy of the model, preprocessing included, on the other rows, and score it on those `held`."""
-    training, testing = examples.take(~held), examples.take(held)
-    card = Scorecard(examples.target.task, usual_answer(training.target))
-    card.add(testing.target, clone(model).fit(training).predict(testing))
+    testing = examples.take(held)
+    card = Scorecard(examples.target.task, usual_answer(examples.target.take(~held)))
+    card.add(testing.target, clone(model).fit_examples(examples, ~held).predict(testing))
     return card
 
 

@@ -1,0 +1,46 @@
+"""Importing scikit-learn, which is most of the time that a small job takes."""
+
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+
+LARGE_FILE = 20_000_000  # Bytes. A smaller one is read before a thread could gain anything.
+
+
+def import_scikit_learn() -> None:
+    """Import it as if pandas were not installed: no command uses pandas, which adds a third to the wait."""
+    if "pandas" in sys.modules:
+        return
+    sys.modules["pandas"] = None  # type: ignore[assignment]
+    try:
+        import_module("sklearn.base")
+    finally:
+        del sys.modules["pandas"]
+
+
+def is_large(data: Path) -> bool:
+    return data.is_file() and data.stat().st_size > LARGE_FILE
+
+
+@contextmanager
+def importing_meanwhile(data: Path) -> Iterator[None]:
+    """Have scikit-learn imported by the end of a block that reads `data`."""
+    if not is_large(data):
+        yield  # A mistake in a small file is reported without waiting for the import.
+        import_scikit_learn()
+        return
+    # Two threads must not import one package at once, so those that both need come first.
+    for module in ("polars", "scipy.sparse"):
+        import_module(module)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)  # The reader needs the interpreter often, for a moment each time.
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            importing = pool.submit(import_scikit_learn)
+            yield
+            importing.result()
+    finally:
+        sys.setswitchinterval(interval)

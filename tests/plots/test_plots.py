@@ -1,0 +1,121 @@
+"""Each picture shows the model's own numbers."""
+
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from sklearn import metrics
+from sklearn.calibration import calibration_curve
+from sklearn.datasets import load_iris
+
+import margrave
+from margrave import plots
+from margrave.tables import TableModel
+
+IRIS = load_iris(as_frame=True)
+X = IRIS.data.set_axis(["a", "b", "c", "d"], axis=1)
+Y = IRIS.target_names[IRIS.target]
+PAIR, TWO = X[["a", "b"]][50:], Y[50:]
+
+
+@pytest.fixture
+def ax():
+    figure = Figure()
+    yield figure.subplots()
+    figure.savefig(io.BytesIO(), format="svg")
+
+
+def drawn(ax, label):
+    return next(artist for artist in [*ax.collections, *ax.lines] if artist.get_label().startswith(label))
+
+
+def test_regions_margins_and_support_vectors(ax):
+    model = TableModel(margrave.SVC(C=10)).fit(PAIR, TWO)
+    plots.regions(model, PAIR, TWO, ax=ax)
+    mesh, _, *_ = ax.collections
+    corners = mesh.get_coordinates().data
+    centres = ((corners[1:, 1:] + corners[:-1, :-1]) / 2).reshape(-1, 2)
+    assert (model.classes_[mesh.get_array().ravel()] == model.predict(centres)).all()
+    np.testing.assert_allclose(drawn(ax, "support").get_offsets(), PAIR.iloc[model.estimator_.support_])
+    (margin,) = next(each for each in ax.collections if hasattr(each, "levels")).get_paths()
+    np.testing.assert_allclose(np.abs(model.decision_function(margin.vertices)), 1, atol=0.01)
+
+
+@pytest.mark.parametrize("name", ["NormalBayes", "GaussianNB", "NaiveBayes"])
+def test_ellipses_hold_95_percent(ax, name):
+    plots.regions(getattr(margrave, name)().fit(X, Y), X, Y, columns=["d", "b"], ax=ax)
+    rows = X[["d", "b"]][:50]
+    covariance = rows.cov() if name == "NormalBayes" else np.diag(rows.var(ddof=0))
+    offsets = ax.lines[0].get_xydata() - rows.mean().to_numpy()
+    np.testing.assert_allclose((offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1), 5.9915, atol=1e-3)
+
+
+def test_regions_choose_the_telling_columns(ax):
+    rows = X.assign(
+        a=np.random.default_rng(0).random(150), b=np.arange(150) * 7 % 13, kind=Y, size=["x", "y"] * 75
+    )
+    plots.regions(TableModel(target="kind").fit(rows), rows, ax=ax)
+    assert {ax.get_xlabel(), ax.get_ylabel()} == {"c", "d"}
+
+
+@pytest.mark.parametrize("name", ["SVR", "OneClassSVM"])
+def test_regions_need_no_answers(ax, name):
+    model = getattr(margrave, name)().fit(PAIR.to_numpy(), X.c[50:])
+    plots.regions(model, PAIR.to_numpy(), ax=ax)
+    np.testing.assert_allclose(drawn(ax, "support").get_offsets(), model.support_vectors_)
+
+
+def test_confusion(ax):
+    labels = np.char.add("$\\frac_", Y) + "$"  # This would be faulty mathematics.
+    model = margrave.GaussianNB().fit(X, labels)
+    plots.confusion(model, X, labels, ax=ax)
+    expected = metrics.confusion_matrix(labels, model.predict(X))
+    assert [int(text.get_text()) for text in ax.texts] == expected.ravel().tolist()
+
+
+@pytest.mark.parametrize("name", ["SVC", "GaussianNB"])
+def test_roc(ax, name):
+    model = getattr(margrave, name)().fit(PAIR, TWO)
+    plots.roc(model, PAIR, TWO, ax=ax)
+    scores = model.decision_function(PAIR) if name == "SVC" else model.predict_proba(PAIR)[:, 1]
+    assert metrics.auc(*drawn(ax, "virginica").get_data()) == pytest.approx(
+        metrics.roc_auc_score(TWO, scores)
+    )
+
+
+def test_calibration(ax):
+    model = margrave.GaussianNB().fit(PAIR, TWO)
+    plots.calibration(model, PAIR, TWO, ax=ax)
+    found, given = calibration_curve(TWO == "virginica", model.predict_proba(PAIR)[:, 1], n_bins=10)
+    np.testing.assert_allclose(drawn(ax, "virginica").get_data(), [given, found])
+
+
+def test_errors(ax):
+    model = TableModel(target="d").fit(X)
+    plots.errors(model, X, ax=ax)
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), np.column_stack([X.d, model.predict(X)]))
+
+
+def test_tuning(ax):
+    search = margrave.AutoSVC({"C": [10, 0.1], "gamma": [0.01, 0.1, 1]}).fit(X, Y)
+    plots.tuning(search, ax=ax)
+    expected = search.cv_results_["mean_test_score"].reshape(2, 3)[::-1]
+    np.testing.assert_array_equal(ax.images[0].get_array(), expected)
+    assert (ax.get_ylabel(), ax.get_xlabel()) == ("C", "gamma")
+
+
+def test_contributions_sum_to_the_log_odds(ax):
+    model = margrave.GaussianNB(priors=[0.2, 0.3, 0.5]).fit(X, Y)
+    plots.contributions(model, X, row=70, ax=ax)
+    *_, second, best = np.sort(model.predict_log_proba(X[70:71])[0])
+    assert sum(bar.get_width() for bar in ax.patches) == pytest.approx(best - second)
+    assert "d = 1.8" in [label.get_text() for label in ax.get_yticklabels()]
+
+
+@pytest.mark.parametrize(
+    ("plot", "message"), [("calibration", "no probabilities"), ("errors", "is for regression")]
+)
+def test_a_plot_that_does_not_suit_the_model_says_why(ax, plot, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(plots, plot)(margrave.SVC().fit(X, Y), X, Y, ax=ax)

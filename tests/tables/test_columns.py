@@ -1,0 +1,231 @@
+"""What cells and columns are taken to mean."""
+
+import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from margrave.tables.columns import understand
+from margrave.tables.dates import read_dates
+from margrave.tables.numbers import read_numbers
+from margrave.tables.table import ReadOptions, Source, Table
+from margrave.tables.targets import understand_target
+
+NAN = np.nan
+
+
+def table(cells, name="x", separator=None, **options):
+    return Table(pl.DataFrame({name: cells}), Source(options=ReadOptions(**options), separator=separator))
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ([" 1 ", "+2", "3e2", ".5", "5."], [1, 2, 300, 0.5, 5]),
+        (["1,234.5", "1,234", "12,34,567"], [1234.5, 1234, 1234567]),
+        (["1.234,5", "1.234", "7"], [1234.5, 1234, 7]),
+        (["1,5", "1,234", "0,001"], [1.5, 1.234, 0.001]),
+        (["1\u00a0234\u00a0567,5", "1'234"], [1234567.5, 1234]),
+        (["(3.5)", "3.5-", "−3.5", "-$3.5", "３.５"], [-3.5, -3.5, -3.5, -3.5, 3.5]),
+        (["$5", "5 €", "12.5%"], [5, 5, 0.125]),
+        (["70 kg", "80.5kg", "90"], [70, 80.5, 90]),
+        (["1", "?", "NA", "n/a", "-", "None", "#DIV/0!", "", None, "nan"], [1] + [NAN] * 9),
+    ],
+)
+def test_spellings_of_numbers(cells, values):
+    np.testing.assert_array_equal(read_numbers(table(cells), "x").values, values)
+
+
+@given(st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=5), st.sampled_from([",.", ".,", " ,"]))
+def test_grouped_numbers_come_back(cents, marks):
+    cells = [f"{each / 100:,.2f}".translate(str.maketrans(",.", marks)) for each in cents]
+    assert read_numbers(table(cells), "x").values.tolist() == [each / 100 for each in cents]
+
+
+@pytest.mark.parametrize(
+    ("cell", "separator", "value"),
+    [
+        ("1,234", ",", 1234),
+        ("1,234", ";", 1.234),
+        ("1.234", "\t", 1.234),
+        ("1.234", ";", None),
+        ("1,234", "\t", None),
+    ],
+)
+def test_a_mark_that_could_be_either(cell, separator, value):
+    if value is not None:
+        assert read_numbers(table([cell], separator=separator), "x").values[0] == value
+        return
+    with pytest.raises(ValueError, match=r"row 0, column 'x'.* could be .* --decimal"):
+        read_numbers(table([cell], separator=separator), "x")
+    assert read_numbers(table([cell], separator=separator, decimal=cell[1]), "x").values[0] == 1.234
+
+
+@pytest.mark.parametrize("slip", ["about 3", "3..5", "inf", "5k", "(3"])
+def test_a_slip_does_not_turn_numbers_into_categories(slip):
+    cells = ["1.5", "2.5", slip, "4.5", "5.5"]
+    with pytest.raises(ValueError, match=r"row 2, column 'x'.*--missing.*--category"):
+        understand(table(cells), "x")
+    if slip != "inf":
+        assert np.isnan(understand(table(cells, missing=[slip]), "x")[1][2])
+    assert len(understand(table(cells), "x", "category")[0].levels) == 5
+
+
+def test_mixed_units_are_refused():
+    with pytest.raises(ValueError, match="'150 lb'"):
+        read_numbers(table(["70 kg", "80 kg", "150 lb"]), "x")
+    column, _ = understand(table(["70 kg", "80 kg"]), "x")
+    with pytest.raises(ValueError, match="is in 'lb', and the model learnt it in 'kg'"):
+        column.read(table(["150 lb"]), "x")
+
+
+def test_a_number_can_stand_for_missing():
+    for cells in (["-999", "1"], [-999.0, 1]):
+        np.testing.assert_array_equal(read_numbers(table(cells, missing=["-999"]), "x").values, [NAN, 1])
+
+
+def days(text):
+    return np.datetime64(text, "s").astype(int) / 86_400
+
+
+@given(
+    st.datetimes(datetime.datetime(1970, 1, 1), datetime.datetime(2060, 1, 1)),
+    st.sampled_from(
+        ["%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %b %Y"]
+    ),
+    st.sampled_from([" %H:%M", "T%H:%M:00Z", " %I:%M %p"]),
+)
+def test_spellings_of_dates(moment, date, time):
+    moments = [moment, datetime.datetime(2024, 1, 31)]  # The second shows which part is the day.
+    values = read_dates(table([each.strftime(date + time) for each in moments]), "x").values
+    assert values.tolist() == [days(each.strftime("%Y-%m-%dT%H:%M")) for each in moments]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-03-04T05:30+05:30",
+        "March 4th, 2024",
+        "04.03.2024",
+        "2024年3月4日",
+        "20240304",
+        "45355",
+        "1709510400",
+    ],
+)
+def test_one_moment_in_many_forms(cell):
+    assert read_dates(table([cell]), "x").values[0] == days("2024-03-04")
+
+
+def test_day_or_month_first_is_never_guessed():
+    with pytest.raises(ValueError, match=r"'03/04/2024' could have the day or the month first.*--date-order"):
+        read_dates(table(["03/04/2024"]), "x")
+    assert read_dates(table(["03/04/2024"], date_order="mdy"), "x").values[0] == days("2024-03-04")
+    both = Table(pl.DataFrame({"x": ["03/04/2024"], "other": ["25/04/2024"]}))
+    assert read_dates(both, "x").values[0] == days("2024-04-03")
+    with pytest.raises(ValueError, match="'04/25/2024' is not a date in the order dmy"):
+        read_dates(table(["25/04/2024", "26/04/2024", "04/25/2024"]), "x")
+
+
+def test_a_later_file_has_the_order_of_training_unless_it_shows_another():
+    column, _ = understand(table(["25/04/2024", "26/04/2024"]), "x")
+    assert column.read(table(["03/04/2024"]), "x")[0] == days("2024-04-03")
+    assert column.read(table(["03/04/2024", "03/25/2024"]), "x")[0] == days("2024-03-04")
+
+
+RANDOM = np.random.default_rng(0)
+WHOLE = RANDOM.permutation(1000)[:40]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "kind"),
+    [
+        ("age", WHOLE, "number"),
+        ("year", np.arange(1980, 2020), "number"),
+        ("humid", WHOLE, "number"),
+        ("index", WHOLE / 7, "number"),
+        ("n", np.arange(40), "ignore"),
+        ("PassengerId", WHOLE, "ignore"),
+        ("customer id", WHOLE.astype(str), "ignore"),
+        ("store_id", WHOLE % 3, "category"),
+        ("email", [f"u{each}@example.org" for each in WHOLE], "ignore"),
+        ("ticket", [f"A/{each}" if each % 3 == 0 else str(each) for each in range(100, 160)], "ignore"),
+        ("children", ["0", "1", "2", "3+"] * 10, "category"),
+        ("version", ["1.2.3", "1.2.4"] * 20, "category"),
+        ("member", [True, False] * 20, "category"),
+        ("ticked", ["x", None] * 20, "category"),
+        ("answer", ["I do not agree", "I quite agree with it"] * 20, "category"),
+        ("review", [f"it was number {each} for me" for each in WHOLE], "text"),
+        ("review", [f"这家店的服务很好{each}" for each in WHOLE], "text"),
+        ("day", 20240100 + WHOLE % 28 + 1, "date"),
+        ("constant", [5] * 40, "ignore"),
+        ("constant", ["a"] * 40, "ignore"),
+        ("empty", ["NA", None] * 20, "ignore"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_kinds(name, cells, kind):
+    column, _ = understand(table(cells, name), name)
+    assert column.kind == kind
+    assert column.remark or kind != "ignore"
+
+
+@pytest.mark.parametrize(
+    ("cells", "levels"),
+    [
+        (["Yes", "Yes", "yes ", "YES.", "no"], ["no", "Yes"]),
+        (["Y", "Y", "y", "N", "N", "n"], ["N", "Y"]),
+        (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
+        (["None", "-", "+", "NA", "?"], ["+", "-", "None"]),
+        (["7", "7", "07", "7.0", "x"], ["7", "x"]),
+    ],
+)
+def test_spellings_of_categories(cells, levels):
+    assert understand(table(cells), "x", "category")[0].levels == levels
+
+
+def test_a_later_files_categories():
+    column, _ = understand(table(["Red", "7", "Red"]), "x", "category")
+    later = table([" RED", "7.0", "green", None])
+    assert column.read(later, "x").tolist() == [1, 0, -1, -1]
+    assert "'green'" in later.source.notes[0]
+    assert column.read(table([7.0]), "x").tolist() == [0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["0", "1.0", "1"], [0, 1]),
+        ([20250101, 20250102] * 2, [20250101, 20250102]),
+        (["0.5", "1.5", "0.5"], ["0.5", "1.5"]),
+        (["1", "2", "3+"] * 5, ["1", "2", "3+"]),
+        (["9007199254740993", "9007199254740992"] * 2, ["9007199254740992", "9007199254740993"]),
+        (list(range(26)) * 10, list(range(26))),
+        (WHOLE, None),
+        ([3, 9, 27, 81], None),
+        ([0.5, 1.5, 2.5] * 9, None),
+        (RANDOM.poisson(12, 3000), None),
+    ],
+)
+def test_the_task_follows_from_the_target(cells, classes):
+    target = understand_target(table(cells), "x")
+    assert target.task == ("regression" if classes is None else "classification")
+    assert classes is None or target.classes.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    ("cells", "task", "message"),
+    [
+        (["a", "A ", "a"] * 9 + ["a"] * 90, None, "only one class, 'a'"),
+        ([f"u{each}" for each in WHOLE], None, "too many different values"),
+        (WHOLE / 7, "classification", "holds amounts"),
+        (["a", "b", "c"], "regression", "'a' is not a number"),
+        ([*map(str, WHOLE), "l2"], None, "row 40.*'l2'"),
+    ],
+)
+def test_an_impossible_target_is_refused(cells, task, message):
+    with pytest.raises(ValueError, match=message):
+        understand_target(table(cells), "x", task)

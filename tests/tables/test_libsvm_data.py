@@ -1,0 +1,75 @@
+import gzip
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from sklearn.datasets import load_svmlight_file
+
+from margrave.tables import read_table, streams
+from margrave.tables.libsvm import LibsvmFormatError, read_libsvm
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "data").write_bytes(text.encode())
+    return read_libsvm(tmp_path / "data", **options)
+
+
+def test_every_legal_spelling(tmp_path):
+    features, labels, lines = read(tmp_path, "# made up\r\n+1 0:2\t3:-1e-1 \r\n\r\n  -1\r\n2.5  1:.5 # note")
+    assert features.toarray().tolist() == [[2, 0, 0, -0.1], [0, 0, 0, 0], [0, 0.5, 0, 0]]
+    assert (labels.tolist(), lines.tolist()) == ([1, -1, 2.5], [2, 4, 5])
+
+
+@given(arrays(float, (5, 4), elements=st.just(0) | st.floats(allow_nan=False, allow_infinity=False)))
+def test_values_come_back_exactly(tmp_path_factory, grid):
+    lines = [
+        f"{row[0]!r} " + " ".join(f"{at}:{x!r}" for at, x in enumerate(row) if x) for row in grid.tolist()
+    ]
+    features, labels, _ = read(tmp_path_factory.mktemp("exact"), "\n".join(lines))
+    features.resize(grid.shape)
+    assert (features.toarray() == grid).all() and (labels == grid[:, 0]).all()
+
+
+@pytest.mark.parametrize(
+    ("line", "fault"),
+    [
+        ("1 2:1 1:1", "index 1 follows 2"),
+        ("1 2:1 2:1", "index 2 follows 2"),
+        ("1 qid:3 1:1", "'qid:3'"),
+        ("1 1:", "'1:'"),
+        ("1 :1", "'1'|':1'"),
+        ("1 5", "'5'"),
+        ("1 -1:4", "'-1:4'"),
+        ("1 1:2:3", "'1:2:3'"),
+        ("1 1:nan", "'1:nan'"),
+        ("1 1.5:1", "'1.5:1'"),
+        ("1 99999999999:1", "above the limit"),
+        ("cat 1:1", "label 'cat'"),
+        ("1:1 2:1", "label '1:1'"),
+    ],
+)
+def test_a_fault_names_its_line(tmp_path, monkeypatch, line, fault):
+    monkeypatch.setattr(streams, "FIRST_BLOCK", 100)
+    with pytest.raises(LibsvmFormatError, match=f"line 51: .*({fault})") as caught:
+        read(tmp_path, "1 1:1\n" * 50 + f"{line}\n1 1:1\n")
+    assert caught.value.line == 51
+
+
+def test_blank_lines_can_be_refused(tmp_path):
+    with pytest.raises(LibsvmFormatError, match="line 2: the line is blank"):
+        read(tmp_path, "1 1:1\n\n1 1:1\n", allow_blank_lines=False)
+
+
+def test_it_is_told_from_a_table_by_its_contents(tmp_path):
+    (tmp_path / "data.csv").write_text("-1\n1 3:1\n")
+    assert read_table(tmp_path / "data.csv").matrix.shape == (2, 4)
+
+
+def test_it_matches_scikit_learn(shared):
+    path = shared / "data" / "tables" / "news20_test.svm.gz"
+    with gzip.open(path) as file:
+        X, y = load_svmlight_file(file, zero_based=True)
+    features, labels, _ = read_libsvm(path)
+    assert (features != X).nnz == 0 and np.array_equal(labels, y)

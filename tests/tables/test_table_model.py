@@ -1,0 +1,234 @@
+"""TableModel against scikit-learn's preprocessing written out by hand."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from scipy.special import softmax
+from sklearn import metrics, naive_bayes, svm
+from sklearn.compose import make_column_transformer
+from sklearn.exceptions import NotFittedError
+from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
+from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import margrave
+from margrave.tables import TableModel, model
+from margrave.tables.bare import as_table_model
+from margrave.tables.examples import prepare
+from margrave.tables.explaining import explain_row
+from margrave.tables.reading import as_table
+from margrave.tables.scores import Scorecard
+from margrave.tables.table import ReadOptions
+from margrave.tables.targets import Target
+from margrave.tables.validation import fold_numbers, held_out_rows, score_held_out
+
+SAVED = Path(__file__).parent / "saved"
+CLASSIFIERS = ["SVC", "NuSVC", "NaiveBayes", "NormalBayes", "GaussianNB", "CategoricalNB"]
+CLASSIFIERS += ["MultinomialNB", "BernoulliNB", "ComplementNB"]
+
+
+def make_people(rows=120):
+    random = np.random.default_rng(0)
+    is_happy = random.random(rows) < 0.4
+    moods = np.where(is_happy, "good", "bad")
+    return pd.DataFrame(
+        {
+            "id": np.arange(rows),
+            "age": np.where(random.random(rows) < 0.1, np.nan, random.normal(40 + 10 * is_happy, 8).round(1)),
+            "income": random.lognormal(10, 0.5, rows).round(2),
+            "city": random.choice(["Oslo", "Rome", "Lima"], rows),
+            "joined": pd.Timestamp("2020-01-01") + pd.to_timedelta(random.integers(0, 1000, rows), "D"),
+            "review": [" ".join([mood, *random.choice(list("abcdefghijkl"), 4)]) for mood in moods],
+            "mood": np.where(is_happy ^ (random.random(rows) < 0.1), "happy", "sad"),
+        }
+    )
+
+
+PEOPLE = make_people()
+TRAIN, TEST = PEOPLE[:90].drop(columns="joined"), PEOPLE[90:]
+
+
+def by_hand():
+    return make_column_transformer(
+        (make_pipeline(StandardScaler(), SimpleImputer()), ["age", "income"]),
+        (MissingIndicator(), ["age"]),
+        (OneHotEncoder(), ["city"]),
+        (TfidfVectorizer(token_pattern=r"\w+", sublinear_tf=True), "review"),
+    )
+
+
+def test_an_svm_matches_a_hand_made_pipeline():
+    ours = TableModel(margrave.SVC(gamma=0.3, tol=1e-9), target="mood").fit(TRAIN)
+    theirs = make_pipeline(by_hand(), svm.SVC(gamma=0.3, tol=1e-9)).fit(TRAIN, TRAIN.mood)
+    np.testing.assert_allclose(ours.decision_function(TEST), theirs.decision_function(TEST), atol=1e-5)
+    assert ours.score(TEST) == ours.score(TEST, TEST.mood) == theirs.score(TEST, TEST.mood)
+
+
+def test_a_regression_target_is_scaled_and_comes_back_in_its_unit():
+    y = 1e6 + 300 * PEOPLE.income**0.5
+    ours = TableModel(margrave.SVR(gamma=0.3, tol=1e-9), kinds={"mood": "ignore"}).fit(TRAIN, y[:90])
+    mean, spread = y[:90].mean(), y[:90].std(ddof=0)
+    theirs = make_pipeline(by_hand(), svm.SVR(gamma=0.3, tol=1e-9)).fit(TRAIN, (y[:90] - mean) / spread)
+    np.testing.assert_allclose((ours.predict(TEST) - mean) / spread, theirs.predict(TEST), atol=1e-5)
+
+
+def test_naive_bayes_multiplies_the_evidence_of_numbers_categories_and_words():
+    ours = TableModel(margrave.NaiveBayes(), target="mood", kinds={"age": "ignore"}).fit(TRAIN)
+    words = CountVectorizer(token_pattern=r"\w+").fit(TRAIN.review)
+    pieces = [
+        (naive_bayes.GaussianNB(), lambda rows: rows[["income"]]),
+        (naive_bayes.CategoricalNB(), lambda rows: np.unique(rows.city, return_inverse=True)[1][:, None]),
+        (naive_bayes.MultinomialNB(), lambda rows: words.transform(rows.review)),
+    ]
+    joint = sum(nb.fit(read(TRAIN), TRAIN.mood).predict_joint_log_proba(read(TEST)) for nb, read in pieces)
+    joint -= 2 * pieces[2][0].class_log_prior_
+    np.testing.assert_allclose(ours.predict_proba(TEST), softmax(joint, axis=1), rtol=1e-6)
+    reasons = explain_row(ours, ours.values(TEST[:1]))
+    assert reasons.prior + sum(reasons.contributions.values()) == pytest.approx(np.ptp(joint[0]))
+    assert f"city = {TEST.city.iloc[0]}" in reasons.contributions
+
+
+@pytest.mark.parametrize("name", [*CLASSIFIERS, "SVR", "NuSVR", "OneClassSVM"])
+def test_every_model_learns_and_survives_saving(tmp_path, name):
+    kinds = {"review": "ignore"} if name == "CategoricalNB" else {"income": "ignore"} if "NB" in name else {}
+    fitted = TableModel(getattr(margrave, name)(), target="age" if "SVR" in name else "mood", kinds=kinds)
+    fitted.fit(rows := PEOPLE.dropna())
+    assert fitted.score(rows) > (0.7 if name in CLASSIFIERS else 0.3)
+    margrave.save(fitted, tmp_path / "model.margrave")
+    for copy in (margrave.load(tmp_path / "model.margrave"), pickle.loads(pickle.dumps(fitted))):
+        np.testing.assert_array_equal(copy.predict(PEOPLE), fitted.predict(PEOPLE))
+
+
+@pytest.mark.parametrize("name", ["svc", "naive-bayes"])
+def test_a_file_from_the_first_release_gives_its_answers(name):
+    loaded, rows = margrave.load(SAVED / f"{name}.margrave"), pl.read_csv(SAVED / "answers.csv")
+    scores = loaded.decision_function(rows) if name == "svc" else loaded.predict_proba(rows)[:, 1]
+    np.testing.assert_allclose(scores, rows[name], atol=1e-5)
+
+
+def test_any_kind_of_table_gives_the_same_answers(tmp_path):
+    fitted = TableModel(margrave.NaiveBayes(), target="mood").fit(PEOPLE)
+    expected = fitted.predict_proba(TEST)
+    TEST.to_csv(tmp_path / "test.csv", sep=";", decimal=",", date_format="%d %b %Y", index=False)
+    forms = [
+        pl.from_pandas(TEST),
+        pa.Table.from_pandas(TEST),
+        TEST.to_dict("list"),
+        TEST.to_dict("records"),
+        TEST.to_numpy(),
+        TEST.astype(str),
+        TEST.astype({"city": "category", "age": "Float64", "review": object}),
+        TEST.iloc[:, ::-1].drop(columns=["id", "mood"]).rename(columns=str.upper).assign(spare=1),
+        tmp_path / "test.csv",
+    ]
+    for form in forms:
+        np.testing.assert_allclose(fitted.predict_proba(form), expected, rtol=1e-12)
+    np.testing.assert_allclose(fitted.predict_proba(TEST.iloc[0].to_dict()), expected[:1], rtol=1e-12)
+
+
+def test_an_offset_a_unit_or_a_useless_column_changes_nothing():
+    moved = PEOPLE.assign(age=PEOPLE.age + 1.7e9, income=PEOPLE.income * 1e200, year=2024)
+    scores = [
+        TableModel(margrave.SVC(tol=1e-9), target="mood").fit(rows).decision_function(rows)
+        for rows in (PEOPLE, moved)
+    ]
+    np.testing.assert_allclose(*scores, atol=1e-5)
+
+
+def test_a_weekday_can_be_learnt():
+    days = pd.date_range("2024-01-01", periods=200)
+    rows = pd.DataFrame({"day": days, "open": days.day_of_week < 5})
+    assert TableModel(target="open").fit(rows[:170]).score(rows[170:]) == 1
+
+
+@pytest.mark.parametrize("name", ["SVC", "NaiveBayes"])
+def test_held_out_rows_teach_nothing(monkeypatch, name):
+    monkeypatch.setattr(model, "_LARGE_TABLE", 10)
+    held = np.arange(120) >= 90
+    rows = PEOPLE.assign(city=np.where(held, "Bern", PEOPLE.city), income=PEOPLE.income * (1 + held))
+    rows["review"] += np.where(held, " unheard", "")
+    examples = prepare(as_table(rows, ReadOptions()), "mood")
+    ours = TableModel(getattr(margrave, name)(), target="mood").fit_examples(examples, ~held)
+    alone = TableModel(getattr(margrave, name)(), target="mood").fit(rows[~held])
+    method = "decision_function" if name == "SVC" else "predict_proba"
+    np.testing.assert_allclose(getattr(ours, method)(rows), getattr(alone, method)(rows), rtol=1e-9)
+    assert score_held_out(ours, examples, held).score == alone.score(rows[held])
+
+
+def test_splits_keep_the_classes_in_proportion():
+    codes = np.repeat([0, 1, 2], [80, 20, 1])
+    target = Target("classification", codes)
+    assert np.bincount(codes[held_out_rows(target, 0.2)], minlength=3).tolist() == [16, 4, 0]
+    assert (held_out_rows(target, 0.2, seed=1) != held_out_rows(target, 0.2)).any()
+    folds = fold_numbers(target, 4)
+    assert [np.bincount(codes[folds == fold]).tolist() for fold in range(4)] == [[20, 5]] * 4
+
+
+def test_scores_add_up_over_batches():
+    random = np.random.default_rng(0)
+    true, given = random.integers(3, size=(2, 100))
+    amounts = 1e9 + random.normal(size=100)
+    guesses = amounts + random.normal(size=100) / 2
+    classes, errors = Scorecard("classification"), Scorecard("regression")
+    for rows in np.split(np.arange(100), [1, 40]):
+        classes.add(Target("classification", true[rows], np.arange(3)), given[rows])
+        errors.add(Target("regression", amounts[rows]), guesses[rows])
+    summary = classes.summary()
+    assert summary["confusion"] == metrics.confusion_matrix(true, given).tolist()
+    found = [[each[key] for each in summary["classes"]] for key in ("precision", "recall", "f1", "rows")]
+    np.testing.assert_allclose(found, metrics.precision_recall_fscore_support(true, given))
+    assert summary["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(true, given))
+    summary = errors.summary()
+    assert summary["r2"] == pytest.approx(metrics.r2_score(amounts, guesses))
+    assert summary["rmse"] == pytest.approx(metrics.root_mean_squared_error(amounts, guesses))
+    assert summary["mae"] == pytest.approx(metrics.mean_absolute_error(amounts, guesses))
+
+
+def test_sparse_input_needs_no_memory_for_unused_columns():
+    rows, columns = np.arange(40), np.where(np.arange(40) % 2, 5, 2**31 - 3)
+    X = sparse.csr_matrix((np.ones(40), (rows, columns)), (40, 2**31 - 2))
+    assert TableModel().fit(X, rows % 2).predict(X).tolist() == (rows % 2).tolist()
+
+
+def test_it_works_in_a_grid_search_and_keeps_its_labels():
+    y = np.where(PEOPLE.mood == "happy", 20250101, -1).astype(np.int32)
+    search = GridSearchCV(TableModel(margrave.SVC()), {"estimator__C": [1e-3, 3]}, cv=3)
+    search.fit(PEOPLE.drop(columns="mood"), y)
+    assert search.best_params_ == {"estimator__C": 3}
+    assert search.predict(PEOPLE).dtype == np.int32 and search.classes_.tolist() == [-1, 20250101]
+
+
+def test_rows_without_a_target_are_left_out_aloud():
+    with pytest.warns(UserWarning, match="Left out 12 rows"):
+        fitted = TableModel(target="mood").fit(PEOPLE.assign(mood=PEOPLE.mood.where(PEOPLE.id % 10 > 0)))
+    assert fitted.n_rows_ == 108
+
+
+def test_mistakes_are_named_and_a_failed_fit_changes_nothing():
+    with pytest.raises(NotFittedError):
+        TableModel().predict(PEOPLE)
+    fitted = TableModel(margrave.SVC(), target="mood").fit(PEOPLE)
+    before = fitted.decision_function(PEOPLE)
+    with pytest.raises(ValueError, match=r"lacks the model's column 'income'\. Is it called 'incomes'"):
+        fitted.predict(PEOPLE.rename(columns={"income": "incomes"}))
+    with pytest.raises(ValueError, match="C must be"):
+        fitted.set_params(estimator__C=-1).fit(TRAIN)
+    np.testing.assert_array_equal(fitted.decision_function(PEOPLE), before)
+    with pytest.raises(ValueError, match="'age' holds -"):
+        TableModel(margrave.MultinomialNB(), target="mood").fit(PEOPLE.assign(age=-PEOPLE.age))
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_bare_estimator_gets_its_own_categories_from_text(named):
+    rows = PEOPLE[["income", "city"]].assign(floor=PEOPLE.id % 3)
+    X = rows if named else rows.to_numpy()
+    bare = margrave.NaiveBayes(likelihoods={2: "categorical"}).fit(X, PEOPLE.mood)
+    np.testing.assert_allclose(as_table_model(bare).predict_proba(rows.astype(str)), bare.predict_proba(X))
