@@ -38,7 +38,7 @@ class Encoder:
             or (type(value) is float and math.isfinite(value))
         ):
             return value
-        if isinstance(value, list):
+        if isinstance(value, list | range):
             return [self.encode(item) for item in value]
         if isinstance(value, tuple):
             return {"tuple": self.encode(list(value))}

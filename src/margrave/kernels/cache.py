@@ -73,16 +73,17 @@ class RowCache(Gram):
         return places
 
 
-def tabulate(gram: Gram) -> np.ndarray:
-    """Compute the whole matrix once, for problems that share rows. Half of it is mirrored."""
-    size = len(gram.diagonal)
-    stride, everything = padded(size, gram.dtype), np.arange(size)
+def tabulate(gram: Gram, rows: np.ndarray | None = None) -> np.ndarray:
+    """Compute the whole matrix among some rows, or all, on every thread. Half of it is mirrored."""
+    rows = np.arange(len(gram.diagonal)) if rows is None else rows
+    size = len(rows)
+    stride = padded(size, gram.dtype)
     values = aligned_empty(size * stride, gram.dtype)
     matrix = values.reshape(size, stride)
 
     def fill(strip: slice) -> None:
-        below = everything[strip.start :]
-        gram.write_rows(below, everything[strip], values[strip.start :], below * stride)
+        starts = np.arange(strip.start, size) * stride
+        gram.write_rows(rows[strip.start :], rows[strip], values[strip.start :], starts)
         _mirror(matrix, strip.start, strip.stop)
 
     gram.team.map(fill, spans(size, 64))

@@ -38,6 +38,8 @@ _WHOLE_PANELS = 64  # A multiple of every lane count.
 def split_work(count: int, cost_each: float, most: int = 2**62) -> list[slice]:
     """Cut `count` targets into tasks of whole panels, of about `most` targets at most."""
     cost = min(max(count * cost_each / _TASKS, _SHORTEST_TASK), _LONGEST_TASK)
+    if count * cost_each < 4 * _SHORTEST_TASK:  # Starting a thread takes as long as two such tasks.
+        cost = 4 * _SHORTEST_TASK
     return spans(count, (min(int(cost / max(cost_each, 1e-3)), most) // _WHOLE_PANELS + 1) * _WHOLE_PANELS)
 
 
@@ -69,6 +71,11 @@ class Gram(ABC):
 
     def __init__(self, team: Team) -> None:
         self.team = team
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether computing a value takes well over the time to read it from a table."""
+        return self.cost > 2 * TableGram.cost
 
     @abstractmethod
     def block(self, members: np.ndarray) -> Block:

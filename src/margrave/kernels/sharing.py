@@ -7,45 +7,50 @@ import numpy as np
 from margrave.kernels.cache import from_table, tabulate
 from margrave.kernels.functions import IDENTITY, Formula, Kernel, link_in_place
 from margrave.kernels.gram import FeatureGram, Gram, LinearGram, TableGram, feature_gram
+from margrave.runtime.simd import padded
 from margrave.runtime.threads import Team, spans
 
 
 class SharedValues:
     """float32 tables over all rows: one of the metric, for every γ, and one of the current kernel."""
 
-    def __init__(self, team: Team, X: Any, budget: int) -> None:
-        self._team, self._X = team, X
-        self.bytes = 8 * X.shape[0] * (X.shape[0] + 64)
-        self._fits = self.bytes <= budget
+    def __init__(self, team: Team, X: Any, budget: float) -> None:
+        self._team, self._X, self._budget = team, X, budget
         self._metric: int | None = None
-        self._metrics = self._values = np.zeros((0, 0), np.float32)
+        self.bytes = 0
 
-    def source(self, kernel: Kernel) -> FeatureGram | None:
-        """The float32 Gram matrix of this kernel, if a table of it would help."""
-        if not self._fits:
-            return None
+    def load(self, kernel: Kernel) -> bool:
+        """Fill the table for a kernel, in place of the last, and say so, if a table of it would help."""
+        size = self._X.shape[0]
+        if 8 * size * padded(size, np.float32) > self._budget:
+            return False
         with np.errstate(all="ignore"):
             exact = feature_gram(self._team, kernel, self._X, zero_sum=True)
-        # Each fold would take another centre off a linear kernel's rows.
-        if exact.cost < 4 * TableGram.cost or (isinstance(exact, LinearGram) and exact.centre.any()):
-            return None
-        coarse = exact.coarse()
-        return coarse if coarse.is_coarse else None
-
-    def load(self, source: FeatureGram) -> None:
-        """Fill the table for a kernel, in place of the last."""
-        formula, self._source = source.formula, source
+        if exact.cost < 4 * TableGram.cost or _is_centred(exact) or not (source := exact.coarse()).is_coarse:
+            return False
+        self._source, formula = source, source.formula
         if formula.metric != self._metric:
-            self._metrics = self._values = np.zeros((0, 0), np.float32)
+            self._metrics = self._values = np.zeros((0, 0), np.float32)  # Frees the old tables first.
             self._metrics = tabulate(FeatureGram(self._team, Formula(formula.metric, IDENTITY), source.rows))
             self._metric, self._values = formula.metric, np.empty_like(self._metrics)
+            self.bytes = 2 * self._values.nbytes
 
         def link(span: slice) -> None:
             self._values[span] = self._metrics[span]
             link_in_place(formula, self._values[span].ravel())
 
-        self._team.map(link, spans(len(self._values), 32))
+        self._team.map(link, spans(size, 32))
+        return True
 
-    def gram(self, rows: np.ndarray) -> Gram:
-        """The loaded kernel among these rows."""
-        return from_table(self._source, self._values, rows)
+    def stand_in(self, gram: Gram, rows: np.ndarray) -> Gram | None:
+        """The table, in place of the loaded kernel's Gram matrix among these rows."""
+        if _is_centred(gram):
+            return None
+        table = from_table(self._source, self._values, rows)
+        table.team = gram.team
+        return table
+
+
+def _is_centred(gram: Gram) -> bool:
+    """Each fold takes its own centre off a linear kernel's rows, and so has its own values."""
+    return isinstance(gram, LinearGram) and bool(gram.centre.any())

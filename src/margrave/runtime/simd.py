@@ -147,15 +147,6 @@ def full(_: Any, array: Any, value: Any) -> Any:
     )
 
 
-@intrinsic
-def lane_numbers(_: Any, array: Any) -> Any:
-    """The vector 0, 1, 2, … of this array's type."""
-    vector = Vector(array.dtype)
-    return vector(array), lambda context, *_: context.get_value_type(vector)(
-        [*map(float, range(vector.count))]
-    )
-
-
 def _address(context: Any, builder: Any, array: Any, values: Any, count: int) -> Any:
     data = context.make_array(array)(context, builder, values[0]).data
     pointer = ir.VectorType(context.get_value_type(array.dtype), count).as_pointer()
@@ -210,22 +201,65 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
 
 
-def _reduction(combine: Callable[..., Any]) -> Any:
-    """Make a function that folds a vector in halves down to one number."""
+def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
+    """Combine a vector's halves until one number is left."""
+    while (half := value.type.count // 2) > 0:
+        mask = ir.VectorType(ir.IntType(32), half)
+        halves = (builder.shuffle_vector(value, value, mask([*range(at, at + half)])) for at in (0, half))
+        value = combine(builder, *halves)
+    return builder.extract_element(value, ir.IntType(32)(0))
 
+
+def _reduction(combine: Callable[..., Any]) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        value = values[0]
-        while (half := value.type.count // 2) > 0:
-            mask = ir.VectorType(ir.IntType(32), half)
-            halves = (builder.shuffle_vector(value, value, mask([*range(at, at + half)])) for at in (0, half))
-            value = combine(builder, *halves)
-        return builder.extract_element(value, ir.IntType(32)(0))
+        return _fold(builder, values[0], combine)
 
     return intrinsic(lambda _, vector: (vector.dtype(vector), emit))
 
 
 total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(lambda builder, a, b: _emit_where(builder, a, b, a, b))
+
+
+# An argmax in one pass: positive floats order as their bits do, and a position takes the lowest of those.
+POSITIONS = 4096
+
+
+def _as_integers(builder: Any, value: Any, vector: Vector) -> Any:
+    return builder.bitcast(value, ir.VectorType(ir.IntType(vector.dtype.bitwidth), vector.count))
+
+
+def _larger_integers(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", a, b), a, b)
+
+
+@intrinsic
+def track_best(_: Any, best: Any, scores: Any, first: Any) -> Any:
+    """Update `best`, which starts as zeros, with the scores from `first` on, a multiple of the lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        old, new = (_as_integers(builder, value, best) for value in values[:2])
+        base = _spread(
+            context, builder, values[2], types.intp, Vector(types.Integer.from_bitwidth(best.dtype.bitwidth))
+        )
+        places = builder.or_(base, new.type([*range(best.count)]))
+        new = builder.or_(builder.and_(new, new.type([-POSITIONS] * best.count)), places)
+        return builder.bitcast(_larger_integers(builder, old, new), values[0].type)
+
+    return best(best, scores, types.intp), emit
+
+
+@intrinsic
+def best_position(_: Any, best: Any) -> Any:
+    """Where the highest score was, to a part in 2,000 of it at worst, or -1 if none was positive."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        key = _fold(builder, _as_integers(builder, values[0], best), _larger_integers)
+        is_positive = builder.icmp_signed(">=", key, key.type(POSITIONS))
+        position = builder.select(is_positive, builder.and_(key, key.type(POSITIONS - 1)), key.type(-1))
+        return context.cast(builder, position, types.Integer.from_bitwidth(key.type.width), types.intp)
+
+    return types.intp(best), emit
 
 
 def _exp2_series(terms: int) -> np.ndarray:

@@ -46,6 +46,7 @@ class Team:
         self._shares_cores = n_jobs is None
         self._pool: ThreadPoolExecutor | None = None
         self._failure: BaseException | None = None
+        self._parent: Team | None = None
 
     def __enter__(self) -> Self:
         _open_teams.add(self)
@@ -60,9 +61,15 @@ class Team:
                 if thread.name.startswith(f"margrave-{id(self)}_") and thread.is_alive():
                     thread.join()
 
+    def alone(self) -> "Team":
+        """A team of one, for a task that keeps to its own thread. It is cancelled with this one."""
+        team = Team(1)
+        team._parent = self
+        return team
+
     def check(self) -> None:
         """Abandon a long task if another has failed or the user has pressed Ctrl-C."""
-        if self._failure is not None:
+        if self._failure is not None or (self._parent and self._parent._failure):
             raise CancelledError
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item], most: int = 0) -> list[Result]:
@@ -78,6 +85,7 @@ class Team:
         def work() -> None:
             try:
                 while self._failure is None and (claim := _claim(unclaimed)) is not None:
+                    self.check()
                     results[claim] = function(items[claim])
             except BaseException as error:
                 self._failure = self._failure or error

@@ -14,14 +14,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margrave.kernels.cache import RowCache
-from margrave.kernels.gram import Gram, LinearGram
+from margrave.kernels.cache import RowCache, tabulate
+from margrave.kernels.gram import Block, FeatureGram, Gram, LinearGram, TableGram
+from margrave.runtime.simd import POSITIONS
 from margrave.runtime.threads import serial_blas
 from margrave.solver import interior
 from margrave.solver.optimality import Rule, assess, in_play, is_certain
 from margrave.solver.problem import VERDICT, Settings, Stop, Variables
 from margrave.solver.selection import working_set
-from margrave.solver.smo import Workspace, make_workspace, solve_blocks
+from margrave.solver.smo import ALL_ROWS, Workspace, make_workspace, solve_blocks
 
 # Its rows are in the second-level cache, yet it takes in enough of the problem to need few rounds.
 WORKING_SET = 1024
@@ -30,7 +31,7 @@ _ROUND_GAIN = 0.15
 _STEPS_PER_VARIABLE = 20  # In one round.
 _SHRINK_AT = 0.8  # Copying the variables pays when no more than this share stays.
 _SHRINK_EVERY = 3  # Rounds.
-_CRAWLING = 20  # Steps for each variable. Ordinary problems take under 5.
+_CRAWLING = 100  # Steps for each variable. Ordinary problems take under 5.
 # After the interior-point method SMO has only to polish. What this much more cannot close is rounding.
 _POLISHING_COST = 100e6
 _GRACE = 0.2  # Seconds past the deadline in which gradients may still be brought up to date.
@@ -52,7 +53,7 @@ class _Anchor(NamedTuple):
 def largest_block(gram: Gram, settings: Settings) -> int:
     """The most variables whose block fits the cache, and takes a tenth of a second at most to compute."""
     entries = min(settings.cache_bytes / gram.dtype.itemsize, _PIECE_COST / gram.cost)
-    return max(64, int(math.sqrt(entries)))
+    return min(max(64, int(math.sqrt(entries))), POSITIONS)
 
 
 class Decomposition:
@@ -155,7 +156,11 @@ class Decomposition:
         while verdict["gap"] > verdict["target"] and not self._limit():
             self._gram.team.check()
             rounds += 1
-            if self._settings.shrinking and rounds % _SHRINK_EVERY == 0 and len(places) > self._largest:
+            if (
+                self._settings.shrinking
+                and (rounds % _SHRINK_EVERY == 0 or len(places) <= self._largest)
+                and len(places) > ALL_ROWS
+            ):
                 stays = in_play(active, split, verdict)
                 if np.count_nonzero(stays) <= _SHRINK_AT * len(places):
                     gone = places[~stays]
@@ -190,9 +195,9 @@ class Decomposition:
         else:
             chosen = working_set(active, split, verdict, kept, size)
             aim = verdict["target"] / 2
-        aim = max(aim, (1e-3 if len(chosen) == len(active.beta) else _ROUND_GAIN) * verdict["gap"])
+        aim = max(aim, _ROUND_GAIN * verdict["gap"])
         part = active.take(chosen)
-        block = self._gram.block(part.rows)
+        block = self._block(part.rows)
         if (layout := type(block.rows)) not in self._workspaces:
             self._workspaces[layout] = make_workspace(block, self._largest)
         most = min(
@@ -205,6 +210,7 @@ class Decomposition:
             part,
             np.array([0, len(chosen)]),
             chosen.searchsorted([split]),
+            np.zeros(1, np.intp),
             self._gram.diagonal,
             self._gram.rounding,
             Rule(float(aim), False, False),
@@ -231,6 +237,13 @@ class Decomposition:
             was_kept[kept] = True
             free = free[np.argsort(was_kept[free], kind="stable")[: size // 2]]
         return free, True
+
+    def _block(self, rows: np.ndarray) -> Block:
+        """Most of a full working set moves, so costly values are computed at once, on every thread."""
+        gram = self._gram
+        if isinstance(gram, FeatureGram) and gram.is_costly and len(rows) > WORKING_SET // 2:
+            return TableGram(gram.team, tabulate(gram, rows)).block(np.arange(len(rows)))
+        return gram.block(rows)
 
     def _refresh(self, places: np.ndarray) -> None:
         """Compute these gradients from scratch."""

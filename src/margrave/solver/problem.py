@@ -90,6 +90,7 @@ class Solutions:
     places: np.ndarray  # Among the problem's variables.
     rows: np.ndarray
     beta: np.ndarray
+    is_bound: np.ndarray
     verdicts: np.ndarray
     # For a linear kernel, Xᵀβ of the problems where it is known more exactly than that sum would give it.
     weights: dict[int, np.ndarray] = field(default_factory=dict)
@@ -106,21 +107,3 @@ class Solutions:
         """Divide each problem's coefficients by its scale."""
         self.beta = self.beta / scales[self.problems]
         self.weights = {problem: vector / scales[problem] for problem, vector in self.weights.items()}
-
-    def seed(self, problems: Problems, numbers: np.ndarray, growth: float, *, keep_sums: bool) -> Problems:
-        """Start the same problems, with bounds `growth` times as wide, from these solutions.
-
-        Where most of a solution is at its bounds it grows with them, as it must unless the sums stay as they
-        were. Otherwise the bounds hardly mattered, and it is near the new optimum as it is.
-        """
-        position = np.full(len(self.verdicts), -1)
-        position[numbers] = np.arange(len(numbers))
-        mine = np.flatnonzero(position[self.problems] >= 0)
-        owners, beta = position[self.problems[mine]], self.beta[mine]
-        at = problems.starts[owners] + self.places[mine]
-        bounds = np.where(beta > 0, problems.high[at], problems.low[at])
-        is_bound = beta * growth / bounds > 1 - 1e-12
-        grows = np.bincount(owners, np.where(is_bound, 1, -1), len(numbers)) > (0 if keep_sums else -np.inf)
-        start = np.zeros(len(problems.beta))
-        start[at] = np.where(grows[owners], np.where(is_bound, bounds, beta * growth), beta)
-        return problems._replace(beta=start)

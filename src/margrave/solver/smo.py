@@ -8,7 +8,7 @@ Steps work on a copy of the gradient in the block's own precision, centred on ze
 steps the float64 gradient is brought up to date, so that their rounding never builds up.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from margrave.kernels.tiles import Panels, keep_panels, make_panels, write_rows
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
 from margrave.runtime.simd import (
     aligned_empty,
+    best_position,
     fma,
     full,
     item,
-    lane_numbers,
     lanes,
     largest,
     load,
@@ -29,7 +29,7 @@ from margrave.runtime.simd import (
     maximum,
     padded,
     store,
-    where_greater,
+    track_best,
 )
 from margrave.solver.optimality import Rule, judge
 from margrave.solver.problem import Variables
@@ -38,13 +38,14 @@ from margrave.solver.problem import Variables
 _RUN = 1e-4
 # A step that ends this close to a bound, relative to the numbers involved, ends on it.
 _DUST = 1e-13
+ALL_ROWS = 256  # A block this small is quicker to compute whole than row by row.
 # The rows of `Workspace.vectors`. RISE and FALL have one for each group: 0 where a variable of that
 # group can move that way, and -inf elsewhere.
 GRADIENT, DIAGONAL, URGENCY, RISE, FALL = 0, 1, 2, 3, 5
 
 
 class Workspace(NamedTuple):
-    """One thread's memory for blocks of up to a given size."""
+    """One thread's memory for blocks of up to a given size, which is at most `simd.POSITIONS`."""
 
     values: np.ndarray  # The rows computed so far, end to end.
     starts: np.ndarray  # Where each variable's row starts in `values`, or -1.
@@ -53,6 +54,7 @@ class Workspace(NamedTuple):
     vectors: np.ndarray
     requests: np.ndarray  # Rows about to be computed, and where they go.
     wide: np.ndarray  # β as the float64 gradient last saw it, and the change to that gradient.
+    reach: np.ndarray  # For each group, a gradient below its violators and one above them.
     epsilon: float
 
 
@@ -67,24 +69,18 @@ def make_workspace(block: Block, size: int) -> Workspace:
         aligned_empty(7 * stride, dtype).reshape(7, stride),
         np.empty((2, size), np.intp),
         aligned_empty(2 * stride, np.float64).reshape(2, stride),
+        np.empty((2, 2)),
         float(np.finfo(dtype).eps),
     )
 
 
-@jit_inline
-def _winner(best: Any, base: Any, vector: np.ndarray) -> tuple[int, Any]:
-    """The position and value of the largest lane of `best`. Each lane came from position `base` + lane."""
-    value = largest(best)
-    return int(largest(where_greater(value, best, -1, base + lane_numbers(vector)))), value
-
-
 @jit_helper
-def _largest_sum(values: np.ndarray, penalty: np.ndarray) -> tuple[int, Any]:
-    best, base = full(values, -np.inf), full(values, 0)
+def _highest(values: np.ndarray, penalty: np.ndarray, floor: float) -> int:
+    """The position of the highest value with no penalty, or -1 if none is above `floor`."""
+    best = full(values, 0)
     for k in range(0, len(values), lanes(values)):
-        score = load(values, k) + load(penalty, k)
-        best, base = maximum(score, best), where_greater(score, best, k, base)
-    return _winner(best, base, values)
+        best = track_best(best, load(values, k) - floor + load(penalty, k), k)
+    return best_position(best)
 
 
 @jit_inline
@@ -107,12 +103,12 @@ def _fetch(block: Block, members: np.ndarray, work: Workspace, k: int, group: in
     count = _request(members, work, k, index(0), stride)
     gradient, urgency = work.vectors[GRADIENT, :stride], work.vectors[URGENCY, :stride]
     for side in range(2 if block.rows_at_once > 1 else 0):
+        sign, room = (-1.0, FALL) if side else (1.0, RISE)
         for other in range(len(members)):
-            g = -item(gradient, other) if side else item(gradient, other)
-            urgency[other] = g if item(work.starts, other) < 0 else -np.inf
+            urgency[other] = sign * item(gradient, other) if item(work.starts, other) < 0 else -np.inf
         while count < block.rows_at_once * (side + 1) // 2:
-            other, value = _largest_sum(urgency, work.vectors[(FALL if side else RISE) + group])
-            if not value > -np.inf:
+            other = _highest(urgency, work.vectors[room + group], sign * work.reach[side, group])
+            if other < 0:
                 break
             urgency[other] = -np.inf
             count = _request(members, work, other, count, stride)
@@ -147,28 +143,26 @@ def _run(
     stride = (len(beta) + width - 1) // width * width
     gradient, diagonal = vectors[GRADIENT, :stride], vectors[DIAGONAL]
     steps = calm = group = index(0)
-    i, top = _largest_sum(gradient, vectors[RISE])
+    i = _highest(gradient, vectors[RISE], work.reach[0, 0])
     while steps < most and calm < groups:
         rise, fall = vectors[RISE + group], vectors[FALL + group]
         following = group + 1 if group + 1 < groups else 0
-        j, gap, row_i = i, 0.0, 0
-        if top > -np.inf:
+        j, gap, row_i = -1, 0.0, 0
+        if i >= 0:
             if item(work.starts, i) < 0:
                 _fetch(block, members, work, i, group, stride)
-            row_i, own = item(work.starts, i), item(diagonal, i)
+            row_i, own, top = item(work.starts, i), item(diagonal, i), item(gradient, i)
             flat = full(values, work.epsilon * abs(own) + 1e-30)  # The least curvature that is believed.
-            best, base, widest = full(values, -1), full(values, 0), full(values, 0)
+            best = widest = full(values, 0)
             for k in range(0, stride, width):
                 slope = maximum(top - load(gradient, k) + load(fall, k), 0)
                 curvature = maximum(fma(load(values, row_i + k), -2, load(diagonal, k) + own), flat)
-                gain = slope * slope / curvature
-                best, base = maximum(gain, best), where_greater(gain, best, k, base)
-                widest = maximum(slope, widest)
-            j, most_gain = _winner(best, base, gradient)
-            gap = largest(widest) if most_gain > 0 else 0.0
-        if gap <= target:
+                best, widest = track_best(best, slope * slope / curvature, k), maximum(slope, widest)
+            j, gap = best_position(best), largest(widest)
+            work.reach[0, group], work.reach[1, group] = top - 2 * max(gap, target), top
+        if j < 0 or gap <= target:
             calm, group = calm + 1, following
-            i, top = _largest_sum(gradient, vectors[RISE + group])
+            i = _highest(gradient, vectors[RISE + group], work.reach[0, group])
             continue
         if item(work.starts, j) < 0:
             _fetch(block, members, work, j, group, stride)
@@ -177,18 +171,17 @@ def _run(
         bend += np.float64(item(values, row_j + j)) - item(values, row_j + i)
         step = min(high[i] - beta[i], beta[j] - low[j])
         if bend > 0:
-            step = min(step, (top - item(gradient, j)) / bend)
+            step = min(step, (item(gradient, i) - item(gradient, j)) / bend)
         beta[i], beta[j] = _moved(beta[i], step, high[i]), _moved(beta[j], -step, low[j])
         _mark_room(variables, i, rise, fall)
         _mark_room(variables, j, rise, fall)
         steps, calm, group = steps + 1, 0, following
-        rise, best, base = vectors[RISE + group], full(values, -np.inf), full(values, 0)
+        rise, floor, best = vectors[RISE + group], work.reach[0, group], full(values, 0)
         for k in range(0, stride, width):
             g = fma(load(values, row_j + k) - load(values, row_i + k), step, load(gradient, k))
             store(gradient, k, g)
-            score = g + load(rise, k)
-            best, base = maximum(score, best), where_greater(score, best, k, base)
-        i, top = _winner(best, base, gradient)
+            best = track_best(best, g + (load(rise, k) - floor), k)
+        i = best_position(best)
     return steps
 
 
@@ -200,7 +193,7 @@ def _update_gradient(
     beta, applied, change = variables.beta, work.wide[0], work.wide[1]
     count, moved = index(0), 0
     for k in range(len(beta)):
-        if beta[k] != applied[k] and work.starts[k] < 0:
+        if work.starts[k] < 0 and (beta[k] != applied[k] or len(beta) <= ALL_ROWS):
             count = _request(members, work, k, count, stride)
     if count:
         _compute(block, members, work, count)
@@ -225,6 +218,7 @@ def solve_blocks(
     batch: Variables,
     starts: np.ndarray,
     splits: np.ndarray,
+    which: np.ndarray,
     diagonal: np.ndarray,
     rounding: np.ndarray,
     rule: Rule,
@@ -232,13 +226,13 @@ def solve_blocks(
     most_steps: np.ndarray,
     verdicts: np.ndarray,
 ) -> None:
-    """Solve each problem of a batch in place, within its own limit of steps.
+    """Solve the problems that `which` names in place, each until its verdict counts `most_steps` at most.
 
     Whole problems come with t as their gradient, and end at the rule's target. A working set comes with
     its true gradient, and ends at the rule's tolerance.
     """
     vectors, width = work.vectors, lanes(work.values)
-    for problem in range(len(splits)):
+    for problem in which:
         span = slice(starts[problem], starts[problem + 1])
         variables = Variables(
             batch.rows[span], batch.beta[span], batch.gradient[span], batch.low[span], batch.high[span]
@@ -256,7 +250,7 @@ def solve_blocks(
             work.wide[0, k] = 0.0 if are_whole else variables.beta[k]
             vectors[DIAGONAL, k] = diagonal[variables.rows[k]]
             _mark_room(variables, k, vectors[RISE + (k >= split)], vectors[FALL + (k >= split)])
-        steps, has_run = 0, False
+        steps, has_run = verdict.steps, False
         while True:
             moved = _update_gradient(block, members, work, variables, stride)
             judge(variables, split, rounding, rule, verdict)
@@ -265,6 +259,8 @@ def solve_blocks(
                 break
             for k in range(size):
                 vectors[GRADIENT, k] = variables.gradient[k] - verdict.level[index(k >= split)]
+            for group in range(2):
+                work.reach[0, group], work.reach[1, group] = -2 * verdict.gap, verdict.gap
             # The target moves with β. Aiming a little under it saves a second run.
             aim = max(0.9 * target, _RUN * verdict.gap)
             steps += _run(

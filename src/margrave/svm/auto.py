@@ -84,13 +84,15 @@ class BaseAuto(BaseEstimator):
         candidates = [self._model(candidate) for candidate in grid]
         if isinstance(self.scoring, list | tuple | set | dict):
             raise ValueError("scoring must be one metric: a name, a scorer or None.")
-        if self.scoring is None and is_classifier(self):
+        if is_accuracy := self.scoring in (None, "accuracy") and is_classifier(self):
             for model in candidates:
                 model.set_params(probability=False)  # Accuracy has no need of five more fits.
         scorer = check_scoring(candidates[0], self.scoring)
         takes_weights = inspect.signature(scorer).parameters.keys() & {"sample_weight", "kwargs"}
 
-        def score(model: BaseSVM, held_out: Any, rows: np.ndarray) -> float:
+        def score(model: Any, held_out: Any, rows: np.ndarray) -> float:
+            if weights is None and is_accuracy:  # scikit-learn's checks take longer than a small prediction.
+                return float(np.mean(model.predict(held_out) == y[rows]))
             if weights is None or not takes_weights:
                 return float(scorer(model, held_out, y[rows]))
             return (

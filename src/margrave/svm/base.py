@@ -153,9 +153,8 @@ class BaseSVM(BaseEstimator):
             return float(self.C)
         return float(_HARD_MARGIN / (np.abs(training.gram.diagonal).max() or 1) / training.weights.min())
 
-    def _check_hard_margin(self, training: Training, solutions: Solutions) -> None:
-        bounds = self._penalty(training) * training.weights[solutions.rows] if self.C == np.inf else np.inf
-        if (np.abs(solutions.beta) >= bounds).any():
+    def _check_hard_margin(self, solutions: Solutions) -> None:
+        if self.C == np.inf and solutions.is_bound.any():
             raise ValueError(
                 "C=inf allows no training error, and no model fits these rows so. Use a finite C."
             )

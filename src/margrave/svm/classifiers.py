@@ -59,7 +59,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         members = [order[start:end] for start, end in zip([0, *ends], ends, strict=False)]
         sides = [members[side] for side in np.column_stack(class_pairs(len(members))).ravel().tolist()]
         solutions, intercepts, scales = self._solve(training, sides)
-        self._check_solutions(training, solutions, intercepts)
+        self._check_solutions(solutions, intercepts)
         self._fitted = training.machine(solutions, intercepts, y)
         self._report = report(self, solutions.verdicts, scales)
         self._calibration = None
@@ -118,7 +118,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _check_class_totals(self, totals: np.ndarray) -> None:
         pass
 
-    def _check_solutions(self, training: Training, solutions: Solutions, intercepts: np.ndarray) -> None:
+    def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
         raise NotImplementedError
 
     def predict(self, X: Any) -> np.ndarray:
@@ -260,8 +260,8 @@ class SVC(BaseClassifier):
     def _read_back(self, solutions: Solutions) -> tuple[np.ndarray, Any]:
         return solutions.verdicts["level"][:, 0].copy(), 1.0
 
-    def _check_solutions(self, training: Training, solutions: Solutions, intercepts: np.ndarray) -> None:
-        self._check_hard_margin(training, solutions)
+    def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
+        self._check_hard_margin(solutions)
 
 
 class NuSVC(BaseClassifier):
@@ -337,7 +337,7 @@ class NuSVC(BaseClassifier):
         )  # A fit cut short gets a warning instead.
         return np.where(is_usable, verdicts["level"].mean(axis=1) / scales, np.nan), scales
 
-    def _check_solutions(self, training: Training, solutions: Solutions, intercepts: np.ndarray) -> None:
+    def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
         if np.isnan(intercepts).any():
             pair = sorted(side[np.isnan(intercepts).argmax()] for side in class_pairs(len(self.classes_)))
             first, second = self.classes_[pair].tolist()

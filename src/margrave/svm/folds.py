@@ -7,19 +7,18 @@ starts from the one before. For wide data, distances are shared between γs and 
 import copy
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
 from margrave.kernels.functions import KERNELS, Kernel
-from margrave.kernels.gram import LinearGram
 from margrave.kernels.sharing import SharedValues
 from margrave.runtime.progress import progress_bar
 from margrave.runtime.threads import Team
+from margrave.solver.warm_start import WarmStart
 from margrave.svm.base import BaseSVM
-from margrave.svm.kernel_choice import row_count
 
 # With more rows than this a fit keeps the team busy by itself, and may want the whole cache.
 _SIDE_BY_SIDE = 4096
@@ -47,72 +46,83 @@ def fit_folds(
     The candidates are unfitted, and stay so. The first one's `n_jobs`, `cache_size` and `verbose` apply.
     X is an array or a CSR matrix, or whatever a callable kernel takes.
     """
-    first, size = candidates[0], row_count(X)
-    budget = int(first.cache_size * 1e6)
-    outcomes = [[Outcome(None)] * len(splits) for _ in candidates]
-    with (
-        Team(first.n_jobs) as team,
-        progress_bar("Tuning", len(candidates) * len(splits), bool(first.verbose)) as advance,
-    ):
+    first = candidates[0]
+    bar = progress_bar("Tuning", len(candidates) * len(splits), bool(first.verbose))
+    with Team(first.n_jobs) as team, bar as advance:
+        search = _Search(candidates, X, y, weights, splits, visit, team, advance)
+        search.run(search.run_shared(_paths(candidates)))
+    return [
+        [search.outcomes[number, fold] for fold in range(len(splits))] for number in range(len(candidates))
+    ]
 
-        def walk(path: list[int], fold: int, shared: SharedValues | None) -> None:
-            train, test = splits[fold]
-            model = copy.copy(candidates[path[0]])
-            model.verbose, model.n_jobs = False, 1 if size <= _SIDE_BY_SIDE else first.n_jobs
-            if shared:
-                model.cache_size -= shared.bytes / 1e6
-            rows, held_out = _safe_indexing(X, train), _safe_indexing(X, test)
-            if model.kernel == "precomputed":
-                rows, held_out = rows[:, train], held_out[:, train]
-            training = solutions = None
-            for number in path:
-                started = time.perf_counter()
-                try:
-                    if training is None:
-                        training, target = model._prepare(
-                            team, rows, y[train], weights if weights is None else weights[train]
-                        )
-                        if shared and not (
-                            isinstance(training.gram, LinearGram) and training.gram.centre.any()
-                        ):
-                            training.fast = shared.gram(train[training.kept])
-                    model, last, C = copy.copy(model), _penalty(model), _penalty(candidates[number])
-                    if C != last:
-                        model.C = C
-                    if solutions is not None and C < np.inf:
-                        training.warm_start = solutions, C / last, not hasattr(model, "nu")
-                    if model.max_time is not None:
-                        training.settings = replace(
-                            training.settings, deadline=time.monotonic() + model.max_time
-                        )
-                    solutions = model._train(training, target)
-                except ValueError as error:
-                    outcomes[number][fold], solutions = Outcome(None, error), None
-                else:
-                    fitted = time.perf_counter()
-                    value = visit(model, held_out, test)
-                    outcomes[number][fold] = Outcome(
-                        value, None, fitted - started, time.perf_counter() - fitted
-                    )
-                advance(1)
 
-        def run(paths: list[list[int]], shared: SharedValues | None) -> None:
-            spare = budget - (shared.bytes if shared else 0)
-            at_once = max(1, spare // (32 * size**2)) if size <= _SIDE_BY_SIDE else 1
-            tasks = [(path, fold) for path in paths for fold in range(len(splits))]
-            team.map(lambda task: walk(*task, shared), tasks, at_once)
+@dataclass
+class _Search:
+    candidates: Sequence[BaseSVM]
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    splits: Sequence[tuple[np.ndarray, np.ndarray]]
+    visit: Callable[[Any, Any, np.ndarray], Any]
+    team: Team
+    advance: Callable[[float], None]
+    outcomes: dict[tuple[int, int], Outcome] = field(default_factory=dict)
 
-        alone, tables = [], SharedValues(team, X, budget * 3 // 4) if hasattr(X, "shape") else None
-        for path in _paths(candidates):
-            kernel = _fixed_kernel(candidates[path[0]])
-            if tables and kernel and (source := tables.source(kernel)):
-                tables.load(source)
-                run([path], tables)
+    def run_shared(self, paths: list[list[int]]) -> list[list[int]]:
+        """Run the paths whose kernel is worth a table, one kernel at a time. Return the others."""
+        others, shared = [], SharedValues(self.team, self.X, 0.75e6 * self.candidates[0].cache_size)
+        for path in paths:
+            kernel = _fixed_kernel(self.candidates[path[0]])
+            if kernel and shared.load(kernel):
+                self.run([path], shared)
             else:
-                alone.append(path)
-        del tables
-        run(alone, None)
-    return outcomes
+                others.append(path)
+        return others
+
+    def run(self, paths: list[list[int]], shared: SharedValues | None = None) -> None:
+        megabytes = self.candidates[0].cache_size - (shared.bytes / 1e6 if shared else 0)
+        at_once = 1
+        if len(self.y) <= _SIDE_BY_SIDE:  # The largest block is a regression's, of 2n variables, in float64.
+            at_once = max(1, int(1e6 * megabytes / (8 * min(2 * len(self.y), _SIDE_BY_SIDE) ** 2)))
+
+        def walk(task: tuple[list[int], int]) -> None:
+            model = copy.copy(self.candidates[task[0][0]])
+            model.verbose, model.cache_size = False, megabytes
+            team = self.team.alone() if at_once > 1 else self.team
+            model.n_jobs = team.size
+            self._walk(model, *task, team, shared)
+
+        self.team.map(walk, [(path, fold) for path in paths for fold in range(len(self.splits))], at_once)
+
+    def _walk(self, model: Any, path: list[int], fold: int, team: Team, shared: SharedValues | None) -> None:
+        train, test = self.splits[fold]
+        rows, held_out = _safe_indexing(self.X, train), _safe_indexing(self.X, test)
+        if model.kernel == "precomputed":
+            rows, held_out = rows[:, train], held_out[:, train]
+        weights = None if self.weights is None else self.weights[train]
+        training = solutions = None
+        for number in path:
+            started, growth = time.perf_counter(), _penalty(self.candidates[number]) / _penalty(model)
+            model = copy.copy(model)
+            if hasattr(model, "C"):
+                model.C = _penalty(self.candidates[number])
+            try:
+                if training is None:
+                    training, target = model._prepare(team, rows, self.y[train], weights)
+                    training.fast = shared and shared.stand_in(training.gram, train[training.kept])
+                elif model.max_time is not None:
+                    training.settings = replace(training.settings, deadline=time.monotonic() + model.max_time)
+                if solutions is not None and growth < np.inf:
+                    training.warm_start = WarmStart(solutions, growth, sums_grow=hasattr(model, "nu"))
+                solutions = model._train(training, target)
+            except ValueError as error:
+                solutions, outcome = None, Outcome(None, error)
+            else:
+                fitted = time.perf_counter()
+                value = self.visit(model, held_out, test)
+                outcome = Outcome(value, None, fitted - started, time.perf_counter() - fitted)
+            self.outcomes[number, fold] = outcome
+            self.advance(1)
 
 
 def _penalty(model: BaseSVM) -> float:

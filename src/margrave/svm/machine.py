@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from margrave.svm.voting import unbeaten
 
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
 _PIECE = 2**20
-_WORTH_COARSE = 1e6  # Nanoseconds of work that repay a second pass.
+_WORTH_COARSE = 2e6  # Nanoseconds of work that repay a second pass.
 
 
 @lru_cache(8)
@@ -119,14 +120,16 @@ class Machine:
     def _by_vector(self) -> Weights:
         if len(self.intercepts) == 1:
             return one_output(self.coefficients[0].copy())
-        vectors, rivals = np.nonzero(self.coefficients.T)
-        own = np.arange(len(self.counts)).repeat(self.counts)[vectors]
-        output_of = np.zeros((len(self.counts),) * 2, np.intp)
-        first, second = class_pairs(len(self.counts))
-        output_of[first, second] = output_of[second, first] = np.arange(len(first))
-        starts = vectors.searchsorted(np.arange(len(self.support) + 1))
+        # Row j - (j > i) of a vector of class i belongs to the output for classes i and j.
+        classes = len(self.counts)
+        output_of = np.zeros((classes, classes - 1), np.intp)
+        for own, rival in permutations(class_pairs(classes)):
+            output_of[own, rival - (rival > own)] = np.arange(len(own))
+        values = self.coefficients.T.ravel()
+        used = np.flatnonzero(values != 0)
+        starts = used.searchsorted(np.arange(0, len(values) + 1, classes - 1))
         return Weights(
-            self.coefficients[rivals, vectors], output_of[own, rivals + (rivals >= own)], starts, len(first)
+            values[used], output_of.repeat(self.counts, axis=0).take(used), starts, len(self.intercepts)
         )
 
     @cached_property

@@ -26,7 +26,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
     def _train(self, training: Training, y: Any) -> Solutions:
         centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
         solutions = training.solve(np.array([2 * len(y)]), lambda _: self._formulate(training, y - centre))
-        self._check_hard_margin(training, solutions)
+        self._check_hard_margin(solutions)
         intercepts = solutions.verdicts["level"][:, : self._groups].mean(axis=1) + centre
         self._fitted = training.machine(solutions, intercepts)
         self._report = report(self, solutions.verdicts)

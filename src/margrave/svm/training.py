@@ -14,7 +14,8 @@ from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import Gram, LinearGram
 from margrave.runtime.progress import progress_bar
 from margrave.solver.batch import Batch, Build
-from margrave.solver.problem import Problems, Settings, Solutions, Stop
+from margrave.solver.problem import Settings, Solutions, Stop
+from margrave.solver.warm_start import WarmStart
 from margrave.svm.machine import Machine, class_pairs
 
 # A fit that rounding stopped within this gap is as optimal as anyone can use, and passes without a warning.
@@ -48,21 +49,13 @@ class Training:
     settings: Settings
     verbose: bool
     fast: Gram | None = None  # Values that a search shares between its fits.
-    # A search along C starts each fit from the last: its solutions, the growth in C, and `keep_sums`.
-    warm_start: tuple[Solutions, float, bool] | None = None
+    warm_start: WarmStart | None = None  # For the next solve only.
 
     def solve(self, sizes: np.ndarray, build: Build, title: str = "Training") -> Solutions:
         """Solve problems with these numbers of variables. `build` makes any of them, given their numbers."""
         warm_start, self.warm_start = self.warm_start, None
-
-        def build_warm(numbers: np.ndarray) -> Problems:
-            if warm_start is None:
-                return build(numbers)
-            solutions, growth, keep_sums = warm_start
-            return solutions.seed(build(numbers), numbers, growth, keep_sums=keep_sums)
-
         with progress_bar(title, float(sizes.sum()), self.verbose) as advance:
-            return Batch(self.gram, sizes, build_warm, self.settings, advance, self.fast).solve()
+            return Batch(self.gram, sizes, build, self.settings, advance, self.fast, warm_start).solve()
 
     def machine(
         self, solutions: Solutions, intercepts: np.ndarray, codes: np.ndarray | None = None

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from margrave.inputs.targets import read_labels, read_targets, read_weights
+
+
+@given(st.sampled_from(["i1", "u1", "i4", "i8", "u8", "f8", "U4", "O"]), st.sampled_from([5, 300]), st.data())
+def test_labels_are_coded_as_numpy_would(dtype, rows, data):
+    distinct = data.draw(st.lists(st.integers(0 if "u" in dtype else -128, 127), min_size=1, max_size=5))
+    y = np.resize(distinct, rows).astype(dtype)
+    for ours, theirs in zip(read_labels(None, y, rows), np.unique(y, return_inverse=True), strict=True):
+        assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([0, np.nan, 1], "no label at row 1"),
+        (pd.Series(["a", "b", None], dtype="string"), "no label at row 2"),
+        ([0, 0.5, 1], "continuous values such as 0.5"),
+        (np.array([1, "a", 2], object), "int, str"),
+        ([0, 1], "inconsistent numbers of samples: 3 and 2"),
+    ],
+)
+def test_bad_labels(y, message):
+    with pytest.raises(ValueError, match=message):
+        read_labels(None, y, 3)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"), [([0, np.inf], "infinity at row 1"), (["a", "b"], "Use a classifier")]
+)
+def test_bad_targets(y, message):
+    with pytest.raises(ValueError, match=message):
+        read_targets(None, y, 2)
+
+
+@pytest.mark.parametrize(
+    ("weights", "message"),
+    [([1, -1], "negative at row 1"), ([0, 0], "zero"), ([1], "shape"), ([1, np.nan], "NaN")],
+)
+def test_bad_weights(weights, message):
+    with pytest.raises(ValueError, match=message):
+        read_weights(weights, 2)

@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from margrave.runtime.jit import jit
+from margrave.runtime.simd import exp2, lanes, load, store
+
+FIT = """
+import numpy as np, margrave
+from margrave.solver.smo import solve_blocks
+X = np.array([[0.0], [1], [2], [4], [5], [6]])
+model = margrave.SVC(gamma=0.5, tol=1e-9).fit(X, [0, 0, 0, 1, 1, 1])
+print(model.decision_function(X.repeat(9, 0))[9].round(6))
+print(len(solve_blocks.stats.cache_misses))
+"""
+
+
+def run(program, **environment):
+    command = [sys.executable, "-c", program]
+    return subprocess.run(
+        command, env=os.environ | environment, check=True, capture_output=True, text=True
+    ).stdout
+
+
+@jit
+def exp2_in_place(values):
+    for at in range(0, len(values), lanes(values)):
+        store(values, at, exp2(load(values, at)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp2(dtype):
+    values = np.linspace(-70, 100, 64_000).astype(dtype)
+    expected = np.exp2(values.astype(np.longdouble))
+    values[:4], expected[:4] = [-np.inf, np.nan, -1e5, 1e5], [0, 0, 0, np.inf]
+    exp2_in_place(values)
+    assert_allclose(values, expected, rtol=2 * np.finfo(dtype).eps)
+
+
+def test_importing_loads_nothing_heavy():
+    assert run("import sys, margrave; print({'numba', 'numpy', 'sklearn'} & set(sys.modules))") == "set()\n"
+
+
+def test_a_second_process_compiles_nothing():
+    run(FIT)
+    assert run(FIT).split() == ["-1.120068", "0"]
+
+
+def test_a_plain_processor_and_no_cache_give_the_same_answer():
+    """The one cache locator left is for notebooks, so here there is nowhere to write."""
+    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    assert run(FIT, **environment).split() == ["-1.120068", "1"]

@@ -1,0 +1,82 @@
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.datasets import make_classification
+from threadpoolctl import threadpool_info
+
+from margrave import SVC
+from margrave.runtime.threads import Team, serial_blas, thread_count
+
+X, y = make_classification(3000, 6, random_state=0)
+
+
+def fit_and_score(rows=X):
+    return SVC().fit(rows, y).decision_function(rows)
+
+
+def test_maps_keep_their_order_and_nest():
+    with Team(3) as team:
+        assert team.map(lambda n: sum(team.map(abs, range(n))), range(30)) == [
+            sum(range(n)) for n in range(30)
+        ]
+
+
+def test_the_first_failure_is_raised_and_ends_the_rest():
+    done, threads = [], threading.active_count()
+    with pytest.raises(ZeroDivisionError), Team(2) as team:
+        team.map(lambda n: done.append(1 / n), range(10**6))
+    assert len(done) < 10**6 - 1
+    assert threading.active_count() == threads
+
+
+def test_teams_in_several_threads_share_the_cores():
+    with Team() as team, ThreadPoolExecutor(1) as pool:
+        others = [pool.submit(Team().__enter__).result() for _ in range(team.size)]
+        assert set(team.map(lambda _: threading.get_ident(), range(10**4))) == {threading.get_ident()}
+        for other in others:
+            other.__exit__()
+
+
+def test_workers_of_another_pool_take_their_share():
+    cores = joblib.cpu_count()
+    assert joblib.Parallel(max(2, cores))(joblib.delayed(thread_count)(None) for _ in range(2)) == [1, 1]
+    assert (thread_count(-1), thread_count(5)) == (cores, 5)
+
+
+def test_blas_gets_its_threads_back():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    before = counts()
+    with serial_blas():
+        with serial_blas():
+            pass
+        assert 1 in counts()
+    assert counts() == before
+
+
+def test_one_model_serves_many_threads_and_fits_run_side_by_side():
+    model, expected = SVC().fit(X, y), fit_and_score()
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [pool.submit(fit_and_score) for _ in range(4)]
+        jobs += [pool.submit(model.decision_function, X) for _ in range(8)]
+    for job in jobs:
+        assert_array_equal(job.result(), expected)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_fits():
+    expected = fit_and_score()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit_and_score).get(60), expected)
+
+
+def test_a_memory_map_fits(tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    assert_array_equal(fit_and_score(np.load(tmp_path / "X.npy", mmap_mode="r")), fit_and_score())

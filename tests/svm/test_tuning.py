@@ -1,0 +1,117 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import datasets, svm
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import margrave
+from margrave import AutoSVC, AutoSVR
+from margrave.kernels.sharing import SharedValues
+from margrave.svm.folds import fit_folds
+from tests.svm.oracle import assert_optimal
+
+X, y = datasets.load_wine(return_X_y=True)
+X = scale(X)
+GRID = {"C": [10, 0.1, 1, 100], "gamma": [0.01, 0.3, "scale"]}
+
+
+def assert_same_search(ours, theirs, atol=1e-6):
+    assert ours.cv_results_["params"] == theirs.cv_results_["params"]
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    for key in "mean_test_score", "std_test_score", "split1_test_score":
+        assert_allclose(ours.cv_results_[key], theirs.cv_results_[key], atol=atol)
+    assert ours.best_params_ == theirs.best_params_
+    assert ours.best_score_ == pytest.approx(theirs.best_score_, abs=atol)
+
+
+@parametrize_with_checks([AutoSVC({"C": [1, 10]}, cv=2, tol=1e-12), AutoSVR({"C": [1, 10]}, cv=2, tol=1e-12)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("scoring", [None, "f1_macro"])
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix, pd.DataFrame])
+def test_classification_matches_grid_search(layout, scoring):
+    ours = AutoSVC(GRID, scoring=scoring, tol=1e-8).fit(layout(X), y)
+    theirs = GridSearchCV(svm.SVC(break_ties=True, tol=1e-8), GRID, scoring=scoring).fit(layout(X), y)
+    assert_same_search(ours, theirs)
+    assert_array_equal(ours.cv_results_["rank_test_score"], theirs.cv_results_["rank_test_score"])
+    assert_allclose(ours.decision_function(layout(X)), theirs.decision_function(layout(X)), atol=1e-5)
+    assert ours.score(layout(X), y[::-1]) == pytest.approx(theirs.score(layout(X), y[::-1]))
+
+
+@pytest.mark.parametrize(
+    ("peer", "extra"), [(svm.SVR, {"epsilon": [0.05, 0.3]}), (svm.NuSVR, {"nu": [0.3, 0.7]})]
+)
+def test_regression_matches_grid_search(peer, extra):
+    cv, grid = KFold(3, shuffle=True, random_state=0), GRID | extra
+    ours = AutoSVR(grid, cv=cv, tol=1e-8).fit(X, y)
+    assert_same_search(ours, GridSearchCV(peer(tol=1e-8), grid, cv=cv).fit(X, y), atol=1e-4)
+    assert type(ours.best_estimator_).__name__ == peer.__name__
+
+
+def test_precomputed_kernels_groups_and_weights_match_grid_search():
+    K, grid, cv = X @ X.T, {"C": [0.001, 0.01, 1]}, GroupKFold(3)
+    extras = {"groups": np.arange(len(y)) % 7, "sample_weight": 1.0 + np.arange(len(y)) % 3}
+    ours = AutoSVC(grid, cv=cv, kernel="precomputed").fit(K, y, **extras)
+    assert_same_search(
+        ours, GridSearchCV(margrave.SVC(kernel="precomputed"), grid, cv=cv).fit(K, y, **extras)
+    )
+
+
+@pytest.mark.parametrize("name", ["SVC", "SVR", "NuSVR"])
+@pytest.mark.parametrize(("kernel", "layout"), [("rbf", np.asarray), ("linear", sparse.csr_matrix)])
+def test_shared_tables_and_warm_starts_leave_every_fit_optimal(name, kernel, layout, monkeypatch):
+    rng = np.random.default_rng(0)
+    wide = np.maximum(X @ rng.normal(size=(13, 200)) + rng.normal(size=(len(X), 200)), 0) / 20
+    models = [getattr(margrave, name)(kernel=kernel, C=C, gamma=g) for C in (0.1, 1, 30) for g in (0.1, 1)]
+    splits, tables, stand_in = (
+        list(KFold(2, shuffle=True, random_state=0).split(X)),
+        [],
+        SharedValues.stand_in,
+    )
+    monkeypatch.setattr(SharedValues, "stand_in", lambda *args: tables.append(stand_in(*args)) or tables[-1])
+    outcomes = fit_folds(models, layout(wide), y, None, splits, lambda model, *_: model)
+    assert len(tables) == 4 and all(tables)
+    for model, row in zip(models, outcomes, strict=True):
+        for outcome, (train, _) in zip(row, splits, strict=True):
+            assert outcome.value.C == model.C
+            assert_optimal(outcome.value, wide[train], y[train])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e4])
+def test_the_default_grid_follows_the_scale(unit, kernel):
+    A, labels = unit * np.r_[0:10, 20:30][:, None], np.arange(20) // 10
+    assert AutoSVC(kernel=kernel).fit(A, labels).predict([[4.5 * unit], [24.5 * unit]]).tolist() == [0, 1]
+    assert AutoSVR(kernel=kernel).fit(A, 7e5 * A[:, 0] + 3).score(A, 7e5 * A[:, 0] + 3) > 0.99
+
+
+@pytest.mark.parametrize("labels", [[0] * 9 + [1], [0] * 5 + [1] * 4 + [2], list(range(10))])
+def test_a_class_of_one_row(labels):
+    A = np.r_[0:9, 40][:, None]
+    search = AutoSVC().fit(A, labels)
+    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
+    assert search.predict([[40]]) == labels[-1]
+
+
+def test_a_fixed_parameter_leaves_the_default_grid():
+    search = AutoSVC(C=3).fit(X, y)
+    assert list(search.best_params_) == ["gamma"] and search.best_estimator_.C == 3
+
+
+def test_candidates_that_cannot_be_fitted():
+    with pytest.warns(FitFailedWarning, match="nu=0.99 is infeasible"):
+        assert AutoSVC({"nu": [0.99, 0.3]}).fit(X, y).best_params_ == {"nu": 0.3}
+    for grid, message in [
+        ({"nu": [0.99]}, "infeasible"),
+        ({"c": [1]}, "no parameter 'c'"),
+        ({"C": [-1]}, "C must"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            AutoSVC(grid).fit(X, y)
