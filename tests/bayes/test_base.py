@@ -14,7 +14,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from margrave import bayes
+from margrave import bayes, load, save
 
 DEFAULTS = [getattr(bayes, name)() for name in bayes.__all__]
 MIXED = bayes.NaiveBayes(likelihoods={0: "categorical", 1: "bernoulli", 2: "multinomial", 3: "multinomial"})
@@ -216,3 +216,36 @@ def test_explanations_add_up_to_the_log_odds(model):
         blanked = model.predict_joint_log_proba(np.where(np.arange(5) == column, np.nan, X))
         change = (joint - blanked) @ [-1, 0, 1]
         assert_allclose(why.contributions[:, column], change, atol=1e-12)
+
+
+@every_model
+def test_a_class_that_stays_away_keeps_its_likelihood_and_loses_its_prior(model, tmp_path):
+    if getattr(model, "shared_covariance", False) or isinstance(model, bayes.ComplementNB):
+        pytest.skip("Its likelihoods come from the other classes too.")
+    X, y = make()
+    model = clone(model).set_params(forgetting=0.5).fit(X, y)
+    before = model.predict_joint_log_proba(X) - model.class_log_prior_
+    for _ in range(4):  # Class 0's count falls to 1.25, where n - 1 is a fifth of n.
+        save(model.partial_fit(X[y > 0], y[y > 0]), tmp_path / "m.margrave")
+        model = load(tmp_path / "m.margrave")
+    assert_allclose(model.class_count_, [1.25, 38.75, 38.75])
+    assert_allclose(model.class_prior_, model.class_count_ / 78.75)
+    assert_allclose((model.predict_joint_log_proba(X) - model.class_log_prior_)[:, 0], before[:, 0])
+
+
+@every_model
+@pytest.mark.parametrize("dtype", [float, int])
+def test_a_masked_value_is_missing(model, dtype):
+    X, y = make(missing=0.1)
+    masked = np.ma.array(np.nan_to_num(X, nan=99).astype(dtype), mask=np.isnan(X))
+    expected = clone(model).fit(X, y).predict_proba(X)
+    assert_allclose(clone(model).fit(masked, y).predict_proba(masked), expected)
+
+
+def test_a_series_of_priors_goes_by_label():
+    X, y = make()[0][:8], pd.Series(list("abbbbbcc"))
+    model = bayes.GaussianNB(priors=y.value_counts(normalize=True)).fit(X, y)
+    assert_allclose(model.class_prior_, [1 / 8, 5 / 8, 2 / 8])
+    assert_allclose(
+        bayes.GaussianNB(priors=pd.Series([0.5, 0.2, 0.3])).fit(X, y).class_prior_, [0.5, 0.2, 0.3]
+    )

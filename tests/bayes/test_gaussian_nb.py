@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import naive_bayes
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_digits, load_wine
 
 from margrave import GaussianNB
 
@@ -79,3 +80,17 @@ def test_parameters_take_effect_at_the_next_fit():
     model = GaussianNB().partial_fit(D, Y).set_params(ddof=1)
     assert_array_equal(model.var_, GaussianNB().fit(D, Y).var_)
     assert_allclose(model.fit(D, Y).var_, 1)
+
+
+def test_a_class_with_one_value_in_a_column_is_not_vetoed_by_another_value():
+    X, y = load_digits(return_X_y=True)
+    ours, theirs = (kind().fit(X[::2], y[::2]) for kind in (GaussianNB, naive_bayes.GaussianNB))
+    assert ours.score(X[1::2], y[1::2]) > theirs.score(X[1::2], y[1::2]) + 0.03
+    X = np.c_[Y, [0, 0, 0, 9, 9, 9.3]]
+    assert_allclose(GaussianNB().fit(X, Y).var_, [[0.01 * 0.25, 0.02]] * 2, rtol=1e-5)
+    assert GaussianNB(var_smoothing=0).fit(X, Y).var_[0].max() < 1e-30
+
+
+def test_a_column_of_text_is_named():
+    with pytest.raises(ValueError, match=r"Column 'b' holds text.* Use NaiveBayes"):
+        GaussianNB().fit(pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), [0, 1])

@@ -19,6 +19,7 @@ LIBRARIES = {
     "pandas, objects": lambda table: table.to_pandas().astype(object),
     "polars": pl.from_arrow,
     "arrow": lambda table: pa.concat_tables([table[:7], table[7:]]),
+    "arrow, one batch": lambda table: table.to_batches()[0],
 }
 
 
@@ -168,3 +169,40 @@ def test_raw_tables_do_as_well_as_preprocessed_ones(shared, file, target, droppe
         joint -= (len(peers) - 1) * peers[0][0].class_log_prior_
         theirs += (peers[0][0].classes_[joint.argmax(axis=1)] == y[test]).sum()
     assert ours / len(y) > theirs / len(y) - 0.005
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"x": pd.arrays.SparseArray([1, 2, np.nan, 7, 8, 9])}),
+        pl.DataFrame({"x": pl.Series([1, 2, None, 7, 8, 9], dtype=pl.Int128)}),
+        pa.table({"x": pa.array([n and n * 86_400_000 for n in (1, 2, None, 7, 8, 9)], pa.date64())}),
+    ],
+)
+def test_rarer_types_of_number_are_gaussian(frame):
+    X, y = np.c_[[1, 2, np.nan, 7, 8, 9]], [0, 1, 0, 0, 1, 1]
+    assert_allclose(NaiveBayes().fit(frame, y).predict_proba(frame), GaussianNB().fit(X, y).predict_proba(X))
+
+
+def test_a_date_is_the_same_category_as_its_midnight():
+    days = pl.DataFrame({"day": [datetime.date(2024, 1, 1), datetime.date(2024, 1, 2)]})
+    model = NaiveBayes(likelihoods="categorical").fit(days, [0, 1])
+    assert_allclose(model.predict_proba(days.to_pandas()), [[2 / 3, 1 / 3], [1 / 3, 2 / 3]])
+
+
+def test_a_column_of_lists_is_named():
+    with pytest.raises(TypeError, match="Column 'tags' cannot be counted"):
+        NaiveBayes().fit(pd.DataFrame({"x": [1, 2], "tags": [["a"], []]}), [0, 1])
+
+
+@pytest.mark.parametrize("names", [[2020, 2021], [1, 0], [0, 1], ["a", 7]])
+def test_columns_that_are_named_by_numbers_are_matched_too(names, tmp_path):
+    X, y = pd.DataFrame([[0, 5], [1, 7], [3, 1], [5, 2]], columns=names), [0, 0, 1, 1]
+    save(NaiveBayes(likelihoods={names[1]: "categorical"}).fit(X, y), tmp_path / "m.margrave")
+    model = load(tmp_path / "m.margrave")
+    assert model.likelihoods_ == {names[0]: "gaussian", names[1]: "categorical"}
+    assert_array_equal(model.predict_joint_log_proba(X[names[::-1]]), model.predict_joint_log_proba(X))
+    if names != [0, 1]:
+        with pytest.raises(ValueError, match=r"also has \[1999\]"):
+            model.predict(X.rename(columns={names[0]: 1999}))
+    assert list(model.set_params(likelihoods=None).fit(X.to_numpy(), y).likelihoods_) == [0, 1]

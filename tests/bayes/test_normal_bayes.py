@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.metrics import balanced_accuracy_score
 
 from margrave import GaussianNB, NormalBayes, load, save
 from margrave.bayes.gaussians import FullGaussians
@@ -179,3 +180,35 @@ def test_a_given_scorer_lasts_until_more_is_learnt(tmp_path):
     assert_allclose(model.partial_fit(X[1::2], y[1::2]).predict_proba(X), first.fit(X, y).predict_proba(X))
     with pytest.raises(ValueError, match="do not make a model"):
         NormalBayes.from_statistics(*statistics[:3], np.ones((3, 2, 2)))
+
+
+@pytest.mark.parametrize(("rows", "least"), [(1, 0.7), (5, 0.8), (20, 0.9)])
+def test_a_singular_class_leaves_a_correlated_one_exact_and_still_wins_rows(rows, least):
+    X, y = load_breast_cancer(return_X_y=True)
+    train = np.r_[np.flatnonzero(y[:400] == 0)[-rows:], np.flatnonzero(y[:400] == 1)]
+    model, benign = NormalBayes(priors="uniform").fit(X[train], y[train]), X[train[rows:]]
+    assert model.repaired_.tolist() == [True, False]
+    unit = benign.std(axis=0)
+    expected = multivariate_normal(benign.mean(axis=0) / unit, np.cov((benign / unit).T)).logpdf(X / unit)
+    assert_allclose(model.gaussians_.log_density(X)[:, 1], expected - np.log(unit).sum(), rtol=1e-8)
+    assert balanced_accuracy_score(y[400:], model.predict(X[400:])) > least
+
+
+@given(seed=st.integers(0, 99))
+def test_one_hot_columns_may_be_repeated_and_reordered(seed):
+    rng = np.random.default_rng(seed)
+    y = np.arange(300) % 3
+    levels = rng.integers(4, size=300) + y  # Each class lacks some, and the columns sum to one.
+    X = np.c_[rng.normal(y), np.eye(6)[levels]]
+    other = X[:, rng.permutation([*range(7), *rng.integers(7, size=2)])]
+    model = NormalBayes().fit(X, y)
+    assert model.repaired_.all()
+    assert_allclose(NormalBayes().fit(other, y).predict_proba(other), model.predict_proba(X), atol=1e-9)
+
+
+def test_a_gap_is_filled_only_by_columns_that_determine_it():
+    X, y = load_iris(return_X_y=True)
+    padded = np.c_[X, X[:, 0] + X[:, 1], X[:, 2] - X[:, 3]]
+    query = padded * [1, 1, np.nan, np.nan, 1, np.nan]
+    expected = NormalBayes().fit(X[:, :2], y).predict_proba(X[:, :2])
+    assert_allclose(NormalBayes().fit(padded, y).predict_proba(query), expected, atol=1e-9)

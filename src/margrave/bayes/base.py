@@ -30,6 +30,8 @@ from margrave.runtime.threads import Team, spans
 # A block of rows to score: long enough to hide the interpreter, with scores that stay in the cache.
 _BLOCK_NANOSECONDS = 500_000
 _BLOCK_SCORES = 1 << 16
+# A class that stays away fades to this share of all the weight, and no further, lest it underflow.
+_FAINTEST = 1e-30
 
 
 class Statistics(Protocol):
@@ -62,16 +64,6 @@ class Fitted(NamedTuple):
     scorer: Any
 
 
-class Explanation(NamedTuple):
-    """Why each row is `label` rather than `against`: log_odds = prior + contributions.sum(axis=1)."""
-
-    label: np.ndarray
-    against: np.ndarray
-    log_odds: np.ndarray
-    prior: np.ndarray
-    contributions: Any
-
-
 @cache
 def _defaults(constructor: Any) -> dict[str, Any]:
     """The parameters that shape a model, with their default values."""
@@ -83,7 +75,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     """Mergeable statistics plus a log-likelihood.
 
     `_statistics` and `_seen`, each class's summed row weight, are kept without class weights, so that
-    "balanced" is the same however the rows came. `_settings` holds the parameters as they were when fitted.
+    "balanced" is the same however the rows came. `_recent` gives the priors: it is `_seen`, except that
+    forgetting fades it for a class that a batch lacks too. `_settings` holds the parameters as fitted.
     """
 
     n_jobs: int | None
@@ -119,7 +112,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         model = copy.copy(self)
         classes, here, there = unite(self.classes_, other.classes_)
         statistics = other._statistics.placed(there, len(classes))
-        model._absorb(classes, here, statistics, placed(other._seen, there, len(classes)), None)
+        seen, recent = (placed(counts, there, len(classes)) for counts in (other._seen, other._recent))
+        model._absorb(classes, here, statistics, seen, recent, None)
         return model
 
     def predict(self, X: Any) -> np.ndarray:
@@ -199,7 +193,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     def _layout(self) -> dict[str, Any]:
         """What two models must agree on if their statistics are to merge."""
         self._require_fitted()
-        names = list(getattr(self, "feature_names_in_", []))
+        names = list(getattr(self, "feature_names_in_", getattr(self, "_column_labels", [])))
         return {"their number of columns": self.n_features_in_, "their column names": names}
 
     def _export_statistics(self) -> dict[str, Any]:
@@ -238,27 +232,36 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             self._refuse(X)
             raise
         if fresh:
-            self._remember(classes, statistics, seen)
+            self._remember(classes, statistics, seen, seen)
         elif seen.any():
-            self._absorb(classes, positions, statistics, seen, self._settings.forgetting)
+            self._absorb(classes, positions, statistics, seen, seen, self._settings.forgetting)
 
     def _absorb(
-        self, classes: np.ndarray, positions: np.ndarray, new: Any, new_seen: np.ndarray, keep: float | None
+        self,
+        classes: np.ndarray,
+        positions: np.ndarray,
+        new: Any,
+        new_seen: np.ndarray,
+        new_recent: np.ndarray,
+        keep: float | None,
     ) -> None:
         """Merge in statistics over `classes`, among which the model's own are at `positions`."""
-        old, old_seen = self._statistics, self._seen
+        old, old_seen, recent = self._statistics, self._seen, self._recent
         if len(classes) > len(positions):
             old, old_seen = old.placed(positions, len(classes)), placed(old_seen, positions, len(classes))
+            recent = placed(recent, positions, len(classes))
         if keep is not None:
             old_scales, new_scales = forgetting_scales(old_seen, new_seen, keep)
             old, old_seen = old.scaled(old_scales), old_seen * old_scales
             new, new_seen = new.scaled(new_scales), new_seen * new_scales
-        self._remember(classes, old.merged(new), old_seen + new_seen)
+            recent = np.maximum(keep * recent, np.minimum(recent, _FAINTEST * new_recent.sum()))
+        self._remember(classes, old.merged(new), old_seen + new_seen, recent + new_recent)
 
-    def _remember(self, classes: np.ndarray, statistics: Any, seen: np.ndarray) -> None:
+    def _remember(self, classes: np.ndarray, statistics: Any, seen: np.ndarray, recent: np.ndarray) -> None:
         self.classes_: np.ndarray = classes
         self._statistics: Any = statistics
         self._seen: np.ndarray = seen
+        self._recent: np.ndarray = recent
         self.__dict__.pop("_fitted", None)
 
     @cached_property
@@ -269,15 +272,16 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             return self._derive(team)
 
     def _derive(self, team: Team) -> Fitted:
-        settings, statistics, weight = self._settings, self._statistics, self._seen
+        settings, statistics, weight, recent = self._settings, self._statistics, self._seen, self._recent
         if settings.class_weight is not None:
             scales = read_class_weights(settings.class_weight, self.classes_, weight)
             statistics, weight = statistics.scaled(scales), weight * scales
-        prior = class_priors(self._priors(settings), settings.prior_smoothing, self.classes_, weight)
+            recent = recent * read_class_weights(settings.class_weight, self.classes_, recent)
+        prior = class_priors(self._priors(settings), settings.prior_smoothing, self.classes_, recent)
         with np.errstate(divide="ignore"):
             # A class without rows has no likelihood, and is never predicted.
             log_prior = np.where(weight > 0, self._log_prior(prior), -np.inf)
-        return Fitted(weight, statistics, prior, log_prior, self._scorer(statistics, weight, team))
+        return Fitted(recent, statistics, prior, log_prior, self._scorer(statistics, weight, team))
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -319,8 +323,10 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             "settings": vars(self._settings),
             "n_features": self.n_features_in_,
             "feature_names": getattr(self, "feature_names_in_", None),
+            "column_labels": getattr(self, "_column_labels", None),
             "classes": self.classes_,
             "class_count": self._seen,
+            "recent_count": self._recent,
             "statistics": self._export_statistics(),
         }
 
@@ -337,36 +343,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             if names.shape != (self.n_features_in_,):
                 raise ValueError("its column names do not match its width")
             self.feature_names_in_ = names
+        if (labels := state.get("column_labels")) is not None:
+            if not len(labels) == len(set(labels)) == self.n_features_in_:
+                raise ValueError("its column labels do not match its width")
+            self._column_labels = list(labels)
         self.classes_ = classes
         self._check_sizes(classes)
         seen = checked(state["class_count"], (len(classes),), least=0)
-        self._remember(classes, self._import_statistics(state["statistics"]), seen)
-
-
-class NaiveClassifier(BayesClassifier):
-    """A classifier whose log-likelihood is a sum over the columns."""
-
-    def explain(self, X: Any, label: Any = None, against: Any = None) -> Explanation:
-        """Split each row's ln P(label | row) - ln P(against | row) into the prior's part and each column's.
-
-        `label` is the predicted class unless given, and `against` the likeliest of the others.
-        """
-        ranking = np.argsort(-self.predict_log_proba(X), axis=1, kind="stable")
-        if len(self.classes_) < 2:
-            raise ValueError("Log-odds compare two classes, and this model has only one.")
-
-        def pick(named: Any, avoid: Any) -> np.ndarray:
-            if named is None:
-                return np.where(ranking[:, 0] == avoid, ranking[:, 1], ranking[:, 0])
-            if named not in (labels := self.classes_.tolist()):
-                raise ValueError(f"{named!r} is not one of the model's classes, which are {labels}.")
-            return np.full(len(ranking), labels.index(named))
-
-        chosen = pick(label, -1 if against is None else pick(against, -1))
-        rival = pick(against, chosen)
-        X, scorer = self._read_query(X), self._fitted.scorer
-        with np.errstate(invalid="ignore"):  # Two impossible classes have no odds.
-            parts = scorer.contributions(X, chosen, rival)
-            prior = self._fitted.log_prior[chosen] - self._fitted.log_prior[rival]
-            log_odds = prior + np.asarray(parts.sum(axis=1)).ravel()
-        return Explanation(self.classes_[chosen], self.classes_[rival], log_odds, prior, parts)
+        recent = checked(state.get("recent_count", seen), (len(classes),), least=0)
+        self._remember(classes, self._import_statistics(state["statistics"]), seen, recent)

@@ -1,14 +1,13 @@
 """Cutting a matrix into blocks of rows, so that no step needs a copy of all of it."""
 
-import os
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
-from pathlib import Path
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from margrave.bayes.memory import require_memory
 from margrave.runtime.jit import jit
 from margrave.runtime.threads import Team
 
@@ -105,23 +104,3 @@ def group_by_class(codes: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndar
         at = starts[np.uintp(code + 1)]
         order[np.uintp(at)], starts[np.uintp(code + 1)] = row, at + 1
     return order, starts[:-1]
-
-
-def require_memory(numbers: int, purpose: str, remedy: str) -> None:
-    """Refuse to go on if this many float64 values cannot fit."""
-    if 8 * numbers > _memory():
-        raise ValueError(
-            f"{purpose} would need about {8 * numbers / 1e9:,.1f} GB of memory, "
-            f"and this machine has {_memory() / 1e9:,.1f} GB. {remedy}"
-        )
-
-
-@cache
-def _memory() -> float:
-    """Bytes of physical memory, or the container's limit if that is lower."""
-    if not hasattr(os, "sysconf"):
-        return float("inf")  # Windows commits memory up front, so NumPy's own refusal is prompt.
-    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    quota = Path("/sys/fs/cgroup/memory.max")
-    limit = quota.read_text().strip() if os.access(quota, os.R_OK) else ""
-    return min(physical, int(limit)) if limit.isdigit() else physical

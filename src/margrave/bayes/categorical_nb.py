@@ -6,10 +6,11 @@ import numpy as np
 
 from margrave.bayes import categories
 from margrave.bayes.base import Batch
-from margrave.bayes.blocks import dense_whole, require_memory
+from margrave.bayes.blocks import dense_whole
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.matrices import refuse_bad_value
+from margrave.bayes.memory import require_memory
 from margrave.inputs.parameters import require_number
 from margrave.runtime.threads import Team
 

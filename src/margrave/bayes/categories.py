@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from margrave.bayes.base import Batch
-from margrave.bayes.blocks import UnusableValueError, placed, require_memory, run_all, weights_of
+from margrave.bayes.blocks import UnusableValueError, placed, run_all, weights_of
 from margrave.bayes.category_loops import add_codes, count_codes
+from margrave.bayes.memory import require_memory
 from margrave.bayes.series import factorize, is_missing
 from margrave.bayes.states import checked
 from margrave.bayes.tiles import LANES
@@ -38,7 +39,8 @@ class Coded:
         self.shape = len(columns[0]), len(columns)
         self.names = names
         with Team(n_jobs) as team:
-            self.columns = run_all(team if self.shape[0] >= _LONG else None, factorize, columns)
+            named = list(zip(names, columns, strict=True))
+            self.columns = run_all(team if self.shape[0] >= _LONG else None, _factorized, named)
         for name, (codes, values) in zip(names, self.columns, strict=True):
             if set(map(type, values)) <= {str, int, bool}:
                 continue
@@ -49,6 +51,16 @@ class Coded:
                     raise ValueError(f"X contains infinity at {place}. Use NaN for a value that is missing.")
 
 
+def _factorized(named: tuple[Any, Any]) -> tuple[np.ndarray, list[Any]]:
+    try:
+        return factorize(named[1])
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(
+            f"Column {named[0]!r} cannot be counted: a category argument must be a string or a number "
+            f"({error}). Leave the column out."
+        ) from error
+
+
 def _plain(value: Any) -> Any:
     """A value as a model file can hold it. A duration becomes seconds, and an interval or the like text."""
     value = value.item() if isinstance(value, np.generic) else value
@@ -56,6 +68,8 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, datetime.timedelta):
         return value.total_seconds()
+    if type(value) is datetime.date:  # One library's dates are another's midnights.
+        return datetime.datetime.combine(value, datetime.time())
     is_plain = isinstance(value, bool | float | bytes | decimal.Decimal | datetime.date | datetime.time)
     return value if is_plain else int(value) if isinstance(value, int) else str(value)
 
@@ -195,9 +209,8 @@ class CategoricalScores:
         self._classes = classes = len(self.counts[0])
         counts, column = np.concatenate(self.counts, axis=1), np.repeat(np.arange(len(lengths)), lengths)
         seen = np.stack([np.bincount(column, own, len(lengths)) for own in counts])
-        smoothing = alpha + (
-            seen + alpha == 0
-        )  # With nothing seen and no smoothing, values are equally likely.
+        # With nothing seen and no smoothing, values are equally likely.
+        smoothing = alpha + (seen + alpha == 0)
         with np.errstate(divide="ignore"):
             log_prob = np.log((counts + smoothing[:, column]) / (seen + smoothing * self.sizes)[:, column])
         self._table = np.concatenate([np.zeros(classes), log_prob.T.ravel(), np.zeros(LANES)])

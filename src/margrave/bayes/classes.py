@@ -43,11 +43,18 @@ def check_priors(priors: Any, smoothing: Any) -> None:
             raise ValueError(f"The sum of the priors should be 1, not {values.sum():g}. Divide them by it.")
 
 
+def _by_label(priors: Any, classes: np.ndarray) -> Any:
+    """A pandas series that is indexed by the labels, as from `value_counts`, is in no class order."""
+    if hasattr(priors, "to_dict") and set(labelled := priors.to_dict()).issuperset(classes.tolist()):
+        return labelled
+    return priors
+
+
 def require_enough_priors(priors: Any, classes: np.ndarray, complete: bool = False) -> None:
     """Refuse given priors that leave a class out. Unless `complete`, more classes may yet come."""
     if priors is None or isinstance(priors, str):
         return
-    if isinstance(priors, Mapping):
+    if isinstance(priors := _by_label(priors, classes), Mapping):
         if unnamed := [label for label in classes.tolist() if label not in priors]:
             raise ValueError(f"priors omits the classes {unnamed}. Use the labels exactly as they are in y.")
     elif len(priors) < len(classes) or (complete and len(priors) > len(classes)):
@@ -62,7 +69,7 @@ def class_priors(priors: Any, smoothing: float, classes: np.ndarray, weight: np.
     require_enough_priors(priors, classes, complete=True)
     if priors is None or isinstance(priors, str):
         mass = (weight > 0) * 1.0 if priors == "uniform" else weight + smoothing
-    elif isinstance(priors, Mapping):
+    elif isinstance(priors := _by_label(priors, classes), Mapping):
         mass = np.array([priors[label] for label in classes.tolist()], np.float64)
     else:
         mass = np.asarray(priors, np.float64)

@@ -33,7 +33,7 @@ class _CountClassifier(DiscreteClassifier):
         return counts.COUNTS
 
     def _read(self, X: Any, reset: bool) -> Any:
-        return read_matrix(self, X, reset, trusted=False)
+        return read_matrix(self, X, reset, checks_indices=True)
 
     def _measure(self, X: Any, batch: Batch) -> counts.Counts:
         return counts.count(X, batch, self._rule())

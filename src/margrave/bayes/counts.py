@@ -16,12 +16,12 @@ from margrave.bayes.blocks import (
     fold,
     group_by_class,
     placed,
-    require_memory,
     run_all,
     weights_of,
 )
 from margrave.bayes.count_loops import MISSING, UNUSABLE, Rule
 from margrave.bayes.matrices import LARGEST
+from margrave.bayes.memory import require_memory
 from margrave.bayes.moments import ratio
 from margrave.bayes.states import checked
 from margrave.bayes.tiles import LANES, add_rows

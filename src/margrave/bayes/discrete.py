@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes.base import NaiveClassifier
+from margrave.bayes.explanation import NaiveClassifier
 from margrave.inputs.parameters import require_flag, require_number
 
 # scikit-learn's least smoothing under force_alpha=False.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from margrave.bayes.matrices import hold_columns
+from margrave.bayes.matrices import hold_columns, unwrapped
 from margrave.inputs.features import read_features
 
 # Column names that a message lists.
@@ -19,7 +19,9 @@ def read_table(model: Any, X: Any, reset: bool) -> Any:
 
     Record the width and column names on the model, or hold X to them.
     """
-    if type(X) is not np.ndarray and (frame := _as_frame(X)) is not None:
+    if reset:
+        vars(model).pop("_column_labels", None)
+    if type(X) is not np.ndarray and (frame := _as_frame(X := unwrapped(X))) is not None:
         return _frame_columns(model, frame, reset)
     if sparse.issparse(X):
         return read_features(model, X, reset=reset)
@@ -33,7 +35,12 @@ def read_table(model: Any, X: Any, reset: bool) -> Any:
 
 def column_names(model: Any) -> list[Any]:
     """The model's column names, or else their positions."""
-    return list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+    return _given_names(model) or list(range(model.n_features_in_))
+
+
+def _given_names(model: Any) -> list[Any]:
+    """scikit-learn records names only if all are strings. Others, such as years, are in `_column_labels`."""
+    return list(getattr(model, "feature_names_in_", getattr(model, "_column_labels", [])))
 
 
 def _as_frame(X: Any) -> Any:
@@ -50,16 +57,19 @@ def _frame_columns(model: Any, frame: Any, reset: bool) -> list[Any]:
     if 0 in frame.shape:
         raise ValueError(f"X has shape {frame.shape}. Give at least one row and one column.")
     native, names = frame.to_native(), frame.columns
-    if not reset and "feature_names_in_" in vars(model):
-        names, given = model.feature_names_in_.tolist(), names
+    if not reset and (_given_names(model) or set(names) == set(range(model.n_features_in_))):
+        names, given = column_names(model), names
         if names != given and set(names) != set(given):
-            lacks, extra = sorted(set(names) - set(given)), sorted(set(given) - set(names), key=str)
+            lacks, extra = sorted(set(names) - set(given), key=str), sorted(set(given) - set(names), key=str)
             faults = [
                 f"{word} {own[:_LISTED]}" for word, own in (("lacks", lacks), ("also has", extra)) if own
             ]
             raise ValueError(f"X has other columns than the model: it {' and '.join(faults)}. Match them.")
     elif reset and all(isinstance(name, str) for name in names):
         model.n_features_in_, model.feature_names_in_ = len(names), np.array(names, object)
+    elif reset and names != list(range(len(names))) and all(isinstance(name, str | int) for name in names):
+        model.n_features_in_, model._column_labels = len(names), names
+        vars(model).pop("feature_names_in_", None)
     else:
         hold_columns(model, native, reset)
     return [native[name] for name in names]

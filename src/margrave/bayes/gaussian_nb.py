@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes.base import Batch, NaiveClassifier
+from margrave.bayes.base import Batch
+from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.gaussians import DiagonalGaussians
 from margrave.bayes.moments import Moments, measure
 from margrave.bayes.states import export_moments, import_moments
@@ -13,6 +14,9 @@ from margrave.runtime.threads import Team
 
 # The least share of a column's variance that a class's can be: where float64's digits run out.
 _NARROWEST = 1e-32
+# The share that a class is given in a column where all its rows have one value. With next to none, one
+# stray value would veto the class, whatever the other columns say: that costs 11 points on digits.
+_UNVARIED = 0.01
 
 
 def check_gaussian(settings: Any) -> None:
@@ -24,11 +28,16 @@ def independent_gaussians(moments: Moments, settings: Any) -> DiagonalGaussians:
     """Each class's variance plus `var_smoothing` times that of the same column over all rows.
 
     A constant column thus has variance 0 and is skipped. A class that has no value in a column
-    takes the column's overall mean and variance.
+    takes the column's overall mean and variance. One that has a single value there takes a small
+    share of that variance, but no more than a class that does vary has.
     """
     overall_mean, overall = moments.pooled()
     present = moments.weight > 0
-    variance = np.where(present, moments.variance(settings.ddof), overall) + settings.var_smoothing * overall
+    variance = np.where(present, moments.variance(settings.ddof), overall)
+    if settings.var_smoothing and not variance.all():
+        narrowest = np.where(variance > 0, variance, np.inf).min(axis=0)
+        variance = np.where(variance > 0, variance, np.minimum(_UNVARIED * overall, narrowest))
+    variance += settings.var_smoothing * overall
     mean = np.where(present, moments.mean, overall_mean)
     return DiagonalGaussians(mean, np.maximum(variance, _NARROWEST * overall))
 

@@ -6,6 +6,7 @@ This module knows no estimator:
     FullGaussians.from_covariances(means, covariances).log_density(X)
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,7 @@ class FullGaussians(_Gaussians):
             whitening.shape not in ((classes, used, used), (1, used, used))
             or self.log_det.shape != (classes,)
             or self.columns.shape != (used,)
-            or (np.diff(self.columns, prepend=-1, append=self.n_features) <= 0).any()
+            or any(a >= b for a, b in pairwise([-1, *self.columns.tolist(), self.n_features]))
         ):
             raise ValueError("The means, whitening matrices, log-determinants and columns do not match.")
         if not is_lower and np.triu(whitening, 1).any():

@@ -33,20 +33,25 @@ class NumberColumns:
         return np.array([column[rows] for column in self._columns], np.float64).T
 
 
-def read_matrix(model: Any, X: Any, reset: bool, trusted: bool = True) -> Any:
+def read_matrix(model: Any, X: Any, reset: bool, checks_indices: bool = False) -> Any:
     """Return X as an array of any real type, a CSR matrix or `NumberColumns`.
 
-    A caller that checks column indices as it goes says `trusted=False`, and is spared that scan here.
+    A caller that checks a sparse matrix's column indices as it goes says so, and is spared that scan here.
     """
     if type(X) is np.ndarray:
         is_ready = X.dtype.kind in "fiub"
-    elif _is_tall_frame(X):
+    elif _is_tall_frame(X := unwrapped(X)):
         hold_columns(model, X, reset)
         return NumberColumns([numbers(X[name]) for name in nw.from_native(X).columns])
     else:
-        is_ready = not trusted and sparse.issparse(X) and X.format == "csr" and X.dtype in _SPARSE_VALUES
+        is_ready = checks_indices and sparse.issparse(X) and X.format == "csr" and X.dtype in _SPARSE_VALUES
     if not (is_ready and X.ndim == 2 and 0 not in X.shape):
-        return read_features(model, X, reset=reset)
+        try:
+            return read_features(model, X, reset=reset)
+        except ValueError as error:
+            if "could not convert" in str(error):
+                _refuse_text(model, X)
+            raise
     hold_columns(model, X, reset)
     if type(X) is not np.ndarray:
         ends = X.indptr
@@ -54,6 +59,28 @@ def read_matrix(model: Any, X: Any, reset: bool, trusted: bool = True) -> Any:
         if not fits or (ends[1:] < ends[:-1]).any():
             raise ValueError("X is a damaged sparse matrix: its indptr does not match its entries.")
     return X
+
+
+def unwrapped(X: Any) -> Any:
+    """Undo wrappers that NumPy would read past, losing a mask or the columns' names and types."""
+    if isinstance(X, np.ma.MaskedArray):
+        gap: Any = np.nan if X.dtype.kind == "f" else None
+        return np.where(X.mask, gap, X.data) if np.ma.is_masked(X) else X.data
+    if type(X).__name__ == "RecordBatch" and type(X).__module__.startswith("pyarrow"):
+        import pyarrow as pa
+
+        return pa.Table.from_batches([X])
+    return X
+
+
+def _refuse_text(model: Any, X: Any) -> None:
+    if isinstance(frame := nw.from_native(X, pass_through=True), nw.DataFrame):
+        for name, dtype in frame.schema.items():
+            if dtype in (nw.String, nw.Categorical, nw.Enum):
+                raise ValueError(
+                    f"Column {name!r} holds text, and {type(model).__name__} takes only numbers. "
+                    "Use NaiveBayes, which takes a table as it is, or encode the column."
+                ) from None
 
 
 def _is_tall_frame(X: Any) -> bool:

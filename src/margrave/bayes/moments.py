@@ -37,8 +37,6 @@ _TASK_PRODUCTS = 1 << 24
 _NARROW = 20
 # Weights normalised to sum to one miss it by rounding, even in float32 by less than this.
 _ONE = 1 + 1e-4
-# A class that stays away fades to this share of all the weight, and no further, lest it underflow.
-_FAINTEST = 1e-30
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,14 +150,12 @@ def ratio(top: Any, bottom: np.ndarray) -> np.ndarray:
 def forgetting_scales(old: np.ndarray, new: np.ndarray, keep: float) -> tuple[np.ndarray, np.ndarray]:
     """Multipliers for the old and the new statistics of classes with these weights.
 
-    A class's weight becomes keep·old + new. If it is on both sides, the old side's share is `keep`.
+    For a class on both sides, the weight becomes keep·old + new, and the old side's share of it is `keep`.
+    Any other is left as it is: as its weight faded towards one, dividing by n - 1 would inflate its spread.
     """
     both = (old > 0) & (new > 0)
     weight = keep * old + new
-    faded = np.minimum(1, np.maximum(keep, ratio(_FAINTEST * weight.sum(), old)))
-    return np.where(both, ratio(keep * weight, old), faded), np.where(
-        both, ratio((1 - keep) * weight, new), 1
-    )
+    return np.where(both, ratio(keep * weight, old), 1), np.where(both, ratio((1 - keep) * weight, new), 1)
 
 
 def _correlation(scatter: np.ndarray, both: np.ndarray) -> np.ndarray:
@@ -207,9 +203,8 @@ def measure(
     step = max(_BLOCK_VALUES // width, classes * (_ROWS_PER_FULL_CLASS if full else _ROWS_PER_CLASS))
     if rows <= step:
         return measure_block(slice(0, rows))
-    return fold(
-        team, measure_block, spans(rows, math.ceil(rows / math.ceil(rows / step)))
-    )  # Even blocks share best.
+    even_step = math.ceil(rows / math.ceil(rows / step))  # Blocks of one size keep the threads equally busy.
+    return fold(team, measure_block, spans(rows, even_step))
 
 
 def _diagonal(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, classes: int) -> Moments:

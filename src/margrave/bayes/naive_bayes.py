@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from margrave.bayes import categories, counts
-from margrave.bayes.base import Batch, NaiveClassifier
+from margrave.bayes.base import Batch
 from margrave.bayes.blocks import dense_whole
+from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.gaussian_nb import check_gaussian, independent_gaussians
 from margrave.bayes.matrices import FINITE, NumberColumns, refuse_bad_value
@@ -160,11 +161,7 @@ class NaiveBayes(NaiveClassifier):
                 f"likelihoods names {unknown}, which X lacks. Use its column names or positions."
             )
         chosen = {positions[key]: kind for key, kind in named.items()}
-        return [
-            chosen.get(at)
-            or ("gaussian" if not isinstance(X, list) or holds_numbers(X[at]) else "categorical")
-            for at in range(len(names))
-        ]
+        return [chosen.get(at) or _by_type(X, at) for at in range(len(names))]
 
     def _empty_columns(self) -> list[int]:
         """The columns that have had no value yet, whose type therefore said nothing."""
@@ -190,7 +187,7 @@ class NaiveBayes(NaiveClassifier):
             known = dict(zip(groups["categorical"], counted.columns(), strict=True)) if counted else {}
             columns = [known.get(at, ([], np.zeros((classes, 0)))) for at in group]
             parts["categorical"] = categories.CategoryCounts.of(columns)
-        self._remember(self.classes_, _Statistics(parts), self._seen)
+        self._remember(self.classes_, _Statistics(parts), self._seen, self._recent)
 
     def _read(self, X: Any, reset: bool) -> _Table:
         X = read_table(self, X, reset)
@@ -281,6 +278,10 @@ class NaiveBayes(NaiveClassifier):
         return _Statistics(
             {kind: _FILED[kind][1](state[kind], classes, len(group)) for kind, group in self._groups.items()}
         )
+
+
+def _by_type(X: Any, column: int) -> str:
+    return "gaussian" if not isinstance(X, list) or holds_numbers(X[column]) else "categorical"
 
 
 def _numbers(column: Any, name: Any, kind: str) -> np.ndarray:

@@ -1,13 +1,14 @@
 """The normal Bayes classifier: one multivariate Gaussian for each class."""
 
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 
 from margrave.bayes.base import Batch, BayesClassifier
-from margrave.bayes.blocks import require_memory
 from margrave.bayes.covariance import estimate
 from margrave.bayes.gaussians import FullGaussians
+from margrave.bayes.memory import require_memory
 from margrave.bayes.moments import Moments, measure
 from margrave.bayes.states import checked, export_moments, import_moments
 from margrave.inputs.parameters import require_flag, require_number
@@ -15,6 +16,8 @@ from margrave.runtime.threads import Team, serial_blas
 
 # Square matrices alive at the peak of a fit: this many for each class, and this many besides.
 _MATRICES_PER_CLASS, _OTHER_MATRICES = 4, 8
+# BLAS starts no threads for covariances of so few numbers, and limiting it takes as long as factorising.
+_UNTHREADED = 4096
 
 
 class NormalBayes(BayesClassifier):
@@ -124,14 +127,14 @@ class NormalBayes(BayesClassifier):
         )
         return measure(X, batch.codes, classes, weights=batch.weights, full=True, team=batch.team)
 
-    def _remember(self, classes: np.ndarray, statistics: Any, seen: np.ndarray) -> None:
-        super()._remember(classes, statistics, seen)
+    def _remember(self, classes: np.ndarray, statistics: Any, seen: np.ndarray, recent: np.ndarray) -> None:
+        super()._remember(classes, statistics, seen, recent)
         self._given: FullGaussians | None = None
 
     def _scorer(self, statistics: Moments, class_weight: np.ndarray, team: Team) -> FullGaussians:
         if self._given is not None:
             return self._given
-        with serial_blas():
+        with serial_blas() if statistics.scatter.size > _UNTHREADED else nullcontext():
             return estimate(statistics, self._settings.shrinkage, self._settings.shared_covariance)
 
     def _export_statistics(self) -> dict[str, Any]:

@@ -35,10 +35,7 @@ def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
         column = column.astype(f"{column.dtype.kind}8[us]")  # Finer units would be listed as integers.
     if len(column) < _FEW_ROWS or (library == "numpy" and column.dtype.kind in "OSUT"):
         cells = column.to_pylist() if library == "pyarrow" else _listed(column)
-        try:
-            index = {value: code for code, value in enumerate(dict.fromkeys(cells))}
-        except TypeError as error:
-            raise TypeError(f"A category argument must be a string or a number ({error}).") from error
+        index = {value: code for code, value in enumerate(dict.fromkeys(cells))}
         return np.fromiter(map(index.__getitem__, cells), np.int32, len(cells)), list(index)
     if library == "numpy":
         values = np.unique(column)
@@ -69,12 +66,31 @@ def _factorize_polars(column: Any) -> tuple[np.ndarray, Any]:
     return column.cast(pl.Enum(values)).to_physical().cast(pl.Int32).fill_null(-1).to_numpy(), values
 
 
+def _has_numpy_type(column: Any) -> bool:
+    return _library(column) in ("numpy", "pandas") and isinstance(column.dtype, np.dtype)
+
+
+def _ordinary(column: Any) -> Any:
+    """Convert the kinds of numbers and dates that Narwhals or NumPy does not know."""
+    library = _library(column)
+    if library == "pandas" and type(column.dtype).__name__ == "SparseDtype":
+        return column.sparse.to_dense()
+    if library == "pyarrow" and column.type == "date64":
+        return column.cast("date32", safe=False)
+    if library == "polars" and str(column.dtype) in ("Int128", "UInt128"):
+        return column.cast(float)
+    return column
+
+
 def holds_numbers(column: Any) -> bool:
     """Whether a column's type is a measurement's: numbers other than booleans, dates or durations."""
-    if _library(column) in ("numpy", "pandas") and isinstance(column.dtype, np.dtype):
+    if _has_numpy_type(column := _ordinary(column)):
         if column.dtype != object:
             return column.dtype.kind in "fiumM"
-        kinds = {type(value) for value in factorize(column)[1] if not is_missing(value)}
+        try:
+            kinds = {type(value) for value in factorize(column)[1] if not is_missing(value)}
+        except TypeError:  # Lists and the like, which are refused by name when they are counted.
+            return False
         measures = Real, decimal.Decimal, datetime.date, datetime.timedelta
         return bool(kinds) and all(issubclass(kind, measures) and kind is not bool for kind in kinds)
     dtype = nw.from_native(column, series_only=True).dtype
@@ -83,10 +99,8 @@ def holds_numbers(column: Any) -> bool:
 
 def numbers(column: Any) -> np.ndarray:
     """A column as real numbers with NaN for what is missing. Dates and durations are in seconds."""
-    if _library(column) == "pandas" and isinstance(column.dtype, np.dtype):
-        values = column.to_numpy()
-    elif _library(column) == "numpy":
-        values = column
+    if _has_numpy_type(column := _ordinary(column)):
+        values = column if _library(column) == "numpy" else column.to_numpy()
     else:
         series = nw.from_native(column, series_only=True)
         if series.dtype == nw.Datetime and series.dtype.time_zone:
