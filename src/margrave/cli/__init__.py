@@ -13,7 +13,7 @@ from importlib import import_module
 
 import typer
 
-from margrave.cli import compare, convert, evaluate, inspect, plot, predict, train
+from margrave.cli import compare, convert, evaluate, inspect, plot, predict, track, train
 from margrave.cli.console import explain, tell
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ app.command("compare")(compare.compare)
 app.command("inspect")(inspect.inspect)
 app.command("plot")(plot.plot)
 app.command("convert")(convert.convert)
+app.command("track")(track.track)
 
 
 def _add_libsvm_command(name: str, summary: str) -> None:

@@ -1,0 +1,154 @@
+"""The trackers' accuracy and speed beside OpenCV's, on ten videos of the Object Tracking Benchmark.
+
+Sections: videos (about four minutes, nearly all of it OpenCV's), sizes and command.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, table
+from margrave.tracking import CompressiveTracker, score_track
+from margrave.tracking.demo import demo_clip, texture
+from margrave.tracking.tracker import whole_pixels
+from margrave.tracking.video import open_video
+
+VIDEOS = SHARED / "data/tracking"
+TUNED_ON = ["David", "DragonBaby", "Skiing", "Surfer", "Tiger1", "Twinnings"]
+HELD_OUT = ["Coupon", "Crossing", "FaceOcc1", "Tiger2"]
+SEEDS = range(5)
+OURS = {"Default": CompressiveTracker, "Classic": CompressiveTracker.classic}
+PEERS = {
+    "CSRT": cv2.TrackerCSRT.create,
+    "MIL": cv2.TrackerMIL.create,
+    "KCF": cv2.TrackerKCF.create,
+    "MOSSE": cv2.legacy.TrackerMOSSE.create,
+}
+
+
+def load(name):
+    folder = VIDEOS / name
+    with open_video(folder / "img" if (folder / "img").is_dir() else folder / "video.mp4") as video:
+        return list(video.frames), np.loadtxt(folder / "groundtruth.txt", delimiter=",")
+
+
+def one_pass(tracker, frames, first_box):
+    """The box in each frame, and the seconds that each call took. A loss keeps the last box."""
+    boxes, clock = [whole_pixels(first_box)], [time.perf_counter()]
+    tracker.init(frames[0], boxes[0])
+    clock.append(time.perf_counter())
+    for frame in frames[1:]:
+        found, box = tracker.update(frame)
+        clock.append(time.perf_counter())
+        boxes.append(box if found else boxes[-1])
+    return boxes, np.diff(clock)
+
+
+def video_tables(peers):
+    runs = {name: [partial(make, seed) for seed in SEEDS] for name, make in OURS.items()}
+    runs |= {name: [PEERS[name]] for name in peers}
+    scores, times = defaultdict(list), defaultdict(list)
+    for video in TUNED_ON + HELD_OUT:
+        frames, truth = load(video)
+        for name, makers in runs.items():
+            passes = [one_pass(make(), frames, truth[0]) for make in makers]
+            scores[name].append([score_track(boxes, truth)[:2] for boxes, _ in passes])
+            times[name] += [seconds for _, seconds in passes]
+        print(video, file=sys.stderr)
+
+    rows, each_video = [], []
+    for name in runs:
+        auc, precision = np.moveaxis(scores[name], 2, 0)  # Each is (videos, seeds).
+        seeds, seconds = auc.mean(axis=0), np.concatenate(times[name])
+        means = auc.mean(), auc[: len(TUNED_ON)].mean(), auc[len(TUNED_ON) :].mean(), precision.mean()
+        spread = f"{seeds.min():.3f} to {seeds.max():.3f}" if len(seeds) > 1 else ""
+        speed = f"{1 / seconds.mean():,.0f}", duration(np.quantile(seconds, 0.99))
+        rows.append([name, *(f"{mean:.3f}" for mean in means), spread, *speed])
+        each_video.append([f"{mean:.2f}" for mean in auc.mean(axis=1)])
+    header = ["Tracker", "AUC", "Tuning videos", "Held-out videos", "Precision", "AUC by seed", "Frames/s"]
+    names = TUNED_ON + [f"{video} (held out)" for video in HELD_OUT]
+    return {
+        "videos": table([*header, "99th percentile frame"], rows),
+        "each": table(["Video", *runs], zip(names, *each_video, strict=True)),
+    }
+
+
+def size_table():
+    """Time a target that drifts over the same scenery, in frames of growing size."""
+    rng = np.random.default_rng(0)
+    scenery, skin = texture(rng, 240, 320, 10, 30), texture(rng, 64, 64, 12, 70)
+    rows = []
+    for width, height, side in (320, 240, 48), (1920, 1080, 48), (3840, 2160, 48), (3840, 2160, 600):
+        empty = np.tile(scenery, (9, 12, 1))[:height, :width].copy()
+        frames = [empty.copy() for _ in range(8)]
+        for step, frame in enumerate(frames):
+            frame[96:, 120 + 2 * step :][:side, :side] = cv2.resize(skin, (side, side))
+        frames, box = (frames + frames[::-1]) * 12, (120, 96, side, side)
+        cases = (
+            (OURS["Default"], frames),
+            (OURS["Default"], frames[:1] + [empty] * 190),
+            (OURS["Classic"], frames),
+        )
+        seconds = [
+            np.median([one_pass(make(), clip, box)[1][1:].mean() for _ in range(3)]) for make, clip in cases
+        ]
+        rows.append([f"{width}x{height}", f"{side}x{side}", *map(duration, seconds)])
+    return table(["Frame", "Object", "Default", "Default, object lost", "Classic"], rows)
+
+
+def command_table():
+    command = [
+        sys.executable,
+        "-m",
+        "margrave",
+        "track",
+        VIDEOS / "FaceOcc1/video.mp4",
+        "--box",
+        "117,68,114,162",
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+        rows = []
+        for name, flags, budget in (
+            ("First run, which compiles", [], 0.1),
+            ("Later runs", [], 5),
+            ("With `--annotate`", ["--annotate", Path(folder) / "seen.mp4"], 5),
+        ):
+            call = partial(subprocess.run, command + flags, env=environment, check=True, capture_output=True)
+            rows.append([name, duration(median_seconds(call, budget))])
+    return table(["`margrave track`", "Time"], rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", default=["videos", "sizes", "command"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--publish", action="store_true")
+    arguments = parser.parse_args()
+    frames, truth = demo_clip()
+    for make in OURS.values():
+        one_pass(make(), frames, truth[0])  # Compiling is not timed.
+    tables = {"machine": machine("opencv-contrib-python-headless")}
+    if "videos" in arguments.sections:
+        tables |= video_tables(arguments.peers)
+    if "sizes" in arguments.sections:
+        tables["sizes"] = size_table()
+    if "command" in arguments.sections:
+        tables["command"] = command_table()
+    for name, text in tables.items():
+        print(text, end="\n\n")
+        if arguments.publish:
+            publish("docs/benchmarks-tracking.md", name, text)
+
+
+if __name__ == "__main__":
+    main()

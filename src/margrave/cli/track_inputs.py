@@ -1,0 +1,84 @@
+"""The boxes that `margrave track` gets from a file, or from the user's mouse."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from margrave.cli.console import tell
+from margrave.tracking.scores import is_labelled
+
+_SPELLINGS = ("x", "left"), ("y", "top"), ("w", "width"), ("h", "height")
+_SCREEN_SHARE = 0.9
+
+
+def read_truth(path: Path, needs_first: bool) -> np.ndarray:
+    """One (x, y, width, height) for each frame: from the columns so named, or from a table of four."""
+    from margrave.tables.numbers import parse_numbers
+    from margrave.tables.reading import read_table
+    from margrave.tables.table import name_key
+
+    table = read_table(path, expected=[name for names in _SPELLINGS for name in names])
+    columns = table.frame.columns
+    named = [column for names in _SPELLINGS for column in columns if name_key(column) in names]
+    if len(named) == 4:
+        columns = named
+    elif len(columns) != 4 or any(name_key(column) in ("x2", "xmax", "right") for column in columns):
+        raise ValueError(f"Cannot tell the boxes in {path}. Give it the columns x, y, width and height.")
+    parsed = [parse_numbers(table, column) for column in columns]
+    for column, numbers in zip(columns, parsed, strict=True):
+        if len(numbers.strays):
+            raise ValueError(f"{table.place(column, numbers.strays[0])} is not a number. Correct it.")
+    boxes = np.column_stack([numbers.values for numbers in parsed])
+    if needs_first and not is_labelled(boxes[0]):
+        raise ValueError(f"{path} has no box for the first frame. Give one with --box.")
+    tell(*table.source.notes)
+    return boxes
+
+
+def draw_box(frame: np.ndarray) -> list[float]:
+    """Show a BGR frame and wait for a box to be dragged. Tk serves where OpenCV's wheel is headless."""
+    remedy = "Give the object's box as --box X,Y,W,H."
+    try:
+        import tkinter
+    except ImportError:
+        raise ValueError(f"This Python has no Tk, so you cannot draw the box. {remedy}") from None
+    try:
+        root = tkinter.Tk()
+    except tkinter.TclError:
+        raise ValueError(f"There is no display on which to draw the box. {remedy}") from None
+    room = _SCREEN_SHARE * np.array([root.winfo_screenheight(), root.winfo_screenwidth()])
+    step = math.ceil((frame.shape[:2] / room).max())
+    shown = frame[::step, ::step, ::-1]
+    height, width = shown.shape[:2]
+    picture = tkinter.PhotoImage(master=root, data=b"P6 %d %d 255\n" % (width, height) + shown.tobytes())
+    canvas = tkinter.Canvas(root, width=width, height=height, highlightthickness=0, cursor="crosshair")
+    canvas.create_image(0, 0, image=picture, anchor="nw")
+    outline = canvas.create_rectangle(0, 0, 0, 0, outline="#00dc50", width=2)
+    start, box = [0, 0], []
+
+    def press(event: Any) -> None:
+        start[:] = event.x, event.y
+
+    def drag(event: Any) -> None:
+        canvas.coords(outline, [*start, min(max(event.x, 0), width), min(max(event.y, 0), height)])
+
+    def release(event: Any) -> None:
+        drag(event)
+        left, top, right, bottom = (step * edge for edge in canvas.coords(outline))
+        if right > left and bottom > top:
+            box.extend([left, top, right - left, bottom - top])
+            root.destroy()
+
+    canvas.bind("<ButtonPress-1>", press)
+    canvas.bind("<B1-Motion>", drag)
+    canvas.bind("<ButtonRelease-1>", release)
+    root.bind("<Escape>", lambda _: root.destroy())
+    root.title("Drag a box around the object (Esc cancels)")
+    canvas.pack()
+    root.mainloop()
+    if not box:
+        raise ValueError(f"No box was drawn. {remedy}")
+    tell("To repeat this run, add --box " + ",".join(f"{value:g}" for value in box))
+    return box

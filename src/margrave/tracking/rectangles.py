@@ -1,0 +1,133 @@
+"""Means of rectangles, read from integral images.
+
+Rectangles are rows of (left, top, right, bottom), measured from a box's centre. Boxes are rows of
+(centre x, centre y, stretch x, stretch y). Both are float32 and in cells. Bilinear interpolation of an
+integral image gives the exact sum of a rectangle whose edges cut through cells.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from margrave.runtime.jit import jit, jit_inline
+from margrave.runtime.simd import fma, item, load16, store, total
+from margrave.tracking.channels import CHANNELS
+
+
+def scattered(
+    half: np.ndarray, count: int, overlap: float, jitter: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Random rectangles with whole corners, within ±`half`: one about each tile of an even tiling.
+
+    Rectangles placed independently leave gaps, which make some seeds much worse than others.
+    """
+    rows = round(np.sqrt(count * half[1] / half[0]))
+    per_row = np.diff(np.linspace(0, count, rows + 1).round()).astype(int)
+    places = np.array([(j + 0.5, i + 0.5) for i, columns in enumerate(per_row) for j in range(columns)])
+    tiles = 2 * half / np.array([(columns, rows) for columns in per_row for _ in range(columns)])
+    shift, growth = rng.uniform(-jitter, jitter, (2, count, 2))
+    centres, reach = (places + shift) * tiles - half, tiles * overlap * np.exp(growth) / 2
+    low = np.clip(np.round(centres - reach), -half, half - 1)
+    return np.hstack([low, np.clip(np.round(centres + reach), low + 1, half)]).astype(np.float32)
+
+
+def lattice(across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Every (x, y), row by row."""
+    return np.stack(np.meshgrid(across, down), axis=-1).reshape(-1, 2)
+
+
+@jit_inline
+def _place(position: Any, count: int) -> tuple[int, Any]:
+    """The entry before a position, kept within the image, and the fraction past it."""
+    position = min(max(position, np.float32(0)), np.float32(count - 1))
+    whole = min(int(position), count - 2)
+    return whole, position - np.float32(whole)
+
+
+@jit_inline
+def _corner(sums: np.ndarray, x: tuple[int, Any], y: tuple[int, Any]) -> Any:
+    stride = sums.shape[1] * CHANNELS
+    at = y[0] * stride + x[0] * CHANNELS
+    upper, lower = load16(sums, at), load16(sums, at + stride)
+    upper = fma(load16(sums, at + CHANNELS) - upper, x[1], upper)
+    lower = fma(load16(sums, at + stride + CHANNELS) - lower, x[1], lower)
+    return fma(lower - upper, y[1], upper)
+
+
+@jit_inline
+def _plain_corner(sums: np.ndarray, x: tuple[int, Any], y: tuple[int, Any]) -> Any:
+    stride = sums.shape[1]
+    at = y[0] * stride + x[0]
+    upper, lower = item(sums, at), item(sums, at + stride)
+    upper += (item(sums, at + 1) - upper) * x[1]
+    lower += (item(sums, at + stride + 1) - lower) * x[1]
+    return upper + (lower - upper) * y[1]
+
+
+@jit_inline
+def _edges(sums: np.ndarray, rectangles: np.ndarray, r: int, boxes: np.ndarray, b: int) -> Any:
+    """A rectangle's four edges within a box, and one over its area."""
+    left, right = boxes[b, 2] * rectangles[r, 0], boxes[b, 2] * rectangles[r, 2]
+    top, bottom = boxes[b, 3] * rectangles[r, 1], boxes[b, 3] * rectangles[r, 3]
+    return (
+        _place(boxes[b, 0] + left, sums.shape[1]),
+        _place(boxes[b, 1] + top, sums.shape[0]),
+        _place(boxes[b, 0] + right, sums.shape[1]),
+        _place(boxes[b, 1] + bottom, sums.shape[0]),
+        np.float32(1) / ((right - left) * (bottom - top)),
+    )
+
+
+@jit
+def channel_means(sums: np.ndarray, rectangles: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The features of each box: every channel's mean in every rectangle, (boxes, 16·rectangles)."""
+    out = np.empty((len(boxes), len(rectangles) * CHANNELS), np.float32)
+    for b in range(len(boxes)):
+        for r in range(len(rectangles)):
+            left, top, right, bottom, share = _edges(sums, rectangles, r, boxes, b)
+            upper = _corner(sums, right, top) - _corner(sums, left, top)
+            lower = _corner(sums, right, bottom) - _corner(sums, left, bottom)
+            store(out, (b * len(rectangles) + r) * CHANNELS, (lower - upper) * share)
+    return out
+
+
+@jit
+def plain_means(sums: np.ndarray, rectangles: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """`channel_means` for an integral image of one channel, (boxes, rectangles)."""
+    out = np.empty((len(boxes), len(rectangles)), np.float32)
+    for b in range(len(boxes)):
+        for r in range(len(rectangles)):
+            left, top, right, bottom, share = _edges(sums, rectangles, r, boxes, b)
+            upper = _plain_corner(sums, right, top) - _plain_corner(sums, left, top)
+            lower = _plain_corner(sums, right, bottom) - _plain_corner(sums, left, bottom)
+            out[b, r] = (lower - upper) * share
+    return out
+
+
+@jit
+def scan(sums: np.ndarray, rectangles: np.ndarray, weights: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """`channel_means(...) @ weights`, at a quarter of the reads and without storing the features.
+
+    Boxes must be unstretched, on whole cells, and keep their rectangles, whole too, inside the image.
+    """
+    stride = sums.shape[1] * CHANNELS
+    corners, scaled = (
+        np.empty((len(rectangles), 4), np.intp),
+        np.empty((len(rectangles), CHANNELS), np.float32),
+    )
+    for r in range(len(rectangles)):
+        for k in range(4):
+            corners[r, k] = (
+                int(rectangles[r, k % 2 * 2]) * CHANNELS + int(rectangles[r, k // 2 * 2 + 1]) * stride
+            )
+        area = (rectangles[r, 2] - rectangles[r, 0]) * (rectangles[r, 3] - rectangles[r, 1])
+        store(scaled, r * CHANNELS, load16(weights, r * CHANNELS) / area)
+    out = np.empty((len(boxes), 1), np.float32)
+    for b in range(len(boxes)):
+        at, score = int(boxes[b, 1]) * stride + int(boxes[b, 0]) * CHANNELS, load16(sums, 0)
+        for r in range(len(rectangles)):
+            upper = load16(sums, at + corners[r, 1]) - load16(sums, at + corners[r, 0])
+            lower = load16(sums, at + corners[r, 3]) - load16(sums, at + corners[r, 2])
+            score = fma(lower - upper, load16(scaled, r * CHANNELS), score)
+        out[b, 0] = total(score)
+    return out

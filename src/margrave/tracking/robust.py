@@ -1,0 +1,143 @@
+"""The default tracker's course through a video: where to look, what to believe and when to learn.
+
+A match's confidence is its evidence over the evidence that this object has usually given. Below
+`doubt` the tracker looks elsewhere too. Below `lost` it reports a loss and stops learning.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from margrave.runtime.threads import serial_blas
+from margrave.tracking.appearance import Appearance, Match
+from margrave.tracking.boxes import LEAST_SIDE, Sighting
+from margrave.tracking.settings import TUNED, Settings
+
+# The box shrinks to no fewer pixels a side than this, and grows to no more than this many frames.
+_SMALLEST_SIDE, _LARGEST_SHARE = 6.0, 1.5
+# A longer box is squeezed to this shape in the window, which bounds the window's size.
+_LONGEST_SHAPE = 4.0
+# Later frames give about this share of the evidence in the first, which the models fit exactly.
+_LATER_EVIDENCE = 0.8
+# However weak the object's evidence has been, a match must be measured against at least this.
+_LEAST_USUAL = 0.5
+_DIAGONALS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
+# The neighbourhood of a lost object, in search radii each way.
+_NEIGHBOURHOOD = 4
+# Multiples of these, modulo 1, spread evenly over a square however many are taken (the R2 sequence).
+_SWEEP = np.array([0.7548776662466927, 0.5698402909980532])
+
+
+class _Lead(NamedTuple):
+    """A window's best match, with its centre in the frame."""
+
+    match: Match
+    centre: np.ndarray
+    confidence: float
+
+
+class RobustMethod:
+    def __init__(
+        self,
+        frame: np.ndarray,
+        centre: np.ndarray,
+        size: np.ndarray,
+        rng: np.random.Generator,
+        settings: Settings = TUNED,
+    ) -> None:
+        self._settings = settings
+        self._frame_size = np.array(frame.shape[1::-1], float)
+        region = np.maximum(size, LEAST_SIDE)
+        shape = math.sqrt(_clamped(region[0] / region[1], 1 / _LONGEST_SHAPE, _LONGEST_SHAPE))
+        cells = settings.side * np.array([shape, 1 / shape])
+        self._centre, self._velocity = centre, np.zeros(2)
+        self._zoom = self._first_zoom = region / cells  # Pixels in a cell, along x and y.
+        self._zoom_limits = (
+            _SMALLEST_SIDE / cells,
+            np.maximum(_LARGEST_SHARE * self._frame_size, region) / cells,
+        )
+        self._appearance = Appearance(cells / 2, np.maximum(size / self._zoom / 2, 1), settings, rng)
+        with serial_blas():
+            self._appearance.start(frame, centre, self._zoom)
+            self._usual = _LATER_EVIDENCE * self._appearance.search().evidence
+        self._seen, self._missed = 2, 0  # The first estimate of `_usual` counts as two frames.
+
+    def update(self, frame: np.ndarray) -> Sighting:
+        s = self._settings
+        # The longer the object has been away, the likelier a middling match is something else.
+        needed = s.lost + (s.regain - s.lost) * min(self._missed / s.patience, 1)
+        with serial_blas():  # The matrices are too small to gain from threads.
+            lead = self._search(frame, self._centre + s.inertia * self._velocity)
+            if lead.confidence < max(s.doubt, needed):
+                lead = self._reconsider(frame, lead, needed)
+            if found := lead.confidence >= needed:
+                self._follow(lead)
+            else:
+                self._coast(lead)
+        return Sighting(found, self._centre, self._zoom / self._first_zoom, lead.confidence)
+
+    def _search(self, frame: np.ndarray, place: np.ndarray, near_centre: bool = True) -> _Lead:
+        self._appearance.look(frame, place, self._zoom)
+        match = self._appearance.search(near_centre)
+        centre = place + match.offset * self._zoom
+        is_possible = not self._appearance.window.is_blank and self._is_in_view(centre)
+        return _Lead(match, centre, match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0)
+
+    def _is_in_view(self, centre: np.ndarray) -> bool:
+        """Whether about a quarter of the object, at least, would be in the frame."""
+        slack = self._settings.side * self._zoom.min() / 4
+        return bool(centre.min() >= -slack and (centre - self._frame_size).max() <= slack)
+
+    def _reconsider(self, frame: np.ndarray, lead: _Lead, needed: float) -> _Lead:
+        """Search four more windows. If the best lead will be followed, leave the window on it."""
+        s = self._settings
+        rivals = [self._search(frame, place, near_centre=False) for place in self._other_places()]
+        rival = max(rivals, key=lambda each: each.confidence)
+        if rival.confidence > max(s.far, lead.confidence + s.margin):
+            lead = rival
+        return self._search(frame, lead.centre) if lead.confidence >= needed else lead
+
+    def _other_places(self) -> np.ndarray:
+        """By turns: all round the usual window, in its neighbourhood, and anywhere in the frame."""
+        reach = self._settings.radius * self._zoom
+        rounds, turn = divmod(self._missed, 3)
+        if turn == 0:
+            return self._centre + _DIAGONALS * reach
+        low, high = np.zeros(2), self._frame_size
+        if turn == 1:
+            low = np.maximum(self._centre - _NEIGHBOURHOOD * reach, low)
+            high = np.minimum(self._centre + _NEIGHBOURHOOD * reach, high)
+        return low + (0.5 + np.outer(4 * rounds + np.arange(4), _SWEEP)) % 1 * (high - low)
+
+    def _follow(self, lead: _Lead) -> None:
+        """Move to the lead, resize and learn, each more cautiously where confidence is low."""
+        s = self._settings
+        trust = _clamped((lead.confidence - s.gate0) / (s.gate1 - s.gate0), s.least, 1)
+        caution = (1 + trust) / 2
+        larger, wider = self._appearance.resize(lead.match.offset)
+        growth = self._zoom / self._first_zoom
+        larger *= caution * s.size_rate
+        wider = caution * s.aspect_rate * wider - s.aspect_pull * math.log(growth[0] / growth[1]) / 2
+        zoom = (self._zoom * np.exp([larger + wider, larger - wider])).clip(*self._zoom_limits)
+        self._appearance.learn(lead.match.offset, zoom / self._zoom, trust)
+        self._seen += 1
+        self._usual += max(s.usual_rate, 1 / self._seen) * (lead.match.evidence - self._usual)
+        if not self._missed:
+            self._velocity = self._velocity + caution * s.smooth * (
+                lead.centre - self._centre - self._velocity
+            )
+        self._centre, self._zoom, self._missed = lead.centre, zoom, 0
+
+    def _coast(self, lead: _Lead) -> None:
+        """Carry the search on as the object was moving, drawn towards a match that only just fell short."""
+        s = self._settings
+        self._missed += 1
+        self._velocity = s.coast * self._velocity
+        expected = self._centre + self._velocity
+        pull = s.follow * _clamped(2 * lead.confidence / s.lost - 1, 0, 1)
+        self._centre = (expected + pull * (lead.centre - expected)).clip(0, self._frame_size)
+
+
+def _clamped(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)

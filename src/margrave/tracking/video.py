@@ -1,0 +1,127 @@
+"""Frames from a video file, a folder of images or a camera, and annotated frames to a video file."""
+
+import itertools
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from margrave.runtime.extras import require
+from margrave.runtime.files import replacing
+
+IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+CODECS = {".avi": "MJPG", ".mkv": "mp4v", ".mov": "mp4v", ".mp4": "mp4v"}  # Every OpenCV wheel has these.
+USUAL_RATE = 30.0
+# A container's frame count may be estimated from its duration, so a small shortfall means nothing.
+_COMPLETE = 0.95
+_FOUND, _LOST = (80, 220, 0), (60, 60, 255)  # BGR
+
+
+class Video(NamedTuple):
+    """`frames` yields at least one BGR array. `length` is None if unknown, and `rate` is frames a second."""
+
+    frames: Iterator[np.ndarray]
+    length: int | None
+    rate: float
+
+
+def _opencv() -> Any:
+    return require("cv2", "vision", "Reading or writing video")
+
+
+@contextmanager
+def open_video(source: str | os.PathLike[str] | int) -> Iterator[Video]:
+    """Open a video file, a folder of images in natural order, or the camera with this number."""
+    cv2 = _opencv()
+    if isinstance(source, int):
+        capture = cv2.VideoCapture(source)
+        trouble = f"Cannot read camera {source}. Check that it is connected and not in use."
+    elif Path(source).is_dir():
+        paths = image_paths(Path(source))
+        yield Video(map(_read_image, paths), len(paths), USUAL_RATE)
+        return
+    else:
+        if not Path(source).is_fifo():
+            Path(source).open("rb").close()  # OpenCV would not say that it is missing or forbidden.
+        capture = cv2.VideoCapture(str(Path(source).absolute()))
+        trouble = f"Cannot read {source} as a video. Check that it plays, or convert it to MP4."
+    try:
+        is_read, first = capture.read()
+        # FFmpeg plays any .txt file, as pictures of its text.
+        if not is_read or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
+            raise ValueError(trouble)
+        count, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
+        count = int(count) if count >= 1 else None
+        frames = itertools.chain([first], _later_frames(capture, count, source))
+        yield Video(frames, count, rate if 0 < rate <= 1000 else USUAL_RATE)
+    finally:
+        capture.release()
+
+
+def _later_frames(capture: Any, expected: int | None, source: Any) -> Iterator[np.ndarray]:
+    count = 1
+    while (result := capture.read())[0]:
+        count += 1
+        yield result[1]
+    if expected and count + 1 < _COMPLETE * expected:
+        warnings.warn(
+            f"{source} ended after {count} of its {expected} frames. It may be damaged.", stacklevel=2
+        )
+
+
+def image_paths(folder: Path) -> list[Path]:
+    """The folder's images, with 2.jpg before 10.jpg. Hidden files, such as macOS's ._1.jpg, are left out."""
+
+    def natural(path: Path) -> tuple[list[Any], str]:
+        parts = re.split(r"(\d+)", path.stem.casefold())
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
+
+    paths = [path for path in folder.iterdir() if path.suffix.lower() in IMAGES and path.name[0] != "."]
+    if not paths:
+        raise ValueError(f"{folder} holds no images. Give a video, or the folder that has the frames in it.")
+    return sorted(paths, key=natural)
+
+
+def _read_image(path: Path) -> np.ndarray:
+    cv2, data = _opencv(), np.fromfile(path, np.uint8)  # On Windows, imread takes only ASCII names.
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if len(data) else None
+    if image is None:
+        raise ValueError(f"Cannot read {path} as an image. Replace it, or move it out of the folder.")
+    return image
+
+
+@contextmanager
+def video_writer(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that appends a BGR frame of this shape. The file takes its place at the end."""
+    cv2 = _opencv()
+    if path.suffix.lower() not in CODECS:
+        raise ValueError(f"Cannot write a video as {path.name}. End its name in .mp4, .avi, .mkv or .mov.")
+    codec = cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()])
+    with replacing(path) as draft:
+        writer = cv2.VideoWriter(str(draft), codec, rate, shape[1::-1])
+        try:
+            if not writer.isOpened():
+                raise ValueError(f"OpenCV cannot encode {path}. Try a name that ends in .avi.")
+            yield writer.write
+        finally:
+            writer.release()
+
+
+def annotated(
+    frame: np.ndarray, box: tuple[int, int, int, int], found: bool, confidence: float
+) -> np.ndarray:
+    """A copy of a BGR frame with the box drawn: green with its confidence, or red if the object is lost."""
+    cv2, picture = _opencv(), frame.copy()
+    weight, colour = 1 + len(frame) // 540, _FOUND if found else _LOST
+    cv2.rectangle(picture, box, colour, weight + 1)
+    label = f"{confidence:.2f}" if found else "lost"
+    x, y = max(box[0] - weight, 0), max(box[1], 15 * weight)
+    cv2.rectangle(picture, (x, y - 15 * weight, 36 * weight, 15 * weight), colour, cv2.FILLED)
+    corner = x + 2 * weight, y - 3 * weight
+    cv2.putText(picture, label, corner, cv2.FONT_HERSHEY_SIMPLEX, 0.42 * weight, 0, weight, cv2.LINE_AA)
+    return picture

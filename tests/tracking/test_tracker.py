@@ -1,0 +1,252 @@
+import copy
+import pickle
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
+
+from margrave.tracking import CompressiveTracker, overlap, score_track
+from margrave.tracking.demo import demo_clip, texture
+from margrave.tracking.video import open_video
+
+both = pytest.mark.parametrize(
+    "make", [CompressiveTracker, CompressiveTracker.classic], ids=["default", "classic"]
+)
+SCENERY = texture(np.random.default_rng(1), 240, 320, 10, 30)
+SKIN = texture(np.random.default_rng(2), 80, 80, 16, 70)
+DRIFT = [(60 + 3 * t, 50 + 2 * t, 40, 40) for t in range(25)]
+
+
+def scene(box, scenery=SCENERY):
+    """The object in this box, which may be None or reach up to 100 pixels out of the frame."""
+    frame = np.pad(scenery, ((100, 100), (100, 100), (0, 0)))
+    if box is not None:
+        x, y, w, h = box
+        frame[100 + y :, 100 + x :][:h, :w] = ndimage.zoom(SKIN, (h / 80, w / 80, 1), order=1, mode="nearest")
+    return frame[100:-100, 100:-100].copy()
+
+
+def follow(tracker, frames, box):
+    frames = iter(frames)
+    tracker.init(next(frames), box)
+    found, boxes = zip((True, box), *map(tracker.update, frames), strict=True)
+    return np.array(found), np.array(boxes)
+
+
+@both
+def test_it_follows_a_moving_object(make):
+    found, boxes = follow(make(), map(scene, DRIFT), DRIFT[0])
+    assert found.all() and overlap(boxes, DRIFT).min() > 0.75
+
+
+@both
+def test_results_have_opencvs_types(make):
+    tracker = make()
+    assert tracker.init(scene(DRIFT[0]), np.array(DRIFT[0], np.float32)) is None
+    found, box = tracker.update(scene(DRIFT[1]))
+    assert found is True and type(box) is tuple and [type(value) for value in box] == [int] * 4
+    assert type(tracker.confidence) is float and 0.5 < tracker.confidence <= 1
+    assert tracker.box == pytest.approx(box, abs=0.75)
+
+
+@both
+def test_the_seed_decides_the_track(make):
+    def confidences(tracker):
+        tracker.init(scene(DRIFT[0]), DRIFT[0])
+        return [(tracker.update(scene(box)), tracker.box, tracker.confidence) for box in DRIFT[1:9]]
+
+    tracker = make(seed=3)
+    assert (
+        confidences(tracker) == confidences(tracker) == confidences(make(seed=3)) != confidences(make(seed=4))
+    )
+
+
+@both
+def test_a_copy_carries_on_alike(make):
+    tracker = make()
+    follow(tracker, map(scene, DRIFT[:4]), DRIFT[0])
+    twins = [tracker, copy.deepcopy(tracker), pickle.loads(pickle.dumps(tracker))]
+    for box in DRIFT[4:14]:
+        assert len({twin.update(scene(box)) for twin in twins}) == 1
+
+
+@both
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda grey: grey,
+        lambda grey: grey[:, :, None],
+        lambda grey: np.dstack([grey] * 3 + [255 - grey]),
+        lambda grey: np.dstack([grey] * 3)[:, :, ::-1],
+        lambda grey: np.broadcast_to(grey[:, :, None], (*grey.shape, 3)),
+    ],
+    ids=["grey", "one-channel", "alpha", "reversed", "read-only"],
+)
+def test_any_form_of_a_frame_gives_the_same_track(make, form):
+    greys = [scene(box)[:, :, 1].copy() for box in DRIFT[:8]]
+    expected = follow(make(), (np.dstack([grey] * 3) for grey in greys), DRIFT[0])[1]
+    assert (follow(make(), map(form, greys), DRIFT[0])[1] == expected).all()
+
+
+@both
+def test_a_huge_frame_is_never_copied(make):
+    frame = np.zeros((2160, 3840, 3), np.uint8)
+    frame[:240, :320] = scene(DRIFT[0])
+    tracker = make()
+    follow(tracker, [frame[:, :, ::-1]] * 2, DRIFT[0])
+    tracemalloc.start()
+    found, box = tracker.update(frame[:, :, ::-1])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found and overlap(box, DRIFT[0]) > 0.9 and peak < frame.nbytes / 8
+
+
+@pytest.mark.parametrize("rate", [1.012, 1 / 1.012])
+def test_the_box_grows_and_shrinks(rate):
+    path = [(100 + t, 80, round(50 * rate**t), round(50 * rate**t)) for t in range(50)]
+    assert overlap(follow(CompressiveTracker(), map(scene, path), path[0])[1], path).min() > 0.75
+
+
+def test_a_jump_past_the_search_window_is_caught_at_once():
+    path = [*DRIFT[:8], *((x + 60, y, w, h) for x, y, w, h in DRIFT[8:12])]
+    found, boxes = follow(CompressiveTracker(), map(scene, path), path[0])
+    assert found.all() and overlap(boxes, path).min() > 0.8
+
+
+def test_it_keeps_to_its_object_when_a_twin_passes():
+    path = [(60 + 3 * t, 60, 40, 40) for t in range(50)]
+    frames = (scene(box, scene((210 - 3 * t, 90, 40, 40))) for t, box in enumerate(path))
+    assert overlap(follow(CompressiveTracker(), frames, path[0])[1], path).min() > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("shown", [1, 20])
+def test_an_object_that_vanishes_is_lost_and_found_anywhere(seed, shown):
+    path = [*DRIFT[:shown], *[None] * 40, *[(260, 180, 40, 40)] * 30]
+    found, boxes = follow(CompressiveTracker(seed), map(scene, path), path[0])
+    assert not found[shown : shown + 40].any() and (boxes[shown : shown + 40] == boxes[shown - 1]).all()
+    assert found[-10:].all() and overlap(boxes[-10:], path[-1]).min() > 0.8
+
+
+@pytest.mark.parametrize("speed", [2, 8])
+def test_an_object_that_leaves_the_picture_is_lost_until_it_returns(speed):
+    out = [(x, 100, 40, 40) for x in range(220, 330, speed)]
+    path = [*out, *[None] * 20, *out[::-1]]
+    found, boxes = follow(CompressiveTracker(), map(scene, path), path[0])
+    assert not found[len(out) : len(out) + 20].any()
+    assert found[-1] and overlap(boxes[-1], path[-1]) > 0.75
+
+
+def test_the_classic_box_stays_in_the_frame():
+    path = [(x, 100, 40, 40) for x in range(250, 380, 5)]
+    boxes = follow(CompressiveTracker.classic(), map(scene, path), path[0])[1]
+    assert (boxes[:, 2:] == 40).all() and boxes[:, 0].max() == 280
+
+
+def test_the_demo_is_tracked_through_the_wall():
+    frames, truth = demo_clip()
+    found, boxes = follow(CompressiveTracker(), frames, truth[0])
+    assert not found[57:67].any() and found[-30:].all() and score_track(boxes, truth).auc > 0.7
+
+
+@both
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_blank_frame_is_a_loss_that_teaches_nothing(make, level):
+    frames = [scene(box) for box in DRIFT[:12]]
+    found, boxes = follow(make(), [*frames[:6], *[np.full_like(SCENERY, level)] * 5, *frames[6:]], DRIFT[0])
+    assert found.tolist() == [True] * 6 + [False] * 5 + [True] * 6
+    assert overlap(boxes[-1], DRIFT[11]) > 0.75
+
+
+@both
+def test_starting_on_a_blank_frame_works(make):
+    tracker = make()
+    found, boxes = follow(tracker, [np.zeros_like(SCENERY)] * 3, DRIFT[0])
+    assert not found[1:].any() and (boxes == DRIFT[0]).all() and tracker.confidence == 0
+    assert np.isfinite(tracker.update(SCENERY)[1]).all()
+
+
+@both
+@pytest.mark.parametrize(
+    "box", [(-15, -10, 50, 50), (150, 100, 3, 3), (150, 20, 2, 180), (2, 2, 300, 226)], ids=str
+)
+def test_an_awkward_box_follows_a_pan(make, box):
+    world = texture(np.random.default_rng(3), 260, 340, 6, 50)
+    frames = [world[10 - t : 250 - t, 10 - t : 330 - t] for t in range(9)]
+    found, boxes = follow(make(), frames, box)
+    moved = boxes[-1, :2] + boxes[-1, 2:] / 2 - box[:2] - np.array(box[2:]) / 2
+    assert found.all() and np.abs(moved - 8).max() <= 3
+
+
+@both
+@given(data=st.data(), height=st.integers(1, 90), width=st.integers(1, 90))
+def test_any_box_that_touches_any_frame_gives_a_usable_result(make, data, height, width):
+    w, h = data.draw(st.floats(1, 500)), data.draw(st.floats(1, 500))
+    x, y = data.draw(st.floats(0.1 - w, width - 0.1)), data.draw(st.floats(0.1 - h, height - 0.1))
+    frames = np.random.default_rng(0).integers(0, 256, (8, height, width, 3), np.uint8)
+    tracker = make()
+    boxes = follow(tracker, frames, (x, y, w, h))[1]
+    assert np.isfinite(boxes).all() and (boxes[:, 2:] >= 1).all() and 0 <= tracker.confidence <= 1
+
+
+@pytest.mark.parametrize(
+    ("frame", "box", "message"),
+    [
+        (SCENERY, (5, 5, 0, 10), "empty"),
+        (SCENERY, (5, 5, 10, -3), "empty"),
+        (SCENERY, (320, 5, 10, 10), "outside the 320x240 frame"),
+        (SCENERY, (5, -10, 10, 10), "outside"),
+        (SCENERY, (5, 5, 10), "four numbers"),
+        (SCENERY, (5, np.nan, 10, 10), "four numbers"),
+        (SCENERY, None, "four numbers"),
+        (None, DRIFT[0], "None"),
+        (SCENERY / 255, DRIFT[0], "uint8, not float64"),
+        (SCENERY.transpose(2, 0, 1), DRIFT[0], "shape"),
+        (SCENERY[:0], DRIFT[0], "shape"),
+    ],
+)
+def test_a_bad_start_is_refused_and_changes_nothing(frame, box, message):
+    tracker = CompressiveTracker()
+    tracker.init(scene(DRIFT[0]), DRIFT[0])
+    with pytest.raises(ValueError, match=message):
+        tracker.init(frame, box)
+    assert overlap(tracker.update(scene(DRIFT[1]))[1], DRIFT[1]) > 0.9
+
+
+@both
+def test_misuse_is_named(make):
+    with pytest.raises(ValueError, match="seed"):
+        make(seed=-1)
+    tracker = make()
+    with pytest.raises(RuntimeError, match="Call init"):
+        tracker.update(SCENERY)
+    tracker.init(SCENERY, DRIFT[0])
+    with pytest.raises(ValueError, match="from 320x240 to 100x240"):
+        tracker.update(SCENERY[:, :100])
+
+
+def test_tracking_needs_neither_opencv_nor_scikit_learn():
+    code = "import sys, margrave.tracking.video; assert not {'cv2', 'sklearn'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("make", "video", "least"),
+    [
+        (CompressiveTracker, "Crossing/img", 0.7),
+        (CompressiveTracker, "David/video.mp4", 0.7),
+        (CompressiveTracker, "DragonBaby/video.mp4", 0.5),
+        (CompressiveTracker.classic, "Crossing/img", 0.6),
+    ],
+)
+def test_real_videos(shared, make, video, least):
+    pytest.importorskip("cv2")
+    path = shared / "data/tracking" / video
+    truth = np.loadtxt(path.parent / "groundtruth.txt", delimiter=",")
+    with open_video(path) as opened:
+        assert score_track(follow(make(), opened.frames, truth[0])[1], truth).auc > least
