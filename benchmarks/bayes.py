@@ -33,6 +33,10 @@ OTHER_TASKS = [
     ("GaussianNB", "covertype_15k"),
     ("NormalBayes", "magic"),
     ("NormalBayes", "shuttle"),
+    ("NormalBayes", "magic-1k"),
+    ("GaussianNB", "1000-classes"),
+    ("NormalBayes", "1000-classes"),
+    ("MultinomialNB", "1000-classes"),
     ("ComplementNB", "news20"),
     ("MultinomialNB", "fashion_mnist_30k"),
     ("BernoulliNB", "w8a"),
@@ -46,6 +50,11 @@ def load(name):
         rng = np.random.default_rng(0)
         y = rng.integers(10, size=1_000_000)
         return rng.normal(size=(len(y), 32)) + rng.normal(size=(10, 32))[y], y
+    if name == "1000-classes":
+        rng, y = np.random.default_rng(0), np.arange(20_000) % 1000
+        return rng.gamma(rng.uniform(1, 9, (1000, 8))[y]), y
+    if name == "magic-1k":
+        return tuple(part[::19].copy() for part in load("magic"))
     if name == "mushroom":
         codes = OrdinalEncoder(dtype=np.int64).fit_transform(pd.read_csv(TABLES / "mushroom.csv"))
         return np.ascontiguousarray(np.tile(codes[:, 1:], (100, 1))), np.tile(codes[:, 0], 100)

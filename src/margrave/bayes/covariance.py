@@ -27,7 +27,7 @@ _TRACE_OF_DIAGONAL = 100 * DEPENDENT
 # would fit its own rows so tightly that it lost every new row to the repaired one.
 _THIN = 2
 # And all are, if another is so near singular that the diagonal would add more than about this to its ln|Σ|.
-# Tables of measurements stay below 80, and images start at 370.
+# Breast cancer and shuttle stay below 80; USPS and Fashion-MNIST start at 370.
 _NEARLY_SINGULAR = 150
 # A column that varies between classes only is given this share of its overall variance within them.
 _SEPARATOR = 0.1
