@@ -105,7 +105,7 @@ def start_up(folder):
             f"`{job}`, {model}": pair for job, pair in jobs(folder, WINE, "cultivar", model, peer).items()
         }
         for name, (ours, theirs) in pairs.items():
-            launch(ours)  # Compiles, if need be.
+            race(ours, theirs, runs=1)  # Compiles, if need be.
             (our_time, _), (their_time, _) = race(ours, theirs, runs=3)
             rows.append([name, duration(our_time), duration(their_time), f"{our_time / their_time:.2f}"])
         require_agreement(folder)
@@ -184,6 +184,9 @@ def main():
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     options = parser.parse_args()
+    # An installed package has its bytecode cached, whatever this environment says.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(Path(tempfile.gettempdir(), "margrave-bytecode"))
     for name in options.sections or SECTIONS:
         with tempfile.TemporaryDirectory() as folder:
             text = SECTIONS[name](Path(folder))

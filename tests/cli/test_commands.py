@@ -106,7 +106,12 @@ def test_tuning(cli, monkeypatch):
     assert result["best_params"] == search.best_params_ == {"C": 5}
     assert not search.verbose and not search.best_estimator_.verbose
     assert "best of 2 candidates" in cli("inspect m.margrave").out
-    assert "Tuned: C=" in cli("train wine.csv -t proline --tune").out
+
+
+def test_tuning_on_a_sorted_table(cli):
+    WINE.sort_values("proline").to_csv("sorted.csv", index=False)
+    out = cli("train sorted.csv -t proline --tune").out
+    assert "Tuned: C=" in out and float(out.partition("cross-validated score ")[2][:6]) > 0.6
 
 
 def test_a_test_file_in_place_of_held_out_rows(cli):
@@ -325,6 +330,7 @@ def test_a_real_process_reads_a_pipe_and_names_a_missing_extra(cli):
     [
         ("pima_diabetes.csv -t Outcome", 0.74),
         ("titanic.csv -t Survived", 0.8),
+        ("titanic.csv -t Survived -m normal-bayes", 0.75),
         ("penguins.csv -t species", 0.97),
         ("mushroom.csv -t edibility -m naive-bayes", 0.93),
         ("sms_spam.tsv -t 1 -m naive-bayes", 0.98),

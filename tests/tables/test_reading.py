@@ -67,6 +67,7 @@ VARIANTS = {
     "Windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
     "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 without a mark": CLEAN.encode("utf-16-be"),
+    "many blank lines first": "\n" * 400 + CLEAN,
     "old Mac": CLEAN.replace("\n", "\r"),
     "title": "Members, by city\n\n" + CLEAN,
     "padded title": "Members;;;;\n;;;;\n" + GERMAN,
@@ -254,6 +255,12 @@ def test_blocks_join_up(save, small_blocks, encoding):
     assert table.frame["text"].to_list() == texts
     assert table.frame["x"].to_list() == numbers
     assert table.rows.tolist() == list(range(2, 112))
+
+
+def test_cells_longer_than_a_block(save, small_blocks):
+    texts = ["a, b\n" * 100, "short", 'say "c;\n' * 100]
+    path = save(pl.DataFrame({"x": [1, 2, 3], "text": texts}).write_csv())
+    assert read_table(path).frame["text"].to_list() == texts
 
 
 def test_a_late_slip_is_found_by_its_row(save, small_blocks):

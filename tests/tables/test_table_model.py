@@ -98,10 +98,10 @@ def test_naive_bayes_multiplies_the_evidence_of_numbers_categories_and_words():
 
 @pytest.mark.parametrize("name", [*CLASSIFIERS, "SVR", "NuSVR", "OneClassSVM"])
 def test_every_model_learns_and_survives_saving(tmp_path, name):
-    kinds = {"review": "ignore"} if name == "CategoricalNB" else {"income": "ignore"} if "NB" in name else {}
+    kinds = {"income": "ignore"} if "NB" in name else {}
     fitted = TableModel(getattr(margrave, name)(), target="age" if "SVR" in name else "mood", kinds=kinds)
     fitted.fit(rows := PEOPLE.dropna())
-    assert fitted.score(rows) > (0.7 if name in CLASSIFIERS else 0.3)
+    assert fitted.score(rows) > (0.65 if name in CLASSIFIERS else 0.3)
     margrave.save(fitted, tmp_path / "model.margrave")
     for copy in (margrave.load(tmp_path / "model.margrave"), pickle.loads(pickle.dumps(fitted))):
         np.testing.assert_array_equal(copy.predict(PEOPLE), fitted.predict(PEOPLE))
@@ -141,6 +141,14 @@ def test_an_offset_a_unit_or_a_useless_column_changes_nothing():
         for rows in (PEOPLE, moved)
     ]
     np.testing.assert_allclose(*scores, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["NormalBayes", "GaussianNB", "CategoricalNB"])
+def test_models_that_words_would_swamp_leave_them_out(name):
+    fitted = TableModel(getattr(margrave, name)(), target="mood").fit(PEOPLE)
+    assert fitted.columns_[5].kind == "ignore" and "free text" in fitted.columns_[5].remark
+    with pytest.raises(ValueError, match="takes no free text"):
+        fitted.fit(PEOPLE[["review", "mood"]])
 
 
 def test_a_weekday_can_be_learnt():

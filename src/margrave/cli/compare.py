@@ -100,9 +100,9 @@ def _suitable(examples: Any) -> list[tuple[str, list[str]]]:
         cells.shape[1] if column.kind == "features" else len(column.levels) or 1 for column, cells in used
     )
     names = ["naive-bayes"]
-    if "text" not in kinds and width <= COVARIANCE_COLUMNS and kinds != {"category"}:
+    if kinds & {"number", "date", "features"} and width <= COVARIANCE_COLUMNS:
         names.append("normal-bayes")
-    if kinds & {"number", "date"} and not kinds & {"text", "features"}:
+    if kinds & {"number", "date"}:
         names.append("categorical-nb")
     is_counted = [
         holds_counts(cells) if column.kind == "features" else column.kind != "number" or not np.any(cells < 0)

@@ -68,8 +68,11 @@ def train(
     name = None if model is None else models.model_name(model)
     examples = read_examples(data, reading, meaning, models.task_for(name, meaning.task))
 
+    from margrave.tables.encoding import suited
     from margrave.tables.model import TableModel
 
+    if tune:  # The search cuts its folds in row order, and tables are often sorted.
+        examples = examples.shuffled(seed)
     target = examples.target
     name = name or ("svr" if target.task == "regression" else "svc")
     learns_odds = probability and not name.endswith(("bayes", "nb"))
@@ -80,6 +83,7 @@ def train(
         models.adopt_labels(estimator, target.classes.tolist())
     if len(examples) > SLOW_SVM_ROWS and hasattr(estimator, "kernel"):
         tell(f"An SVM can take long on {len(examples):,} rows. --model naive-bayes takes seconds.")
+    examples = suited(examples, estimator)
     result: dict[str, Any] = {"rows": len(examples), "task": target.task, "model": name}
     result["columns"] = describe_columns(examples.columns, examples.values)
     if not as_json:

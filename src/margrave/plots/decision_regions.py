@@ -99,7 +99,14 @@ def _dot_size(points: np.ndarray) -> float:
 def _draw_amounts(ax: Any, grid: Any, predicted: np.ndarray, points: np.ndarray, amounts: np.ndarray) -> None:
     style = {"norm": mpl.colors.Normalize(amounts.min(), amounts.max()), "cmap": "viridis"}
     ax.pcolormesh(*grid, predicted.reshape(grid[0].shape), rasterized=True, **style)
-    dots = ax.scatter(*points.T, c=amounts, s=_dot_size(points), edgecolors="white", linewidths=0.3, **style)
+    dots = ax.scatter(
+        *points.T,
+        c=amounts,
+        s=_dot_size(points),
+        edgecolors="white",
+        linewidths=_dot_size(points) / 50,
+        **style,
+    )
     ax.figure.colorbar(dots, ax=ax, label="Predicted (ground) and each row's amount (dots)")
 
 

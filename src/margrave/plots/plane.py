@@ -82,7 +82,7 @@ class Plane:
 
     def _usual(self, kind: str, values: Any, points: np.ndarray) -> Any:
         if kind == "text":
-            return pl.Series([None] * len(points), dtype=pl.String)
+            return pl.Series([None] * len(points), dtype=pl.List(pl.String))
         if kind == "category":
             common = np.bincount(values - NO_CODE).argsort(kind="stable")[-_COMMON_LEVELS:] + NO_CODE
             return common[self._trend((values[:, None] == common).astype(float), points).argmax(axis=1)]

@@ -1,13 +1,14 @@
 """What a column means: a number, a category, a date, free text, or nothing that a model can use."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from margrave.tables.categories import NO_CODE, find_categories, match_categories, tidy
+from margrave.tables.categories import MISSING, NO_CODE, find_categories, match_categories, tidy
 from margrave.tables.dates import are_compact_dates, parse_dates, read_dates
 from margrave.tables.numbers import Numbers, has_fractions, parse_numbers, read_numbers, require_numbers
 from margrave.tables.table import Table, listed, quoted
@@ -27,7 +28,7 @@ _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: ?0|index|row ?(no|number)?)|.*[a-z](Id|ID)"
 )
 # Chinese and Japanese put no spaces between words, so each of their letters counts as one.
-WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}\p{Hiragana}\p{Katakana}]+|\p{Sc}|\p{So}"
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}\p{Hiragana}\p{Katakana}]+|\p{Sc}|\p{So}"
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Column:
 
     number, date: float64, NaN where missing; a date is in days since 1970 began;
     category: an int32 index into `levels`, NO_CODE where missing or unseen;
-    text: a Polars Series of strings.
+    text: a Polars Series of lists of words.
     """
 
     name: str
@@ -69,13 +70,19 @@ class Column:
         if self.kind == "date":
             return read_dates(table, name, self.date_order).values
         if self.kind == "text":
-            return tidy(table.cells(name), table.source.options.missing)
+            return split_words(table.cells(name), table.source.options.missing)
         codes, unseen = match_categories(table, name, self.levels, self.keeps_case)
         if unseen:
             message = f"Column {name!r} has values not seen in training, which count as missing"
             table.source.note(f"{message}: {listed(unseen, 3)}.", topic=f"unseen in {name}")
             codes[codes >= len(self.levels)] = NO_CODE
         return codes
+
+
+def split_words(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+    text = pl.first().cast(pl.String).str.strip_chars()
+    words = text.str.normalize("NFKC").str.to_lowercase().str.extract_all(_WORD)
+    return cells.to_frame().select(pl.when(~text.is_in([*MISSING, *missing])).then(words)).to_series()
 
 
 def understand(table: Table, name: str, kind: str | None = None) -> tuple[Column, Any]:
@@ -119,15 +126,15 @@ def mostly(values: np.ndarray, strays: np.ndarray) -> bool:
 
 
 def _judge(table: Table, name: str) -> tuple[str, str]:
-    dtype = table.frame.schema[name]
+    dtype = table.frame.get_column(name).dtype
     if dtype in (pl.Date, pl.Datetime):
         return "date", ""
     if dtype in (pl.Categorical, pl.Enum, pl.Boolean):
         return "category", ""
-    if dtype.is_numeric() and not _IDENTIFIER.fullmatch(name):
-        return "date" if are_compact_dates(
-            table.cells(name).head(PROBED_CELLS).cast(pl.Float64).to_numpy()
-        ) else "number", ""
+    head = table.cells(name).head(PROBED_CELLS)
+    plain = head.cast(pl.Float64, strict=False)
+    if (dtype.is_numeric() or plain.count() > len(head) / 2) and not _IDENTIFIER.fullmatch(name):
+        return "date" if are_compact_dates(plain.to_numpy()) else "number", ""
     sample = probe(table, name)
     cells = sample.cells(name)
     if not len(cells):

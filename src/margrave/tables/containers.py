@@ -150,9 +150,10 @@ def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
                 [_load_json(text, source, at) for at, text in texts if text.strip()], source
             )
         table = _numbered(frame, source, line)
+        present = set(table.frame.columns)
         # A field that earlier rows had, and these lack, is empty here.
         table.frame = table.frame.with_columns(
-            pl.lit(None).alias(name) for name in known.columns if name not in table.frame
+            pl.lit(None).alias(name) for name in known.columns if name not in present
         )
         known = table.frame.clear()
         yield table

@@ -34,6 +34,8 @@ class Dates(NamedTuple):
 def parse_dates(table: Table, name: str, usual_order: str = "", *, guess: bool = False) -> Dates:
     """Read what dates a column has. `usual_order` counts only where the file itself shows none."""
     cells, source = table.cells(name), table.source
+    if cells.dtype == pl.String:
+        cells = _as_plain_iso(cells)
     if cells.dtype in (pl.Date, pl.Datetime):
         return Dates(cells.dt.epoch("us").to_numpy() / 1e6 / SECONDS_A_DAY, np.empty(0, np.intp), "")
     distinct = cells.unique(maintain_order=True)
@@ -61,6 +63,17 @@ def parse_dates(table: Table, name: str, usual_order: str = "", *, guess: bool =
         )
     is_stray = np.isnan(values) & ~text.is_in(NO_NUMBER).fill_null(True).to_numpy()
     return Dates(values[index], np.flatnonzero(is_stray[index]), order)
+
+
+def _as_plain_iso(cells: pl.Series) -> pl.Series:
+    """Polars reads the forms that programs write many times faster than the patterns do."""
+    if cells.head(1).str.contains(r"^\d{4}-").any():
+        for form in ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z"):
+            if cells.head(1).str.to_datetime(form, strict=False).count():
+                moments = cells.str.to_datetime(form, strict=False)
+                is_whole = moments.count() == cells.str.contains(r"^\d{4}-").sum() == cells.count()
+                return moments if is_whole else cells
+    return cells
 
 
 def are_compact_dates(numbers: np.ndarray) -> bool:

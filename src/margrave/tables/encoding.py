@@ -9,7 +9,7 @@ import polars as pl
 from scipy import sparse
 
 from margrave.tables.columns import Column
-from margrave.tables.examples import MATRIX, take_values
+from margrave.tables.examples import MATRIX, Examples, take_values
 from margrave.tables.parts import PARTS, LevelsPart, NumberPart, Part, SparsePart, date_parts
 
 SCALINGS = ("standard", "range", "none")
@@ -29,6 +29,11 @@ _STYLES = {
 
 def style_for(estimator: Any) -> str:
     return _STYLES.get(type(estimator).__name__, "scaled")
+
+
+def suited(examples: Examples, estimator: Any) -> Examples:
+    """Words are no Gaussians and no categories: thousands of them would swamp the other columns."""
+    return examples.without_text() if style_for(estimator) in ("plain", "binned") else examples
 
 
 @dataclass
@@ -133,9 +138,7 @@ def _fit_parts(style: str, scaling: str, column: Column, values: Any) -> Sequenc
     name = column.name
     if column.kind in ("text", MATRIX):
         if style == "binned":
-            raise ValueError(
-                f"categorical-nb cannot take {name!r}, which is text or sparse. Use naive-bayes."
-            )
+            raise ValueError("categorical-nb takes no sparse features. Use naive-bayes or bernoulli-nb.")
         scaled = style == "scaled" and (scaling != "none" or column.kind == "text")
         return [SparsePart.fitted(name, values, scaled)]
     if column.kind == "category":

@@ -24,13 +24,32 @@ class Examples:
     def __len__(self) -> int:
         return len(self.target.values)
 
+    def without_text(self) -> "Examples":
+        texts = {column.name for column in self.columns if column.kind == "text"}
+        if texts == set(self.values):
+            raise ValueError(
+                "This model takes no free text, and the table has nothing else. Use naive-bayes or svc."
+            )
+        remark = "free text, which this model does not take"
+        columns = [
+            Column(each.name, "ignore", remark) if each.name in texts else each for each in self.columns
+        ]
+        return replace(
+            self,
+            columns=columns,
+            values={name: self.values[name] for name in self.values if name not in texts},
+        )
+
+    def shuffled(self, seed: int) -> "Examples":
+        return self.take(np.random.default_rng(seed).permutation(len(self)))
+
     def take(self, kept: np.ndarray) -> "Examples":
-        """The rows that a mask marks."""
+        """The rows that a mask marks, or those with these indices."""
         return replace(self, values=take_values(self.values, kept), target=self.target.take(kept))
 
 
 def take_values(values: dict[str, Any], kept: np.ndarray) -> dict[str, Any]:
-    rows = np.flatnonzero(kept)
+    rows = np.flatnonzero(kept) if kept.dtype == bool else kept
     return {
         name: cells.take(rows) if isinstance(cells, np.ndarray) else cells[rows]
         for name, cells in values.items()

@@ -165,14 +165,13 @@ def _is_units(row: Row, body: Sequence[Row]) -> bool:
 
 
 def _distinct_names(header: Row) -> list[str]:
-    names: dict[str, None] = {}
+    names: dict[str, int] = {}  # With the number of each one's latest copy.
     for cell, stand_in in zip(header, numbered_names(len(header)), strict=True):
         name = stem = " ".join(cell.split()) or stand_in
-        copy = 1
         while name in names:
-            copy += 1
-            name = f"{stem}_{copy}"
-        names[name] = None
+            names[stem] += 1
+            name = f"{stem}_{names[stem]}"
+        names[name] = 1
     return list(names)
 
 

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from margrave.inputs.parameters import all_or_nothing, require_choice
 from margrave.inputs.targets import read_labels, read_targets
 from margrave.tables.columns import KINDS, Column
-from margrave.tables.encoding import SCALINGS, Encoder, style_for
+from margrave.tables.encoding import SCALINGS, Encoder, style_for, suited
 from margrave.tables.examples import MATRIX, Examples, prepare
 from margrave.tables.matching import UNUSED, find_truth, read_values
 from margrave.tables.parts import NumberPart
@@ -118,6 +118,7 @@ class TableModel(BaseEstimator):
     def fit_examples(self, examples: Examples, rows: np.ndarray | None = None) -> Self:
         """Learn from a table that is already understood: from all of it, or from the `rows` marked."""
         require_choice("scaling", self.scaling, SCALINGS)
+        examples = suited(examples, self.estimator)
         # A row of no weight is absent to a Bayes model, so a large table need not be copied.
         in_place = style_for(self.estimator) == "frame" and len(examples) > _LARGE_TABLE
         with all_or_nothing(self):

@@ -55,6 +55,8 @@ def parse_numbers(table: Table, name: str, *, guess: bool = False) -> Numbers:
     if uses_commas := (source.options.decimal or source.decimal) == ",":
         plain = plain.str.replace(",", ".", literal=True)
     numbers = plain.cast(pl.Float64, strict=False)
+    if 2 * numbers.count() < cells.count():
+        numbers = plain.str.strip_chars().cast(pl.Float64, strict=False)
     values, strays, unit = numbers.to_numpy(), np.empty(0, np.intp), ""
     if numbers.null_count() > cells.null_count():
         is_left = numbers.is_null() & cells.is_not_null()

@@ -9,7 +9,6 @@ import polars as pl
 from scipy import sparse
 
 from margrave.tables.categories import NO_CODE
-from margrave.tables.columns import WORD
 
 MOST_WORDS = 100_000
 BINS = 10
@@ -182,8 +181,7 @@ class SparsePart:
 
 
 def _words(texts: pl.Series) -> pl.DataFrame:
-    words = pl.first().str.normalize("NFKC").str.to_lowercase().str.extract_all(WORD)
-    return texts.to_frame().select(word=words).with_row_index("row").explode("word").drop_nulls()
+    return texts.to_frame("word").with_row_index("row").explode("word").drop_nulls()
 
 
 def _keep_columns(matrix: sparse.csr_matrix, kept: np.ndarray) -> sparse.csr_matrix:

@@ -12,6 +12,7 @@ import polars as pl
 from margrave.tables import containers
 from margrave.tables.delimited import delimited_batches
 from margrave.tables.layout import without_footer
+from margrave.tables.numbers import parse_numbers
 from margrave.tables.streams import display_name, open_bytes, text_blocks
 from margrave.tables.table import ReadOptions, Source, Table, numbered_names
 
@@ -45,18 +46,18 @@ def read_table(
 
 def _numbers_throughout(batches: list[Table]) -> list[pl.DataFrame]:
     """Where only some batches parsed a column as numbers, parse the others, unless a cell is no number."""
-    from margrave.tables.numbers import parse_numbers
-
-    frames = [batch.frame for batch in batches]
-    for name in frames[0].columns:
-        as_text = [at for at, frame in enumerate(frames) if frame[name].dtype == pl.String]
-        if 0 < len(as_text) < len(frames):
-            parsed = [parse_numbers(batches[at], name, guess=True) for at in as_text]
-            if not any(len(numbers.strays) or numbers.unit for numbers in parsed):
-                for at in as_text:
-                    values = parse_numbers(batches[at], name).values
-                    frames[at] = frames[at].with_columns(pl.Series(name, values, nan_to_null=True))
-    return frames
+    as_text: dict[str, list[int]] = {}
+    for at, batch in enumerate(batches):
+        for cells in batch.frame.select(pl.col(pl.String)):
+            as_text.setdefault(cells.name, []).append(at)
+    parsed: list[list[pl.Series]] = [[] for _ in batches]
+    for name, places in as_text.items():
+        if len(places) < len(batches):
+            found = [parse_numbers(batches[at], name) for at in places]
+            if not any(len(numbers.strays) or numbers.unit for numbers in found):
+                for at, numbers in zip(places, found, strict=True):
+                    parsed[at].append(pl.Series(name, numbers.values, nan_to_null=True))
+    return [batch.frame.with_columns(own) for batch, own in zip(batches, parsed, strict=True)]
 
 
 def read_batches(
@@ -98,7 +99,7 @@ def _batches(
             return containers.json_batches(chain([first], blocks), source)
         if _LIBSVM.match(first[:100_000]):
             return _libsvm_batches(chain([first], blocks), source)
-    return delimited_batches(first, blocks, source, expected, as_text)
+    return delimited_batches(chain([first], blocks), source, expected, as_text)
 
 
 def _libsvm_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:

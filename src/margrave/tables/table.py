@@ -88,8 +88,8 @@ class Table:
         return cells.cast(pl.String)
 
     def variety(self, name: str) -> int:
-        """How many different cells a column has."""
-        return self.cells(name).n_unique()
+        """About how many different cells a column has."""
+        return self.cells(name).to_frame().select(pl.first().approx_n_unique()).item()
 
     def row_number(self, position: int) -> int:
         return position if self.rows is None else int(self.rows[position])
