@@ -266,3 +266,11 @@ def test_scaling_starts_without_scikit_learn_or_numba(call, iris):
     check = "assert not {'sklearn', 'numba'} & set(sys.modules)"
     code = f"import sys; from margrave.cli import run; assert run(['svm-scale', 'iris']) == 0; {check}"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("flags", ["-t 0", "-g 1", "-s 3 -t 0"])
+def test_hashed_indices_take_no_memory(call, flags):
+    Path("data").write_text("1 7:1\n-1 2000000000:1\n-1 7:1 2000000000:2\n1 7:2 90:1\n")
+    assert call(f"svm-train -q -c 100 {flags} data")[0] == call("svm-predict data data.model out")[0] == 0
+    np.testing.assert_allclose(np.loadtxt("out"), [1, -1, -1, 1], atol=0.11)
+    assert " 2000000000:1" in Path("data.model").read_text()

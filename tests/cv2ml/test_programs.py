@@ -1,6 +1,8 @@
 """The same programs, run against `cv2.ml` and against `margrave.cv2ml`."""
 
 import pickle
+import subprocess
+import sys
 
 import cv2
 import numpy as np
@@ -384,3 +386,15 @@ def test_normal_bayes_updates_after_loading_and_learns_new_classes(tmp_path, col
 def test_other_models_are_pointed_to(name):
     with pytest.raises(AttributeError, match="opencv-contrib-python"):
         getattr(ours, name)
+
+
+def test_training_and_saving_need_no_opencv(tmp_path):
+    code = """
+import sys; sys.modules["cv2"] = None
+import numpy as np, margrave.cv2ml as ml
+model = ml.SVM_create()
+model.train(np.float32([[0], [1]]), ml.ROW_SAMPLE, np.int32([3, 4]))
+model.save(sys.argv[1])
+"""
+    subprocess.run([sys.executable, "-c", code, path := str(tmp_path / "model.xml")], check=True)
+    assert cv2.ml.SVM_load(path).predict(np.float32([[0.1], [0.9]]))[1].ravel().tolist() == [3, 4]

@@ -277,3 +277,10 @@ def test_what_a_format_cannot_hold_is_refused_and_the_old_file_kept(tmp_path, mo
     with pytest.raises(ValueError, match=reason):
         margrave.save(model.fit(X, y), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("model", [SVC(), OneClassSVM(), margrave.NormalBayes()], ids=repr)
+def test_onnx_invents_no_label_for_a_gap_that_it_cannot_handle(written, model):
+    path = written(model.fit(D, SIDES), ".onnx")
+    with pytest.raises(Exception, match="X has NaN"):
+        in_onnx(path, np.array([[1], [np.nan]]))

@@ -13,7 +13,7 @@ except ImportError:
 BAD_ARGUMENT, OUT_OF_RANGE, PARSE_ERROR, ASSERTION = -5, -211, -212, -215
 
 
-class error(_Base, ValueError):
+class error(ValueError, _Base):
     """`code` is the one that OpenCV gives for the same mistake."""
 
     def __init__(self, message: str, code: int = BAD_ARGUMENT) -> None:

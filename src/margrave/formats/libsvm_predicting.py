@@ -1,15 +1,23 @@
 """What `svm-predict` answers for rows of a data file, whose column j is index j."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
+from margrave.formats.columns import narrowed
 from margrave.formats.libsvm_digits import regress
 from margrave.formats.pairwise import PairwiseSVM
 
 
 class Predictor:
     def __init__(self, svm: PairwiseSVM) -> None:
-        self._svm, self._model = svm, svm.estimator()
+        self._svm = svm
+        self._indices: np.ndarray | None = None  # The model's columns, where it uses few of very many.
+        if sparse.issparse(svm.vectors) and svm.vectors.shape[1] > svm.vectors.nnz > 0:
+            vectors, used = narrowed(svm.vectors)
+            svm, self._indices = replace(svm, vectors=vectors), used + svm.origin["first_index"]
+        self._model = svm.estimator()
 
     def __call__(self, rows: sparse.csr_matrix) -> np.ndarray:
         if self._svm.kind.endswith("svr") and self._svm.kernel is not None:
@@ -27,11 +35,18 @@ class Predictor:
         return np.column_stack([labels[probabilities.argmax(axis=1)], probabilities])
 
     def _aligned(self, rows: sparse.csr_matrix) -> sparse.csr_matrix:
-        """Start the columns at the model's first index. An index 0 that it lacks goes after all the rest."""
-        first = self._svm.origin["first_index"]
-        columns, width = rows.indices - first, max(rows.shape[1] - first, 1)
-        if self._svm.kernel is not None:
-            width = max(width, self._model.n_features_in_)
-        if (is_early := columns < 0).any():
-            columns[is_early], width = width, width + 1
-        return sparse.csr_matrix((rows.data.copy(), columns, rows.indptr), (rows.shape[0], width))
+        """Put the model's columns first. The others follow, since they count in distances."""
+        if self._svm.kernel is None:
+            return rows[:, 1:]
+        width = self._model.n_features_in_
+        if self._indices is None:
+            columns = rows.indices - self._svm.origin["first_index"]
+            is_other = (columns < 0) | (columns >= width)
+        else:
+            columns = self._indices.searchsorted(rows.indices)
+            is_other = np.append(self._indices, -1)[columns] != rows.indices
+        others, places = np.unique(rows.indices[is_other], return_inverse=True)
+        columns[is_other] = width + places
+        return sparse.csr_matrix(
+            (rows.data.copy(), columns, rows.indptr), (rows.shape[0], width + len(others))
+        )

@@ -50,11 +50,10 @@ class Ranges:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Ranges":
         with blaming(path, "svm-scale range file"):
-            text = b"".join(text_blocks(path))
-            words, targets = text.split(), []
+            words, targets = b"".join(text_blocks(path)).split(), []
             if words[:1] == [b"y"]:
                 targets, words = words[1:5], words[5:]
-            if words[:1] != [b"x"] or len(words) % 3 or not text.rstrip(b" \t").endswith(b"\n"):
+            if words[:1] != [b"x"] or len(words) % 3:
                 raise ValueError(
                     "it is cut short, or is not x, two limits and then lines of index, min and max"
                 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
+from margrave.formats.columns import narrowed
 from margrave.formats.libsvm_ranges import Interval, Ranges, stretch
 
 _BLOCK_VALUES = 1 << 20
@@ -12,7 +13,8 @@ _BLOCK_VALUES = 1 << 20
 
 def measure(rows: sparse.csr_matrix, limits: Interval) -> Ranges:
     """The ranges of the features that vary."""
-    indices, columns = _used_columns(rows)
+    narrow, indices = narrowed(rows)
+    columns = narrow.indices
     low, high = np.full(len(indices), np.inf), np.full(len(indices), -np.inf)
     np.minimum.at(low, columns, rows.data)
     np.maximum.at(high, columns, rows.data)
@@ -20,15 +22,6 @@ def measure(rows: sparse.csr_matrix, limits: Interval) -> Ranges:
     low[has_zero], high[has_zero] = np.minimum(low, 0)[has_zero], np.maximum(high, 0)[has_zero]
     varies = low < high
     return Ranges(indices[varies], Interval(low[varies], high[varies]), limits)
-
-
-def _used_columns(rows: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The indices that occur, and each entry's position among them."""
-    if rows.shape[1] > rows.nnz:
-        return np.unique(rows.indices, return_inverse=True)
-    is_used = np.zeros(rows.shape[1], bool)
-    is_used[rows.indices] = True
-    return np.flatnonzero(is_used), (is_used.cumsum() - 1)[rows.indices]
 
 
 def scaled_blocks(rows: sparse.csr_matrix, ranges: Ranges) -> Iterator[sparse.csr_matrix]:

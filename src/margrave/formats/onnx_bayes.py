@@ -24,7 +24,8 @@ def bayes_outputs(graph: Graph, model: Any, x: str) -> dict[str, tuple[str, tupl
         parts = [_scores(graph, scorer, x)]
     joint = graph.Add(graph.Sum(graph.zeros_by_row(x), *parts), log_prior)
     # A row that every class finds impossible says nothing about the class.
-    joint = graph.Where(graph.Less(graph.ReduceMax(joint, axes=[1]), -LARGEST), log_prior, joint)
+    possible = graph.total(graph.number(graph.Not(graph.Less(joint, -LARGEST))), 1, keep=True)
+    joint = graph.Where(graph.Greater(possible, 0.0), joint, log_prior)
     return {
         "label": (graph.winner(joint), ()),
         "probabilities": (graph.Softmax(joint, axis=1), (len(log_prior),)),

@@ -9,6 +9,8 @@ from margrave.formats.onnx_graph import Graph
 from margrave.formats.preprocessing import Preprocessing
 from margrave.runtime.files import replacing
 
+_NO_LABEL = "X has NaN or infinity, which this exported model cannot take"
+
 
 def write_onnx(model: Any, preprocessing: Preprocessing | None, path: str | os.PathLike[str]) -> None:
     graph, x, width = Graph(), "X", model.n_features_in_
@@ -25,7 +27,11 @@ def write_onnx(model: Any, preprocessing: Preprocessing | None, path: str | os.P
     outputs: dict[str, Any] = {name: (value, np.float64, shape) for name, (value, shape) in values.items()}
     if "label" in values:
         labels = _label_table(getattr(model, "classes_", np.array([-1, 1])))
-        outputs["label"] = graph.Gather(labels, values["label"][0]), labels.dtype, ()
+        # ONNX cannot raise an error, but a look-up out of range stops the run and names its node.
+        witness = graph.Mul(x, 0.0) if hasattr(model, "machine_") else values["probabilities"][0]
+        is_bad = graph.IsNaN(graph.total(witness, 1))
+        position = graph.Where(is_bad, len(labels), values["label"][0])
+        outputs["label"] = graph.Gather(labels, position, name=_NO_LABEL), labels.dtype, ()
     elif preprocessing is not None:
         scaled = graph.Mul(values["prediction"][0], float(preprocessing.target_scale))
         outputs["prediction"] = graph.Add(scaled, float(preprocessing.target_shift)), np.float64, ()

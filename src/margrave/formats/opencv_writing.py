@@ -7,6 +7,7 @@ import gzip
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +17,7 @@ from margrave.runtime.files import replacing
 from margrave.runtime.progress import progress_bar
 
 _PER_LINE = 8  # OpenCV 3 reads a line into a buffer of fixed size.
+_GZIP_LEVEL = 3  # Higher levels gain little on digits, and take several times as long.
 _SHOW_PROGRESS_FROM = 5_000_000
 
 
@@ -23,18 +25,13 @@ def write_tree(name: str, tree: dict[str, Any], path: str | os.PathLike[str], sy
     """`syntax` is "xml", "yaml" or "json". A name that ends in .gz is zipped."""
     total = _size(tree)
     show = total > _SHOW_PROGRESS_FROM and sys.stderr is not None and sys.stderr.isatty()
-    opener: Any = _open_zipped if str(path).lower().endswith(".gz") else open
-    with (
-        replacing(path) as draft,
-        opener(draft, "wb") as file,
-        progress_bar("Writing", total, show) as advance,
-    ):
-        for piece in getattr(_Writer(advance), syntax)(name, tree):
+    with replacing(path) as draft, ExitStack() as stack:
+        file: Any = stack.enter_context(draft.open("wb"))
+        if str(path).lower().endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
+        writer = _Writer(stack.enter_context(progress_bar("Writing", total, show)))
+        for piece in getattr(writer, syntax)(name, tree):
             file.write(piece.encode())
-
-
-def _open_zipped(path: os.PathLike[str], mode: str) -> Any:
-    return gzip.GzipFile(path, mode, compresslevel=3, mtime=0)
 
 
 def _size(value: Any) -> int:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from margrave.formats.columns import narrowed, widened
 from margrave.kernels.expansion import Expansion
 from margrave.kernels.functions import Kernel
 from margrave.kernels.products import Weights
@@ -214,11 +215,5 @@ def _picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
 def _product(functions: sparse.csr_matrix, vectors: Any) -> Any:
     if not sparse.issparse(vectors):
         return functions @ vectors
-    # SciPy's product takes memory for every column, and a file may use only a few, with large numbers.
-    used, columns = np.unique(vectors.indices, return_inverse=True)
-    product = functions @ sparse.csr_matrix(
-        (vectors.data, columns, vectors.indptr), (vectors.shape[0], len(used))
-    )
-    product.sort_indices()
-    shape = functions.shape[0], vectors.shape[1]
-    return sparse.csr_matrix((product.data, used[product.indices], product.indptr), shape)
+    narrow, used = narrowed(vectors)  # SciPy's product takes memory for every column.
+    return widened(functions @ narrow, used, vectors.shape[1])
