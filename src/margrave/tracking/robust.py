@@ -22,6 +22,7 @@ _LONGEST_SHAPE = 4.0
 _LATER_EVIDENCE = 0.8
 # However weak the object's evidence has been, a match must be measured against at least this.
 _LEAST_USUAL = 0.5
+_RETURN_SIZES = 0.75, 1.33
 _DIAGONALS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
 # The neighbourhood of a lost object, in search radii each way.
 _NEIGHBOURHOOD = 4
@@ -30,10 +31,11 @@ _SWEEP = np.array([0.7548776662466927, 0.5698402909980532])
 
 
 class _Lead(NamedTuple):
-    """A window's best match, with its centre in the frame."""
+    """A window's best match, with its centre in the frame and the window's zoom."""
 
     match: Match
     centre: np.ndarray
+    zoom: np.ndarray
     confidence: float
 
 
@@ -68,7 +70,7 @@ class RobustMethod:
         # The longer the object has been away, the likelier a middling match is something else.
         needed = s.lost + (s.regain - s.lost) * min(self._missed / s.patience, 1)
         with serial_blas():  # The matrices are too small to gain from threads.
-            lead = self._search(frame, self._centre + s.inertia * self._velocity)
+            lead = self._search(frame, self._centre + s.inertia * self._velocity, self._zoom)
             if lead.confidence < max(s.doubt, needed):
                 lead = self._reconsider(frame, lead, needed)
             if found := lead.confidence >= needed:
@@ -77,12 +79,12 @@ class RobustMethod:
                 self._coast(lead)
         return Sighting(found, self._centre, self._zoom / self._first_zoom, lead.confidence)
 
-    def _search(self, frame: np.ndarray, place: np.ndarray, near_centre: bool = True) -> _Lead:
-        self._appearance.look(frame, place, self._zoom)
+    def _search(self, frame: np.ndarray, place: np.ndarray, zoom: np.ndarray, near_centre: bool = True) -> _Lead:
+        self._appearance.look(frame, place, zoom)
         match = self._appearance.search(near_centre)
-        centre = place + match.offset * self._zoom
+        centre = place + match.offset * zoom
         is_possible = not self._appearance.window.is_blank and self._is_in_view(centre)
-        return _Lead(match, centre, match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0)
+        return _Lead(match, centre, zoom, match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0)
 
     def _is_in_view(self, centre: np.ndarray) -> bool:
         """Whether about a quarter of the object, at least, would be in the frame."""
@@ -92,11 +94,16 @@ class RobustMethod:
     def _reconsider(self, frame: np.ndarray, lead: _Lead, needed: float) -> _Lead:
         """Search four more windows. If the best lead will be followed, leave the window on it."""
         s = self._settings
-        rivals = [self._search(frame, place, near_centre=False) for place in self._other_places()]
+        rivals = [self._search(frame, place, self._zoom, near_centre=False) for place in self._other_places()]
         rival = max(rivals, key=lambda each: each.confidence)
-        if rival.confidence > max(s.far, lead.confidence + s.margin):
+        is_long_gone = self._missed >= s.patience
+        if is_long_gone and rival.confidence > s.lost:  # It may return nearer or farther.
+            zooms = [(self._zoom * factor).clip(*self._zoom_limits) for factor in _RETURN_SIZES]
+            rivals = [rival, *(self._search(frame, rival.centre, zoom) for zoom in zooms)]
+            rival = max(rivals, key=lambda each: each.confidence)
+        if rival.confidence > max(needed if is_long_gone else s.far, lead.confidence + s.margin):
             lead = rival
-        return self._search(frame, lead.centre) if lead.confidence >= needed else lead
+        return self._search(frame, lead.centre, lead.zoom) if lead.confidence >= needed else lead
 
     def _other_places(self) -> np.ndarray:
         """By turns: all round the usual window, in its neighbourhood, and anywhere in the frame."""
@@ -116,11 +123,11 @@ class RobustMethod:
         trust = _clamped((lead.confidence - s.gate0) / (s.gate1 - s.gate0), s.least, 1)
         caution = (1 + trust) / 2
         larger, wider = self._appearance.resize(lead.match.offset)
-        growth = self._zoom / self._first_zoom
+        growth = lead.zoom / self._first_zoom
         larger *= caution * s.size_rate
         wider = caution * s.aspect_rate * wider - s.aspect_pull * math.log(growth[0] / growth[1]) / 2
-        zoom = (self._zoom * np.exp([larger + wider, larger - wider])).clip(*self._zoom_limits)
-        self._appearance.learn(lead.match.offset, zoom / self._zoom, trust)
+        zoom = (lead.zoom * np.exp([larger + wider, larger - wider])).clip(*self._zoom_limits)
+        self._appearance.learn(lead.match.offset, zoom / lead.zoom, trust)
         self._seen += 1
         self._usual += max(s.usual_rate, 1 / self._seen) * (lead.match.evidence - self._usual)
         if not self._missed:

@@ -39,10 +39,10 @@ class Settings:
     smooth: float = 0.5
     stay: float = 0.8
     lost: float = 0.45
-    regain: float = 0.75
+    regain: float = 0.72
     far: float = 0.85
     margin: float = 0.25
-    doubt: float = 0.65
+    doubt: float = 0.75
     gate0: float = 0.5
     gate1: float = 0.8
     usual_rate: float = 0.025
