@@ -176,6 +176,9 @@ def test_splits_keep_the_classes_in_proportion():
     target = Target("classification", codes)
     assert np.bincount(codes[held_out_rows(target, 0.2)], minlength=3).tolist() == [16, 4, 0]
     assert (held_out_rows(target, 0.2, seed=1) != held_out_rows(target, 0.2)).any()
+    many = np.repeat(np.arange(52), [900_000, 200_000, *[1] * 50])
+    held = np.bincount(many, held_out_rows(Target("classification", many), 0.2))
+    np.testing.assert_allclose(held, [180_000, 40_000, *[0] * 50], rtol=0.02)
     folds = fold_numbers(target, 4)
     assert [np.bincount(codes[folds == fold]).tolist() for fold in range(4)] == [[20, 5]] * 4
 

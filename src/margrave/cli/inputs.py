@@ -1,12 +1,11 @@
 """Opening the tables and models that commands are given."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from margrave.cli.console import tell
-from margrave.cli.imports import import_scikit_learn, importing_meanwhile, is_large
+from margrave.cli.imports import import_scikit_learn, importing_meanwhile
 from margrave.cli.options import Meaning, Reading
 
 if TYPE_CHECKING:
@@ -50,18 +49,8 @@ def model_batches(
     from margrave.tables.table import find_column
 
     expected = [column.name for column in model.columns_] + ([target] if target else [])
-    batches = read_batches(data, reading.options(model), expected, as_text)
-    for batch in _ahead(batches) if is_large(data) else batches:
+    for batch in read_batches(data, reading.options(model), expected, as_text):
         if target is not None:
             batch.source.target = find_column(target, batch.frame.columns, batch.source.name)
         yield batch
     tell(*batch.source.notes)
-
-
-def _ahead(batches: "Iterator[Table]") -> "Iterator[Table]":
-    """Read each batch while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = pool.submit(next, batches, None)
-            yield batch

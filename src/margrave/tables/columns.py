@@ -179,7 +179,7 @@ def _judge_mixture(table: Table, name: str, numbers: Numbers) -> tuple[str, str]
 
 
 def _why_useless(column: Column, values: Any) -> str:
-    if FEW_ROWS <= len(values) == count_missing(column, values) + 1:
+    if count_missing(column, values[:2]) and FEW_ROWS <= len(values) == count_missing(column, values) + 1:
         return "empty in all rows but one"
     if column.kind == "text":
         return ""

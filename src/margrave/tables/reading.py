@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,8 @@ import polars as pl
 
 from margrave.tables import containers
 from margrave.tables.delimited import delimited_batches
+from margrave.tables.joining import join_batches
 from margrave.tables.layout import without_footer
-from margrave.tables.numbers import parse_numbers
 from margrave.tables.streams import display_name, open_bytes, text_blocks
 from margrave.tables.table import ReadOptions, Source, Table, numbered_names
 
@@ -29,35 +31,7 @@ def read_table(
 
     `expected` are names that the header is likely to hold, which help to find it and its sheet.
     """
-    first, *others = batches = list(read_batches(path, options, expected))
-    if not others:
-        return first
-    matrix = None
-    if first.matrix is not None:
-        from margrave.tables.libsvm import stack_rows
-
-        matrix = stack_rows(batch.matrix for batch in batches)
-    frames = [batch.frame for batch in batches]
-    if first.source.separator:
-        frames = _numbers_throughout(batches)
-    rows = np.concatenate([batch.rows for batch in batches])
-    return Table(pl.concat(frames, how="diagonal_relaxed"), first.source, rows, matrix, first.indexed)
-
-
-def _numbers_throughout(batches: list[Table]) -> list[pl.DataFrame]:
-    """Where only some batches parsed a column as numbers, parse the others, unless a cell is no number."""
-    as_text: dict[str, list[int]] = {}
-    for at, batch in enumerate(batches):
-        for cells in batch.frame.select(pl.col(pl.String)):
-            as_text.setdefault(cells.name, []).append(at)
-    parsed: list[list[pl.Series]] = [[] for _ in batches]
-    for name, places in as_text.items():
-        if len(places) < len(batches):
-            found = [parse_numbers(batches[at], name) for at in places]
-            if not any(len(numbers.strays) or numbers.unit for numbers in found):
-                for at, numbers in zip(places, found, strict=True):
-                    parsed[at].append(pl.Series(name, numbers.values, nan_to_null=True))
-    return [batch.frame.with_columns(own) for batch, own in zip(batches, parsed, strict=True)]
+    return join_batches(read_batches(path, options, expected))
 
 
 def read_batches(
@@ -70,7 +44,9 @@ def read_batches(
     source = Source(display_name(path), options or ReadOptions())
     with open_bytes(path) as stream:
         held = None
-        for batch in _batches(stream, source, expected, as_text):
+        batches = _batches(stream, source, expected, as_text)
+        # A thread that waits on a pipe could not be interrupted.
+        for batch in _ahead(batches) if str(path) != "-" and Path(path).is_file() else batches:
             if len(batch):
                 if held is not None:
                     yield held
@@ -78,6 +54,17 @@ def read_batches(
         if held is None:
             raise ValueError(f"{source.name} has no rows of data: it is empty, or holds only a header.")
         yield without_footer(held) if source.is_grid else held
+
+
+def _ahead(batches: Iterator[Table]) -> Iterator[Table]:
+    """From the third on, read each batch while the one before it is in use."""
+    yield from islice(batches, 1)
+    batch = next(batches, None)
+    with ThreadPoolExecutor(1) as pool:
+        while batch is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
+            batch = coming.result()
 
 
 def _batches(

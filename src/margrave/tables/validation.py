@@ -12,6 +12,8 @@ from margrave.tables.model import TableModel
 from margrave.tables.scores import Scorecard, usual_answer
 from margrave.tables.targets import CLASSIFICATION, Target
 
+_DRAWN_ROWS = 1_000_000  # Among so many, chance alone keeps the classes in proportion.
+
 
 def _dealt(target: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows shuffled and then grouped by class, and which of them are alone in their class.
@@ -28,6 +30,11 @@ def _dealt(target: Target, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 def held_out_rows(target: Target, share: float, seed: int = 0) -> np.ndarray:
     """Mark about `share` of each class's rows, and leave every class a row to train on."""
+    if len(target.values) > _DRAWN_ROWS:
+        held = np.random.default_rng(seed).random(len(target.values), np.float32) < share
+        if target.task == CLASSIFICATION:
+            held &= (np.bincount(target.values, ~held) > 0)[target.values]
+        return held
     order, is_alone = _dealt(target, seed)
     count = round(share * len(order))
     held = np.zeros(len(order), bool)
