@@ -6,10 +6,10 @@ Fitting, streaming, merging, forgetting, priors, predicting and saving follow fr
 
 import copy
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from inspect import signature
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -23,6 +23,7 @@ from margrave.bayes.moments import forgetting_scales
 from margrave.bayes.series import read_classes
 from margrave.bayes.states import checked
 from margrave.bayes.tiles import LANES, new_scores
+from margrave.cluster import is_collection, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing, require_number
 from margrave.inputs.targets import read_class_weights, read_labels, read_weights
 from margrave.runtime.threads import Team, spans
@@ -71,6 +72,12 @@ def _defaults(constructor: Any) -> dict[str, Any]:
     return {name: parameters[name].default for name in parameters if name not in ("self", "n_jobs")}
 
 
+def _learn_partition(blank: "BayesClassifier", declared: Any, X: Any, y: Any, weights: Any) -> Any:
+    if weights is not None and not np.any(weights):
+        return None
+    return copy.copy(blank).partial_fit(X, y, declared, weights)
+
+
 class BayesClassifier(ClassifierMixin, BaseEstimator):
     """Mergeable statistics plus a log-likelihood.
 
@@ -89,18 +96,29 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from X and y, replacing what was learnt before."""
         with all_or_nothing(self), Team(self.n_jobs) as team:
-            self._learn(X, y, None, sample_weight, team, fresh=True)
+            if is_collection(X):
+                self._become(self._learn_partitions(X, y, None, sample_weight))
+            else:
+                self._learn(X, y, None, sample_weight, team, fresh=True)
             self._fitted = self._derive(team)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from one more batch. New classes may come at any time, so `classes` is optional."""
         with all_or_nothing(self), Team(self.n_jobs) as team:
-            self._learn(X, y, classes, sample_weight, team, fresh=not self.__sklearn_is_fitted__())
+            fresh = not self.__sklearn_is_fitted__()
+            if is_collection(X):
+                batch = self._learn_partitions(X, y, classes, sample_weight)
+                self._become(batch if fresh else self._merged(batch, batch._settings.forgetting))
+            else:
+                self._learn(X, y, classes, sample_weight, team, fresh)
         return self
 
     def merge(self, other: Self) -> Self:
         """Return a new model, with this one's parameters, that has learnt the rows of both."""
+        return self._merged(other, None)
+
+    def _merged(self, other: Self, keep: float | None) -> Self:
         if type(other) is not type(self):
             raise ValueError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
         ours, theirs = self._layout(), other._layout()
@@ -113,22 +131,26 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         classes, here, there = unite(self.classes_, other.classes_)
         statistics = other._statistics.placed(there, len(classes))
         seen, recent = (placed(counts, there, len(classes)) for counts in (other._seen, other._recent))
-        model._absorb(classes, here, statistics, seen, recent, None)
+        model._absorb(classes, here, statistics, seen, recent, keep)
         return model
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row."""
         winners = self._predict(X, None)
         return self.classes_.take(winners)
 
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """P(class | row), with a column for each of `classes_`."""
         return self._predict(X, posterior.POSTERIOR)
 
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """ln P(class | row)."""
         return self._predict(X, posterior.LOG_POSTERIOR)
 
+    @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """ln P(class) + ln p(row | class)."""
         return self._predict(X, posterior.JOINT)
@@ -235,6 +257,21 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             self._remember(classes, statistics, seen, seen)
         elif seen.any():
             self._absorb(classes, positions, statistics, seen, seen, self._settings.forgetting)
+
+    def _learn_partitions(self, X: Any, y: Any, declared: Any, sample_weight: Any) -> Self:
+        """A new model of a Dask collection: one for each partition, merged."""
+        from margrave.cluster.merging import learn_and_merge
+
+        blank = type(self)(**self.get_params(deep=False))
+        blank._settle()
+        model = learn_and_merge(partial(_learn_partition, blank, declared), X, y, sample_weight)
+        if model is None:
+            raise ValueError("X has no rows with a positive weight. Check its partitions.")
+        return cast(Self, model)
+
+    def _become(self, other: Self) -> None:
+        self.__dict__.clear()
+        self.__dict__.update(vars(other))
 
     def _absorb(
         self,

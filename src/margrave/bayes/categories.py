@@ -17,9 +17,10 @@ from margrave.bayes.base import Batch
 from margrave.bayes.blocks import UnusableValueError, placed, run_all, weights_of
 from margrave.bayes.category_loops import add_codes, count_codes
 from margrave.bayes.memory import require_memory
-from margrave.bayes.series import factorize, is_missing
+from margrave.bayes.series import factorize
 from margrave.bayes.states import checked
 from margrave.bayes.tiles import LANES
+from margrave.inputs.targets import is_missing
 from margrave.runtime.threads import Team, spans
 
 # Whole numbers below this serve as their own codes. Odd in cache lines, so that columns do not collide.

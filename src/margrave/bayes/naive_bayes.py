@@ -130,13 +130,12 @@ class NaiveBayes(NaiveClassifier):
                 found[column] = {name: values[at] for name, values in fields.items()}
         return {name: found[column] for column, name in enumerate(column_names(self)) if column in found}
 
-    def merge(self, other: Self) -> Self:
-        """Return a new model, with this one's parameters, that has learnt the rows of both."""
+    def _merged(self, other: Self, keep: float | None) -> Self:
         ours, theirs = copy.copy(self), copy.copy(other)
         if type(other) is type(self) and len(self.likelihoods_) == len(other.likelihoods_):
             ours._reassign_empty(theirs._kinds)
             theirs._reassign_empty(ours._kinds)
-        return NaiveClassifier.merge(ours, theirs)
+        return NaiveClassifier._merged(ours, theirs, keep)
 
     def _check(self, settings: Any) -> None:
         super()._check(settings)

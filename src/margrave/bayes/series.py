@@ -11,7 +11,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from margrave.inputs.targets import read_labels
+from margrave.inputs.targets import is_missing, read_labels
 
 # Below this many rows, calling a library costs more than a Python loop.
 _FEW_ROWS = 256
@@ -19,10 +19,6 @@ _FEW_ROWS = 256
 
 def _library(column: Any) -> str:
     return type(column).__module__.partition(".")[0]
-
-
-def is_missing(value: Any) -> bool:
-    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:

@@ -7,6 +7,7 @@ object with one key, which names its type.
 import datetime
 import decimal
 import math
+import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -40,6 +41,8 @@ class Encoder:
             return value
         if isinstance(value, list | range):
             return [self.encode(item) for item in value]
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         if isinstance(value, tuple):
             return {"tuple": self.encode(list(value))}
         if isinstance(value, Mapping):

@@ -47,8 +47,8 @@ def _require_discrete(y: np.ndarray, classes: Any) -> None:
     if y.dtype.kind in "biuSU":
         return
     for label in classes:
-        if _is_missing(label):
-            row = next(row for row, value in enumerate(y) if _is_missing(value))
+        if is_missing(label):
+            row = next(row for row, value in enumerate(y) if is_missing(value))
             raise ValueError(f"y has no label at row {row}: it contains NaN or None. Drop or label that row.")
         if isinstance(label, float | np.floating) and not float(label).is_integer():
             cause = "infinity" if np.isinf(label) else f"continuous values such as {label}"
@@ -57,7 +57,7 @@ def _require_discrete(y: np.ndarray, classes: Any) -> None:
             )
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     return label is None or type(label).__name__ == "NAType" or bool(label != label)
 
 

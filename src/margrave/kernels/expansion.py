@@ -13,7 +13,7 @@ from margrave.kernels.functions import EXP, Formula
 from margrave.kernels.gram import FeatureGram, entry_cost
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, as_rows, plain, single_precision
+from margrave.kernels.rows import SparseRows, as_rows, plain
 from margrave.kernels.tiles import Panels, make_panels
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.simd import item, lane_count, padded
@@ -24,12 +24,16 @@ _SAFETY = 3
 
 
 class Expansion:
-    """Queries may be an array or a CSR matrix, whichever the vectors are."""
+    """Queries may be an array or a CSR matrix, whichever the vectors are. `adopt` puts them in their form."""
 
     def __init__(
-        self, formula: Formula, vectors: np.ndarray | SparseRows, weights: Weights, origin: Any = None
+        self,
+        formula: Formula,
+        vectors: np.ndarray | SparseRows,
+        weights: Weights,
+        adopt: Callable[[Any], Any] = as_rows,
     ) -> None:
-        self._formula, self._rows, self._weights, self._origin = formula, vectors, weights, origin
+        self._formula, self._rows, self._weights, self._adopt = formula, vectors, weights, adopt
         self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
         self._panels: Panels | None = None
         self._per_thread = threading.local()
@@ -48,17 +52,15 @@ class Expansion:
             np.empty((self._weights.width, 1)),
         )
         _weigh(gram.rounding[None], sizes, bounds)
-        return Expansion(self._formula, gram.rows, self._weights, exact.origin()), _SAFETY * bounds[:, 0]
+        return Expansion(self._formula, gram.rows, self._weights, gram.adopt), _SAFETY * bounds[:, 0]
 
     def __call__(self, X: Any) -> np.ndarray:
         """Return outputs × queries."""
         is_sparse = isinstance(self._rows, SparseRows)
         if sparse.issparse(X) != is_sparse:
             X = sparse.csr_matrix(X) if is_sparse else X.toarray()
-        queries, out = as_rows(X), np.empty((self._weights.width, X.shape[0]))
-        if self._origin is not None:
-            queries = single_precision(queries, self._origin)
-        elif not is_sparse and 4 * X.shape[0] <= lane_count(np.float64):
+        queries, out = self._adopt(X), np.empty((self._weights.width, X.shape[0]))
+        if self._adopt is as_rows and not is_sparse and 4 * X.shape[0] <= lane_count(np.float64):
             self._few(queries, out)
             return out
         scratch = getattr(self._per_thread, "scratch", None)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from margrave.kernels import functions, linear, products
 from margrave.kernels.functions import Formula, Kernel
@@ -19,6 +18,7 @@ from margrave.kernels.rows import (
     SparseRows,
     Table,
     as_rows,
+    centred,
     plain,
     single_precision,
     terms_per_row,
@@ -68,6 +68,7 @@ class Gram(ABC):
     cost: float  # Of one kernel value.
     is_coarse = False  # Values have float32 errors, so a solution needs confirming.
     is_worth_caching = False
+    centre: np.ndarray | None = None  # What a linear kernel takes off each row.
 
     def __init__(self, team: Team) -> None:
         self.team = team
@@ -101,11 +102,13 @@ class Gram(ABC):
 
 
 class FeatureGram(Gram):
-    """A named kernel on dense or sparse rows."""
+    """A named kernel on dense or sparse rows. `origin` is a typical row, if the caller has chosen one."""
 
-    def __init__(self, team: Team, formula: Formula, rows: np.ndarray | SparseRows) -> None:
+    def __init__(
+        self, team: Team, formula: Formula, rows: np.ndarray | SparseRows, origin: Any = None
+    ) -> None:
         super().__init__(team)
-        self.formula, self.rows = formula, rows
+        self.formula, self.rows, self._origin = formula, rows, origin
         self.dtype = values_of(rows).dtype
         self.is_coarse = self.dtype == np.float32
         self.diagonal = functions.diagonal(formula, rows)
@@ -123,12 +126,22 @@ class FeatureGram(Gram):
         return Block(self.formula, self.rows, members, rows_at_once)
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.product_with(self.rows, targets, sources, weights)
+
+    def adopt(self, X: Any) -> np.ndarray | SparseRows:
+        """Other rows of the same data, in the form of this matrix's own."""
+        return single_precision(as_rows(X), self._origin) if self.is_coarse else as_rows(X)
+
+    def product_with(
+        self, rows: np.ndarray | SparseRows, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        """`product`, where the sources are among `rows`."""
         column = products.one_output(weights)
 
         def multiply(span: slice) -> None:
             part = out[span].reshape(1, -1)
             products.multiply(
-                self.formula, self.rows, sources, column, self.rows, targets[span], self._scratch(), part
+                self.formula, rows, sources, column, self.rows, targets[span], self._scratch(), part
             )
 
         out = np.empty(len(targets))
@@ -150,14 +163,13 @@ class FeatureGram(Gram):
         # float32 spans 1e±38. These limits keep squares and products well inside.
         if not (1e-12 < self.diagonal.max() < 1e12 and 1e-16 < self.formula.gamma < 1e16):
             return self
+        origin: Any = 0.0
+        if self.formula.metric == functions.SQUARED and isinstance(self.rows, np.ndarray):
+            # Distances ignore an offset, and float32 has no digits to spare for one.
+            origin = typical_row(self.rows) if self._origin is None else self._origin
         with np.errstate(over="ignore", invalid="ignore"):
-            coarse = FeatureGram(self.team, self.formula, single_precision(self.rows, self.origin()))
+            coarse = FeatureGram(self.team, self.formula, single_precision(self.rows, origin), origin)
         return coarse if coarse.rounding.max() < 1e-2 * self.diagonal.max() else self
-
-    def origin(self) -> np.ndarray | float:
-        """What a float32 copy takes off each row, as distances ignore it and digits are short."""
-        is_movable = self.formula.metric == functions.SQUARED
-        return typical_row(self.rows) if is_movable and isinstance(self.rows, np.ndarray) else 0.0
 
     def _scratch(self) -> products.Scratch:
         if not hasattr(self._per_thread, "scratch"):
@@ -168,41 +180,42 @@ class FeatureGram(Gram):
 class LinearGram(FeatureGram):
     """The linear kernel, whose products go through one weight vector: X·(Xᵀβ).
 
-    With `centre`, it is the kernel of the rows less a typical one. That changes a solution with Σβ = 0 in
-    its offset only, and keeps large offsets from swamping the differences between rows.
+    It is the kernel of the rows less `centre`. That changes a solution with Σβ = 0 in its offset only, and
+    keeps large offsets from swamping the differences between rows.
     """
 
-    def __init__(self, team: Team, X: Any, *, centre: bool) -> None:
-        self.centre = np.zeros(X.shape[1])
-        if centre and not sparse.issparse(X):
-            self.centre = typical_row(X).astype(np.float64)
-            X = X - self.centre
-        elif centre and (full := np.flatnonzero(X.getnnz(axis=0) == X.shape[0])).size:
-            # A column with zeros has no offset, so sparse rows stay as sparse.
-            self.centre[full] = typical_row(X[:: X.shape[0] // 32 + 1][:, full].toarray())
-            X = sparse.csr_matrix((X.data - self.centre[X.indices], X.indices, X.indptr), X.shape)
-        self.X = X
-        super().__init__(team, Formula(), as_rows(X))
+    centre: np.ndarray
+
+    def __init__(self, team: Team, X: Any, centre: np.ndarray) -> None:
+        self.X, self.centre = centred(X, centre), centre
+        super().__init__(team, Formula(), as_rows(self.X))
         self.is_worth_caching = False
+
+    def adopt(self, X: Any) -> np.ndarray | SparseRows:
+        return as_rows(centred(X, self.centre))
 
     def combine(self, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Σₖ weights[k] · X[sources[k]], of the centred rows."""
         return linear.combine(self.rows, sources, weights)
 
-    def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        vector = self.combine(sources, weights)
+    def product_with(
+        self, rows: np.ndarray | SparseRows, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        vector = linear.combine(rows, sources, weights)
         tasks = split_work(len(targets), terms_per_row(self.rows) / 2)
         return np.concatenate(
             self.team.map(lambda span: linear.project(self.rows, targets[span], vector), tasks)
         )
 
 
-def feature_gram(team: Team, kernel: Kernel, X: Any, *, zero_sum: bool) -> FeatureGram:
+def feature_gram(team: Team, kernel: Kernel, X: Any, *, zero_sum: bool, origin: Any = None) -> FeatureGram:
     """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero."""
-    if kernel.name == "linear":
-        return LinearGram(team, X, centre=zero_sum)
-    rows = as_rows(X)
-    return FeatureGram(team, kernel.formula(rows), rows)
+    if kernel.name != "linear":
+        rows = as_rows(X)
+        return FeatureGram(team, kernel.formula(rows), rows, origin)
+    if not zero_sum:
+        return LinearGram(team, X, np.zeros(X.shape[1]))
+    return LinearGram(team, X, typical_row(X) if origin is None else origin)
 
 
 def table_product(

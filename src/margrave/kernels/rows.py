@@ -59,10 +59,30 @@ def plain(array: np.ndarray, dtype: Any) -> np.ndarray:
     return array if array.flags.writeable else np.asarray(_Writable(array))
 
 
-def typical_row(X: np.ndarray) -> np.ndarray:
-    """A median of some rows: a centre that outliers do not move, and exact for a constant column."""
-    sample = X[:: len(X) // 32 + 1]
-    return np.sort(sample, axis=0)[len(sample) // 2]
+def sample_rows(count: int) -> np.ndarray:
+    """Up to 32 rows, evenly spread. A sample of a sample is all of it."""
+    return np.arange(0, count, (count + 31) // 32)
+
+
+def typical_row(X: Any) -> np.ndarray:
+    """A median of some rows: a centre that outliers do not move, and exact for a constant column.
+
+    A sparse column with zeros among them has no offset, and gets none, so that it can stay sparse.
+    """
+    sample = X[sample_rows(X.shape[0])]
+    if not sparse.issparse(sample):
+        return np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+    columns, counts = np.unique(sample.indices, return_counts=True)
+    row, full = np.zeros(X.shape[1]), columns[counts == sample.shape[0]]
+    row[full] = typical_row(sample[:, full].toarray())
+    return row
+
+
+def centred(X: Any, centre: np.ndarray) -> Any:
+    """An array or a CSR matrix, less `centre` in each row."""
+    if not centre.any():
+        return X
+    return X - (sparse.csr_matrix(centre)[np.zeros(X.shape[0], int)] if sparse.issparse(X) else centre)
 
 
 def single_precision(rows: np.ndarray | SparseRows, origin: np.ndarray | float) -> np.ndarray | SparseRows:

@@ -77,7 +77,9 @@ def _digest(name: str) -> int:
         value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
         for value in vars(module).values()
     }
-    imported = sorted(home for home in homes - {name} if home and home.startswith("margrave."))
+    ours = (home for home in homes - {name} if home and home.startswith("margrave."))
+    # A package's attributes are whichever of its modules happen to be loaded, and it holds no compiled code.
+    imported = sorted(home for home in ours if not hasattr(sys.modules[home], "__path__"))
     digests = repr([_digest(home) for home in imported]).encode()
     return zlib.crc32(Path(inspect.getfile(module)).read_bytes() + digests)
 

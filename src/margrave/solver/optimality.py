@@ -24,16 +24,16 @@ class Rule(NamedTuple):
     tolerance: float
     per_margin: bool
     is_coarse: bool
-    # What variables that were set aside add to the verdict's `bound` and `noise`.
-    bound: float = 0.0
-    noise: float = 0.0
+    # What variables that were set aside add to the verdict's fields of these names.
+    errors: float = 0.0
+    squares: float = 0.0
 
 
 @jit_helper
 def judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, verdict: Any) -> None:
     """Fill in a verdict. Variables whose gradient is NaN, meaning unknown, are passed over."""
     rows, beta, gradient, low, high = variables
-    bound, squares, gap, size = rule.bound, rule.noise**2, 0.0, 0.0
+    errors, squares = rule.errors, rule.squares
     for group in range(2):
         top, bottom, total, free = -np.inf, np.inf, 0.0, 0
         for k in range(split * group, len(beta) if group else split):
@@ -45,20 +45,30 @@ def judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, ve
             total += g if is_free else 0.0
             free += is_free
             error = abs(value) * item(rounding, item(rows, k))
-            bound += error
+            errors += error
             squares += error * error
-        if free:
-            level = total / free
+        verdict.top[group], verdict.bottom[group] = top, bottom
+        verdict.free[group], verdict.total[group] = free, total
+    verdict.errors, verdict.squares = errors, squares
+    _conclude(rule, verdict)
+
+
+@jit_helper
+def _conclude(rule: Rule, verdict: Any) -> None:
+    gap = size = 0.0
+    for group in range(2):
+        top, bottom = verdict.top[group], verdict.bottom[group]
+        if verdict.free[group]:
+            level = verdict.total[group] / verdict.free[group]
         elif top == -np.inf:
             level = bottom if bottom < np.inf else 0.0
         else:
             level = (top + bottom) / 2 if bottom < np.inf else top
-        verdict.top[group], verdict.bottom[group], verdict.level[group] = top, bottom, level
-        gap, size = max(gap, top - bottom), max(size, abs(level))
+        verdict.level[group], gap, size = level, max(gap, top - bottom), max(size, abs(level))
     tolerance = rule.tolerance
     if rule.per_margin:
         tolerance *= min(1.0, max(0.0, (verdict.level[1] - verdict.level[0]) / 2))
-    noise = math.sqrt(squares) + 4 * _EPSILON * size
+    bound, noise = verdict.errors, math.sqrt(verdict.squares) + 4 * _EPSILON * size
     if not rule.is_coarse:
         bound = _DEVIATIONS * noise
     if 2 * bound <= _ROUNDING_SHARE * tolerance:
@@ -76,6 +86,21 @@ def _judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, v
 def assess(variables: Variables, split: int, rounding: np.ndarray, rule: Rule) -> np.void:
     verdicts = np.zeros(1, VERDICT)
     _judge(variables, split, rounding, rule, verdicts)
+    return verdicts[0]
+
+
+@jit
+def _conclude_first(rule: Rule, verdicts: np.ndarray) -> None:
+    _conclude(rule, verdicts[0])
+
+
+def merged(parts: np.ndarray, rule: Rule) -> np.void:
+    """The verdict on a whole problem, from those on its shards."""
+    verdicts = np.zeros(1, VERDICT)
+    verdicts["top"], verdicts["bottom"] = parts["top"].max(axis=0), parts["bottom"].min(axis=0)
+    for name in "free", "total", "errors", "squares":
+        verdicts[name] = parts[name].sum(axis=0)
+    _conclude_first(rule, verdicts)
     return verdicts[0]
 
 

@@ -9,7 +9,8 @@ in each group, no variable that can rise has a larger g than one that can fall. 
 difference is the *gap*, and the value that g then shares on the free variables is the group's *level*.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -41,6 +42,18 @@ class Problems(NamedTuple):
     starts: np.ndarray
     splits: np.ndarray
 
+    def variables(self) -> Variables:
+        """With t for the gradient, as it is at β = 0."""
+        return Variables(self.rows, self.beta, self.linear.copy(), self.low, self.high)
+
+    def take(self, numbers: np.ndarray) -> "Problems":
+        """A copy of some of the problems."""
+        sizes = self.starts[numbers + 1] - self.starts[numbers]
+        starts = np.concatenate([[0], sizes.cumsum()])
+        at = np.arange(starts[-1]) + (self.starts[numbers] - starts[:-1]).repeat(sizes)
+        rows, linear, low, high, beta = (values[at] for values in self[:5])
+        return Problems(rows, linear, low, high, beta, starts, self.splits[numbers])
+
 
 class Stop(IntEnum):
     """Why a solve ended, from best to worst."""
@@ -56,6 +69,10 @@ VERDICT = np.dtype(
     [
         ("top", "f8", 2),  # The largest g that can rise.
         ("bottom", "f8", 2),  # The smallest g that can fall.
+        ("free", "f8", 2),  # How many variables are off their bounds,
+        ("total", "f8", 2),  # and the sum of their g.
+        ("errors", "f8"),  # Σ|β|·rounding,
+        ("squares", "f8"),  # and the sum of those terms' squares. The fields below follow from those above.
         ("level", "f8", 2),
         ("gap", "f8"),
         ("tolerance", "f8"),  # The gap that counts as optimal.
@@ -93,7 +110,55 @@ class Solutions:
     is_bound: np.ndarray
     verdicts: np.ndarray
     # For a linear kernel, Xᵀβ of the problems where it is known more exactly than that sum would give it.
-    weights: dict[int, np.ndarray] = field(default_factory=dict)
+    weights: dict[int, np.ndarray]
+
+    @classmethod
+    def of(cls, problems: Problems, verdicts: np.ndarray, weights: dict[int, np.ndarray]) -> "Solutions":
+        """The problems' β as they stand."""
+        used = np.flatnonzero(problems.beta != 0)
+        bounds, beta = used.searchsorted(problems.starts), problems.beta[used]
+        owners = np.arange(len(verdicts)).repeat(bounds[1:] - bounds[:-1])
+        is_bound = (beta == problems.low[used]) | (beta == problems.high[used])
+        return cls(
+            owners, used - problems.starts[owners], problems.rows[used], beta, is_bound, verdicts, weights
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Solutions"], numbers: Sequence[np.ndarray] | None = None) -> "Solutions":
+        """Put solutions together. `numbers` says which problems each part has; by default, the next ones."""
+        if numbers is None:
+            ends = np.cumsum([len(part.verdicts) for part in parts])
+            numbers = np.split(np.arange(ends[-1]), ends[:-1])
+        if len(parts) == 1:
+            return parts[0]
+        verdicts = np.empty(sum(map(len, numbers)), VERDICT)
+        weights: dict[int, np.ndarray] = {}
+        for part, own in zip(parts, numbers, strict=True):
+            verdicts[own] = part.verdicts
+            weights |= {int(own[at]): vector for at, vector in part.weights.items()}
+        columns = (
+            (own[part.problems], part.places, part.rows, part.beta, part.is_bound)
+            for part, own in zip(parts, numbers, strict=True)
+        )
+        owners, places, rows, beta, is_bound = map(np.concatenate, zip(*columns, strict=True))
+        return cls(owners, places, rows, beta, is_bound, verdicts, weights)
+
+    def take(self, numbers: np.ndarray) -> "Solutions":
+        """The solutions of some of the problems, numbered from 0."""
+        position = np.full(len(self.verdicts), -1)
+        position[numbers] = np.arange(len(numbers))
+        mine = np.flatnonzero((position >= 0)[self.problems])
+        weights = {
+            int(position[number]): vector for number, vector in self.weights.items() if position[number] >= 0
+        }
+        entries = self.places[mine], self.rows[mine], self.beta[mine], self.is_bound[mine]
+        return Solutions(position[self.problems[mine]], *entries, self.verdicts[numbers], weights)
+
+    def written_into(self, problems: Problems) -> Problems:
+        """The same problems, starting from these solutions."""
+        beta = np.zeros(len(problems.beta))
+        beta[problems.starts[self.problems] + self.places] = self.beta
+        return problems._replace(beta=beta)
 
     def entries(self) -> list[slice]:
         """Where each problem's coefficients are. They lie together, but problems may be in any order."""

@@ -8,14 +8,14 @@ from margrave.solver.problem import Variables
 
 
 def working_set(
-    variables: Variables, split: int, verdict: np.void, kept: np.ndarray, size: int
+    variables: Variables, split: int, verdict: np.void, kept: np.ndarray, more: int
 ) -> np.ndarray:
-    """Return up to `size` sorted positions: those in `kept`, and the worst of the rest."""
+    """Return sorted positions: those in `kept`, and up to `more` of the worst of the rest."""
     count = len(variables.beta)
     chosen = np.zeros(count, bool)
     chosen[kept] = True
     groups = [(0, split), (split, count)] if split < count else [(0, count)]
-    quota = (size - len(kept)) // (2 * len(groups))
+    quota = more // (2 * len(groups))
     keys, places = np.empty(count + 1), np.empty(count + 1, np.intp)
     for span, top, bottom in zip(groups, verdict["top"], verdict["bottom"], strict=False):
         for bound, sign, limit in (variables.high, -1.0, -bottom), (variables.low, 1.0, top):

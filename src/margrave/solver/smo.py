@@ -8,15 +8,17 @@ Steps work on a copy of the gradient in the block's own precision, centred on ze
 steps the float64 gradient is brought up to date, so that their rounding never builds up.
 """
 
-from typing import NamedTuple
+import threading
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from margrave.kernels.gram import Block
-from margrave.kernels.rows import values_of
+from margrave.kernels.rows import SparseRows, values_of
 from margrave.kernels.tiles import Panels, keep_panels, make_panels, write_rows
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
 from margrave.runtime.simd import (
+    POSITIONS,
     aligned_empty,
     best_position,
     fma,
@@ -72,6 +74,27 @@ def make_workspace(block: Block, size: int) -> Workspace:
         np.empty((2, 2)),
         float(np.finfo(dtype).eps),
     )
+
+
+class Workspaces(threading.local):
+    """Each thread's workspace, which is made again when a block has another layout or is larger."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[type, np.dtype], tuple[Any, Workspace]] = {}
+
+    def get(self, block: Block, size: int) -> Workspace:
+        key = type(block.rows), values_of(block.rows).dtype
+        rows, work = self._made.get(key, (None, None))
+        # A sparse panel's size depends on the rows.
+        if (
+            work is None
+            or len(work.starts) < size
+            or (isinstance(rows, SparseRows) and rows is not block.rows)
+        ):
+            self._made.pop(key, None)
+            work = make_workspace(block, min(padded(size, np.float32) + 64, POSITIONS))
+            self._made[key] = block.rows, work
+        return work
 
 
 @jit_helper

@@ -20,20 +20,10 @@ class WarmStart(NamedTuple):
 
     def seed(self, problems: Problems, numbers: np.ndarray) -> Problems:
         """A solution that is mostly at its bounds grows with them. Another is near the optimum as it is."""
-        solutions = self.solutions
-        position = np.full(len(solutions.verdicts), -1)
-        position[numbers] = np.arange(len(numbers))
-        mine = np.flatnonzero((position >= 0)[solutions.problems])
-        owners, beta, is_bound = (
-            position[solutions.problems[mine]],
-            solutions.beta[mine],
-            solutions.is_bound[mine],
-        )
-        grows = (np.bincount(owners, is_bound - 0.5, len(numbers)) > 0) | self.sums_grow
-        at = problems.starts[owners] + solutions.places[mine]
-        grown = np.where(
-            is_bound, problems.low[at] + problems.high[at], beta * self.growth
-        )  # One bound is 0.
-        start = np.zeros(len(problems.beta))
-        start[at] = np.where(grows[owners], grown, beta)
-        return problems._replace(beta=start.clip(problems.low, problems.high))
+        old = self.solutions.take(numbers)
+        grows = (np.bincount(old.problems, old.is_bound - 0.5, len(numbers)) > 0) | self.sums_grow
+        at = problems.starts[old.problems] + old.places
+        low, high = problems.low[at], problems.high[at]
+        grown = np.where(old.is_bound, low + high, old.beta * self.growth)  # One of the bounds is 0.
+        old.beta = np.where(grows[old.problems], grown, old.beta).clip(low, high)
+        return old.written_into(problems)

@@ -15,6 +15,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from margrave.cluster import is_on_cluster, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing
 from margrave.inputs.targets import read_labels, read_targets
 from margrave.svm.base import CACHE_SIZE, BaseSVM
@@ -50,7 +51,8 @@ class BaseAuto(BaseEstimator):
                     "param_grid is empty. Give at least one candidate, or None for the default grid."
                 )
             reader = self._model(grid[0] if grid else {})
-            rows, weights = reader._read_training_data(X, sample_weight)
+            given, y, sample_weight, groups = reader._gather(X, y, sample_weight, groups)
+            rows, weights = reader._read_training_data(given, sample_weight)
             if is_classifier(self):
                 labels = np.take(*read_labels(self, y, len(weights)))
             else:
@@ -60,7 +62,11 @@ class BaseAuto(BaseEstimator):
                 grid = list(ParameterGrid({name: steps[name] for name in steps if vars(self)[name] is None}))
             outcomes = self._search(grid, rows, labels, None if sample_weight is None else weights, groups)
             self._record(grid, *np.moveaxis(_table(outcomes), 2, 0))
-            self._adopt(self._model(self.best_params_).fit(X, labels, sample_weight))
+            self._adopt(
+                self._model(self.best_params_).fit(
+                    X if is_on_cluster(given) else given, labels, sample_weight
+                )
+            )
         return self
 
     def _model(self, candidate: Mapping[str, Any]) -> BaseSVM:
@@ -111,7 +117,9 @@ class BaseAuto(BaseEstimator):
                 return [(everything, everything)]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
-            splits = check_cv(cv, y, classifier=is_classifier(self)).split(X, y, groups)
+            splits = check_cv(cv, y, classifier=is_classifier(self)).split(
+                np.zeros((len(y), 0)) if is_on_cluster(X) else X, y, groups
+            )
             return [(everything[train], everything[test]) for train, test in splits]
 
     def _record(self, grid: list[dict[str, Any]], scores: np.ndarray, *times: np.ndarray) -> None:
@@ -150,6 +158,7 @@ class BaseAuto(BaseEstimator):
         check_is_fitted(self)
         return self.best_estimator_
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         return self._best.predict(X)
 
@@ -254,14 +263,17 @@ class AutoSVC(ClassifierMixin, BaseAuto):
         self.break_ties = break_ties
         self.random_state = random_state
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         return self._best.decision_function(X)
 
     @available_if(_has_probability)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         return self._best.predict_proba(X)
 
     @available_if(_has_probability)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
         return self._best.predict_log_proba(X)
 

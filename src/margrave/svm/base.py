@@ -1,10 +1,12 @@
 """What the five estimators share: parameters, input, fitted attributes and saving."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
@@ -12,13 +14,15 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from margrave.cluster import active_client, is_collection, is_on_cluster, map_rows
 from margrave.inputs.features import first_entry, read_features, require_finite
 from margrave.inputs.parameters import all_or_nothing, require_choice, require_flag, require_number
 from margrave.inputs.targets import read_weights
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.runtime.threads import Team
+from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions
-from margrave.svm.kernel_choice import GAMMA_RULES, make_gram, resolve_gamma, row_count
+from margrave.svm.kernel_choice import GAMMA_RULES, make_gram, require_no_overflow, resolve_gamma, row_count
 from margrave.svm.machine import Machine
 from margrave.svm.origin import Origin
 from margrave.svm.training import Report, Training
@@ -40,6 +44,7 @@ class BaseSVM(BaseEstimator):
     max_iter: int
     max_time: float | None
     n_jobs: int | None
+    checkpoint: str | os.PathLike[str] | None
 
     n_features_in_: int
     shape_fit_: tuple[int, ...]
@@ -63,8 +68,40 @@ class BaseSVM(BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on rows X, with labels or targets y. A weight of k counts as k copies of its row."""
         with all_or_nothing(self), Team(self.n_jobs) as team:
-            self._train(*self._prepare(team, X, y, sample_weight))
+            training, target = self._prepare(team, *self._gather(X, y, sample_weight))
+            if self.checkpoint is None:
+                self._train(training, target)
+                return self
+            training.checkpoint = checkpoint = Checkpoint(
+                self.checkpoint, self._fingerprint(training, target)
+            )
+            try:
+                self._train(training, target)
+            finally:
+                checkpoint.save()
+            if not self.fit_status_:
+                checkpoint.discard()
         return self
+
+    def _gather(self, X: Any, *others: Any) -> tuple[Any, ...]:
+        """Compute any Dask collections, except that with a cluster the rows of X stay on it."""
+        if not any(map(is_collection, (X, *others))):
+            return X, *others
+        if is_collection(X) and (client := active_client()):
+            from margrave.svm import on_cluster
+
+            self._check_parameters()
+            return on_cluster.read(client, self, X, *others)
+        from margrave.cluster.partitions import in_memory
+
+        return in_memory(X, *others)
+
+    def _fingerprint(self, training: Training, target: Any) -> str:
+        """Stands for everything that decides which β are feasible and optimal."""
+        parameters = [getattr(self, name, None) for name in ("C", "nu", "epsilon")]
+        kernel = getattr(training.kernel, "__name__", repr(training.kernel))
+        data = map_rows(joblib.hash, training.X), target, training.kept, training.weights
+        return str(joblib.hash((type(self).__name__, parameters, kernel, data)))
 
     def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
         """Check the input and set up the kernel. Return that, and y as `_train` takes it."""
@@ -97,7 +134,7 @@ class BaseSVM(BaseEstimator):
     def _read_training_data(self, X: Any, sample_weight: Any) -> tuple[Any, np.ndarray]:
         self._check_parameters()
         self._origin = None
-        X = self._read(X, self.kernel, reset=True)
+        X = X if is_on_cluster(X) else self._read(X, self.kernel, reset=True)
         rows = row_count(X)
         if self.kernel == "precomputed" and X.shape[1] != rows:
             raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {X.shape}.")
@@ -144,9 +181,14 @@ class BaseSVM(BaseEstimator):
         elif self.kernel != "precomputed":
             gamma = resolve_gamma(self.kernel, self.gamma, X, weights)
             kernel = Kernel(self.kernel, gamma, float(self.coef0), float(self.degree))
-        kept = np.flatnonzero(weights)
-        gram = make_gram(team, kernel, X, kept, settings.cache_bytes, zero_sum=zero_sum)
-        return Training(X, kept, weights[kept], kernel, gram, settings, bool(self.verbose))
+        kept, cluster, gram = np.flatnonzero(weights), None, None
+        if isinstance(kernel, Kernel) and (client := active_client()):
+            from margrave.svm import on_cluster
+
+            cluster, remote = on_cluster.set_up(client, team, kernel, X, kept, zero_sum=zero_sum)
+            gram = remote and require_no_overflow(remote, kernel)
+        gram = gram or make_gram(team, kernel, X, kept, settings.cache_bytes, zero_sum=zero_sum)
+        return Training(X, kept, weights[kept], kernel, gram, settings, bool(self.verbose), cluster=cluster)
 
     def _penalty(self, training: Training) -> float:
         if self.C < np.inf:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from margrave.cluster import map_rows
 from margrave.kernels.functions import Kernel
 from margrave.kernels.linear import project
 from margrave.kernels.rows import as_rows
@@ -73,7 +74,12 @@ def _row_keys(training: Training, generator: np.random.RandomState) -> np.ndarra
     """A random number for each row that its copies share, so that they fall in one fold, as a weight does."""
     if not isinstance(training.kernel, Kernel):
         return generator.permutation(len(training.kept))
-    return project(as_rows(training.X), training.kept, generator.standard_normal(training.X.shape[1]))
+    direction = generator.standard_normal(training.X.shape[1])
+    return np.concatenate(map_rows(_project, training.X, direction=direction))[training.kept]
+
+
+def _project(X: Any, direction: np.ndarray) -> np.ndarray:
+    return project(as_rows(X), np.arange(X.shape[0]), direction)
 
 
 def _predictor(

@@ -1,5 +1,6 @@
 """Support vector classification, one class against another."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from margrave.cluster import lazy_on_dask
 from margrave.inputs.parameters import require_choice, require_flag
 from margrave.inputs.targets import read_class_weights, read_labels
 from margrave.runtime.threads import Team
@@ -121,6 +123,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
     def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
         raise NotImplementedError
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """The class with the highest score. With `break_ties=False`, a tied vote goes to the first class."""
         machine, X = self._read_queries(X)
@@ -129,6 +132,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
             (machine.classify if goes_by_vote else machine.evaluate)(X, self._winners, self.n_jobs)
         ]
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores: one for two classes, positive for the second; otherwise one for each class or each pair.
 
@@ -137,6 +141,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return self._evaluate(X, self._scores)
 
     @available_if(_has_probability)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's probability, in the order of `classes_`."""
         calibration = self._calibrated()
@@ -145,6 +150,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         return self._evaluate(X, lambda values: calibration.probabilities(values, len(self.classes_)))
 
     @available_if(_has_probability)
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> np.ndarray:
         calibration = self._calibrated()
         if len(self.classes_) > 2 or self._origin:
@@ -212,7 +218,7 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 class SVC(BaseClassifier):
     """C-support vector classification: a larger `C` buys fewer training errors with a narrower margin.
 
-    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
     """
 
     def __init__(
@@ -230,6 +236,7 @@ class SVC(BaseClassifier):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         probability: bool = False,
         class_weight: Any = None,
         decision_function_shape: str = "ovr",
@@ -248,6 +255,7 @@ class SVC(BaseClassifier):
         self.max_iter = max_iter
         self.max_time = max_time
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
         self.probability = probability
         self.class_weight = class_weight
         self.decision_function_shape = decision_function_shape
@@ -268,7 +276,7 @@ class NuSVC(BaseClassifier):
     """ν-support vector classification: at most a share `nu` of a pair's rows are margin errors, and at
     least that share are support vectors.
 
-    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
     """
 
     _per_margin = True
@@ -288,6 +296,7 @@ class NuSVC(BaseClassifier):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
         probability: bool = False,
         class_weight: Any = None,
         decision_function_shape: str = "ovr",
@@ -306,6 +315,7 @@ class NuSVC(BaseClassifier):
         self.max_iter = max_iter
         self.max_time = max_time
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
         self.probability = probability
         self.class_weight = class_weight
         self.decision_function_shape = decision_function_shape

@@ -7,12 +7,13 @@ starts from the one before. For wide data, distances are shared between γs and 
 import copy
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
+from margrave.cluster import active_client
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.sharing import SharedValues
 from margrave.runtime.progress import progress_bar
@@ -48,12 +49,39 @@ def fit_folds(
     """
     first = candidates[0]
     bar = progress_bar("Tuning", len(candidates) * len(splits), bool(first.verbose))
-    with Team(first.n_jobs) as team, bar as advance:
-        search = _Search(candidates, X, y, weights, splits, visit, team, advance)
-        search.run(search.run_shared(_paths(candidates)))
-    return [
-        [search.outcomes[number, fold] for fold in range(len(splits))] for number in range(len(candidates))
-    ]
+    outcomes: dict[tuple[int, int], Outcome] = {}
+    with bar as advance:
+        if client := active_client():
+            from margrave.svm.on_cluster import run_tasks
+
+            def done(task: tuple[list[int], int], results: list[list[Outcome]]) -> None:
+                outcomes.update(
+                    {(number, task[1]): row[0] for number, row in zip(task[0], results, strict=True)}
+                )
+                advance(len(results))
+
+            tasks = [(path, fold) for path in _paths(candidates) for fold in range(len(splits))]
+            run_tasks(client, _on_worker, X, _Parcel(candidates, y, weights, splits, visit), tasks, done)
+        else:
+            with Team(first.n_jobs) as team:
+                search = _Search(candidates, X, y, weights, splits, visit, team, advance, outcomes)
+                search.run(search.run_shared(_paths(candidates)))
+    return [[outcomes[number, fold] for fold in range(len(splits))] for number in range(len(candidates))]
+
+
+@dataclass
+class _Parcel:
+    candidates: Sequence[BaseSVM]
+    y: np.ndarray
+    weights: np.ndarray | None
+    splits: Sequence[tuple[np.ndarray, np.ndarray]]
+    visit: Callable[[Any, Any, np.ndarray], Any]
+
+
+def _on_worker(X: Any, parcel: _Parcel, task: tuple[list[int], int]) -> list[list[Outcome]]:
+    path, fold = task
+    candidates = [copy.copy(parcel.candidates[number]).set_params(verbose=False) for number in path]
+    return fit_folds(candidates, X, parcel.y, parcel.weights, [parcel.splits[fold]], parcel.visit)
 
 
 @dataclass
@@ -66,14 +94,14 @@ class _Search:
     visit: Callable[[Any, Any, np.ndarray], Any]
     team: Team
     advance: Callable[[float], None]
-    outcomes: dict[tuple[int, int], Outcome] = field(default_factory=dict)
+    outcomes: dict[tuple[int, int], Outcome]
 
     def run_shared(self, paths: list[list[int]]) -> list[list[int]]:
         """Run the paths whose kernel is worth a table, one kernel at a time. Return the others."""
         others, shared = [], SharedValues(self.team, self.X, 0.75e6 * self.candidates[0].cache_size)
         for path in paths:
             kernel = _fixed_kernel(self.candidates[path[0]])
-            if kernel and shared.load(kernel):
+            if kernel and len(self.splits) > 1 and shared.load(kernel):
                 self.run([path], shared)
             else:
                 others.append(path)
@@ -109,6 +137,7 @@ class _Search:
             try:
                 if training is None:
                     training, target = model._prepare(team, rows, self.y[train], weights)
+                    training.cluster = None
                     training.fast = shared and shared.stand_in(training.gram, train[training.kept])
                 elif model.max_time is not None:
                     training.settings = replace(training.settings, deadline=time.monotonic() + model.max_time)

@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from margrave.cluster import is_on_cluster, map_rows
 from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import CallableGram, Gram, TableGram, feature_gram
-from margrave.kernels.rows import as_rows, plain, squared_lengths
+from margrave.kernels.rows import plain
 from margrave.runtime.jit import jit_sums
 from margrave.runtime.threads import Team, spans
 
@@ -43,8 +44,8 @@ def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) ->
         elif name == "chi2":
             spread = _mean_chi2(X, weights)
         else:
-            used = np.flatnonzero(weights)
-            spread = np.average(squared_lengths(as_rows(X))[used], weights=weights[used])
+            means, variances = column_moments(X, weights)
+            spread = (variances + np.square(means)).sum()
         resolved = 1 / spread if spread else 1.0
     if not 0 < resolved < np.inf:
         raise ValueError("The numbers in X are too large or too small to square in float64. Rescale X.")
@@ -53,6 +54,11 @@ def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) ->
 
 def column_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's weighted mean and variance. A constant column's variance is exactly zero."""
+    if is_on_cluster(X):
+        parts = [part for part in X.map(_partition_moments, weights) if part]
+        totals, means, variances = map(np.array, zip(*parts, strict=True))
+        mean, between = column_moments(means, totals)
+        return mean, between + np.average(variances, axis=0, weights=totals)
     shares = weights / weights.sum()
     if not sparse.issparse(X):
         return _dense_moments(plain(X, np.float64), shares, int(shares.argmax()))
@@ -65,6 +71,10 @@ def column_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     stored = np.bincount(X.indices, entry_shares * np.square(values - means[X.indices]), X.shape[1])
     zeros = np.where(is_full, 0, 1 - np.bincount(X.indices, entry_shares, X.shape[1]))
     return origin + means, stored + np.maximum(zeros, 0) * np.square(means)
+
+
+def _partition_moments(X: Any, weights: np.ndarray) -> tuple[Any, ...]:
+    return (weights.sum(), *column_moments(X, weights)) if weights.any() else ()
 
 
 @jit_sums
@@ -84,15 +94,20 @@ def _dense_moments(X: np.ndarray, shares: np.ndarray, origin_row: int) -> tuple[
 
 
 def _mean_chi2(X: Any, weights: np.ndarray) -> float:
-    """With m the mean row, a zero contributes m; any other entry, (x - m)² / (x + m) in its place."""
-    means, shares, total = column_moments(X, weights)[0], weights / weights.sum(), 0.0
-    for span in spans(len(weights), 2**20 // X.shape[1] + 1 if not sparse.issparse(X) else len(weights)):
+    means, shares = column_moments(X, weights)[0], weights / weights.sum()
+    spread = means.sum() + sum(map_rows(_chi2_excess, X, shares, means=means))
+    return float(spread) if spread > 1e-12 * means.sum() else 0.0
+
+
+def _chi2_excess(X: Any, shares: np.ndarray, means: np.ndarray) -> float:
+    """With m the mean row, a zero contributes m to χ²; any other entry, (x - m)² / (x + m) in its place."""
+    total = 0.0
+    for span in spans(len(shares), len(shares) if sparse.issparse(X) else 2**20 // X.shape[1] + 1):
         part = sparse.coo_matrix(X[span])
         x, mean = part.data.astype(np.float64), means[part.col]
         terms = np.divide(np.square(x - mean), x + mean, out=np.zeros(len(x)), where=x + mean > 0)
         total += (shares[span][part.row] * (terms - mean)).sum()
-    spread = total + means.sum()
-    return float(spread) if spread > 1e-12 * means.sum() else 0.0
+    return total
 
 
 def call_kernel(function: Callable[..., Any], A: Any, B: Any) -> np.ndarray:
@@ -125,17 +140,19 @@ def make_gram(
     if isinstance(kernel, Kernel):
         with np.errstate(over="ignore", invalid="ignore"):
             gram = feature_gram(team, kernel, X, zero_sum=zero_sum)
-        if not gram.rounding.max() < 1e130:  # The solver squares gradients.
-            raise ValueError(
-                f"The {kernel.name} kernel overflows on X. Scale X, or lower gamma or the degree."
-            )
-        return gram
+        return require_no_overflow(gram, kernel)
     size = row_count(X)
     if size <= _WHOLE_CALLABLE and 8 * size**2 <= cache_bytes:
         return TableGram(team, _symmetric(call_kernel(kernel, X, X)))
     return CallableGram(
         team, lambda a, b: call_kernel(kernel, _safe_indexing(X, a), _safe_indexing(X, b)), size
     )
+
+
+def require_no_overflow(gram: Gram, kernel: Kernel) -> Gram:
+    if not gram.rounding.max() < 1e130:  # The solver squares gradients.
+        raise ValueError(f"The {kernel.name} kernel overflows on X. Scale X, or lower gamma or the degree.")
+    return gram
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Novelty detection."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
+from margrave.cluster import lazy_on_dask
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Solutions
 from margrave.svm import formulations
@@ -17,7 +19,7 @@ from margrave.svm.training import Training, report
 class OneClassSVM(OutlierMixin, BaseSVM):
     """Draws a boundary that leaves at most a share `nu` of the training rows outside.
 
-    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.nu = nu
         self.kernel = kernel
@@ -48,6 +51,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         self.max_iter = max_iter
         self.max_time = max_time
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
 
     def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
         X, weights = self._read_training_data(X, sample_weight)
@@ -69,18 +73,22 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         """What `decision_function` subtracts from `score_samples`."""
         return -self.intercept_
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         """Positive inside the boundary, and negative outside."""
         return self._evaluate(X)
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> np.ndarray:
         return self.decision_function(X) + self.offset_
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """1 inside the boundary, and -1 outside."""
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     @available_if(lambda model: model._origin is not None and model._origin.density_marks is not None)
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         """P(outside) and P(inside), for a LIBSVM model that was trained with `-b 1`."""
         assert self._origin is not None

@@ -1,11 +1,13 @@
 """Support vector regression."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from margrave.cluster import lazy_on_dask
 from margrave.inputs.parameters import require_number
 from margrave.inputs.targets import read_targets
 from margrave.runtime.threads import Team
@@ -35,6 +37,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
     def _formulate(self, training: Training, y: np.ndarray) -> Problems:
         raise NotImplementedError
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         return self._evaluate(X)
 
@@ -49,7 +52,7 @@ class BaseRegressor(RegressorMixin, BaseSVM):
 class SVR(BaseRegressor):
     """ε-support vector regression: errors under `epsilon` are free, and larger ones cost `C` for each unit.
 
-    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
     """
 
     _groups = 1
@@ -70,6 +73,7 @@ class SVR(BaseRegressor):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.C = C
         self.epsilon = epsilon
@@ -84,6 +88,7 @@ class SVR(BaseRegressor):
         self.max_iter = max_iter
         self.max_time = max_time
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -96,7 +101,7 @@ class SVR(BaseRegressor):
 class NuSVR(BaseRegressor):
     """ν-support vector regression: ε is chosen so that at most a share `nu` of the errors exceed it.
 
-    It takes scikit-learn's parameters, with `max_time` and `n_jobs` added. See docs/svm.md.
+    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
     """
 
     _groups = 2
@@ -117,6 +122,7 @@ class NuSVR(BaseRegressor):
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
         self.nu = nu
         self.C = C
@@ -131,6 +137,7 @@ class NuSVR(BaseRegressor):
         self.max_iter = max_iter
         self.max_time = max_time
         self.n_jobs = n_jobs
+        self.checkpoint = checkpoint
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

@@ -11,9 +11,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 
 from margrave.kernels.functions import Kernel
-from margrave.kernels.gram import Gram, LinearGram
+from margrave.kernels.gram import Gram
+from margrave.kernels.linear import combine
+from margrave.kernels.rows import as_rows, centred
 from margrave.runtime.progress import progress_bar
-from margrave.solver.batch import Batch, Build
+from margrave.solver.batch import Batch, Build, Job
+from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions, Stop
 from margrave.solver.warm_start import WarmStart
 from margrave.svm.machine import Machine, class_pairs
@@ -50,12 +53,17 @@ class Training:
     verbose: bool
     fast: Gram | None = None  # Values that a search shares between its fits.
     warm_start: WarmStart | None = None  # For the next solve only.
+    checkpoint: Checkpoint | None = None
+    cluster: Any = None  # A `ClusterSolver`.
 
     def solve(self, sizes: np.ndarray, build: Build, title: str = "Training") -> Solutions:
         """Solve problems with these numbers of variables. `build` makes any of them, given their numbers."""
         warm_start, self.warm_start = self.warm_start, None
         with progress_bar(title, float(sizes.sum()), self.verbose) as advance:
-            return Batch(self.gram, sizes, build, self.settings, advance, self.fast, warm_start).solve()
+            job = Job(sizes, build, self.settings, advance, warm_start, self.checkpoint)
+            if self.cluster and self.cluster.takes(job):
+                return self.cluster.solve(job)
+            return Batch(self.gram, job, self.fast).solve()
 
     def machine(
         self, solutions: Solutions, intercepts: np.ndarray, codes: np.ndarray | None = None
@@ -76,43 +84,41 @@ class Training:
             rival = np.add(*class_pairs(classes))[problems] - own
             coefficients = np.zeros((classes - 1, len(support)))
             coefficients[rival - (rival > own), place[rows]] = beta
-        support, weights = self.kept[support], None
-        if isinstance(self.gram, LinearGram):
-            weights, shifts = self._linear_weights(self.gram, solutions)
-            intercepts = intercepts - shifts
         if isinstance(self.kernel, Kernel):
-            vectors = self.X[support].astype(np.float64, copy=False)
+            vectors = self.X[self.kept[support]].astype(np.float64, copy=False)
         else:
-            vectors = np.zeros((0, 0)) if self.kernel is None else _safe_indexing(self.X, support)
+            vectors = np.zeros((0, 0)) if self.kernel is None else _safe_indexing(self.X, self.kept[support])
+        weights = None
+        if self.gram.centre is not None:
+            weights, shifts = self._linear_weights(self.gram.centre, solutions, support, vectors)
+            intercepts = intercepts - shifts
+        support = self.kept[support]
         support, counts = support.astype(np.int32), counts.astype(np.int32)
         return Machine(self.kernel, vectors, support, counts, coefficients, intercepts, weights)
 
-    def _linear_weights(self, gram: LinearGram, solutions: Solutions) -> tuple[Any, np.ndarray]:
+    def _linear_weights(
+        self, centre: np.ndarray, solutions: Solutions, support: np.ndarray, vectors: Any
+    ) -> tuple[Any, np.ndarray]:
         """Each output's weight vector, and its product with the centre that the solver took off the rows."""
-        is_sparse, moved = sparse.issparse(self.X), np.flatnonzero(gram.centre)
-        entries = solutions.entries()
+        is_sparse, moved, entries = sparse.issparse(vectors), np.flatnonzero(centre != 0), solutions.entries()
+        rows, place = as_rows(centred(vectors, centre)), np.full(len(self.kept), -1)
+        place[support] = np.arange(len(support))
 
         def weigh(problem: int) -> tuple[np.ndarray, np.ndarray, float]:
             vector = solutions.weights.get(problem)
-            if vector is None:
-                vector = gram.combine(solutions.rows[entries[problem]], solutions.beta[entries[problem]])
+            if vector is None:  # A regression row whose two variables cancel is no support vector.
+                sources, beta = place[solutions.rows[entries[problem]]], solutions.beta[entries[problem]]
+                vector = combine(rows, sources[sources >= 0], beta[sources >= 0])
             columns = np.flatnonzero(vector != 0) if is_sparse else moved
-            return (
-                vector[columns] if is_sparse else vector,
-                columns,
-                (vector[moved] * gram.centre[moved]).sum(),
-            )
+            return vector[columns] if is_sparse else vector, columns, (vector[moved] * centre[moved]).sum()
 
-        results = gram.team.map(weigh, range(len(entries)), 0 if is_sparse else 1)
+        results = self.gram.team.map(weigh, range(len(entries)), 0 if is_sparse else 1)
         values, columns, shifts = zip(*results, strict=True)
         if not is_sparse:
             return np.array(values), np.array(shifts)
-        parts = (
-            np.concatenate(values),
-            np.concatenate(columns, dtype=np.int32),
-            np.cumsum([0, *map(len, values)]),
-        )
-        return sparse.csr_matrix(parts, (len(values), len(gram.centre))), np.array(shifts)
+        starts = np.cumsum([0, *map(len, values)])
+        parts = np.concatenate(values), np.concatenate(columns, dtype=np.int32), starts
+        return sparse.csr_matrix(parts, (len(values), len(centre))), np.array(shifts)
 
 
 def report(model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0) -> Report:

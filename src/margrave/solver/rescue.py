@@ -1,0 +1,115 @@
+"""Handing a problem to the interior-point method once SMO has cost more than that would."""
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from margrave.kernels.gram import LinearGram
+from margrave.runtime.threads import serial_blas
+from margrave.solver import interior
+from margrave.solver.optimality import assess
+from margrave.solver.problem import Settings, Variables
+from margrave.solver.shard import Shard, objective
+
+_CRAWLING = 100  # Steps for each variable. Ordinary problems take under 5.
+_MOST_RANK = 4096  # Above it, one factorisation would keep Ctrl-C waiting.
+# After the interior-point method SMO has only to polish. What this much more cannot close is rounding.
+_POLISHING_COST = 100e6
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Anchor(NamedTuple):
+    """A linear solution whose gradient comes from w, and not from Kβ."""
+
+    beta: np.ndarray
+    weights: np.ndarray
+    bound: float  # On the rounding of that gradient.
+
+
+class Rescue:
+    """Costs are estimated nanoseconds: a clock would make results differ between runs."""
+
+    def __init__(self, shard: Shard, settings: Settings) -> None:
+        self._shard, self._settings = shard, settings
+        self.patience = 5e6  # The cost at which to try next.
+        self.allowance = np.inf  # The cost at which to give up.
+        self.anchor: Anchor | None = None
+
+    def attempt(
+        self, verdict: np.void, value: float, steps: int, cost: float, *, last_resort: bool = False
+    ) -> int:
+        """Try, if it is affordable, to beat a point with this verdict and objective `value`.
+
+        Return the steps taken if the shard now stands at a better point, and otherwise 0.
+        """
+        shard, start = self._shard, self._shard.variables
+        self.patience = 2 * cost
+        if self.allowance < np.inf:
+            return 0
+        try:
+            with serial_blas(), np.errstate(all="ignore"):
+                factor, is_data = self._factor(steps, cost, last_resort)
+                if factor is None:
+                    return 0
+                self.allowance = 3 * cost + _POLISHING_COST
+                found = interior.solve_factored(
+                    factor, shard.linear, start, shard.split, self._excess, self._check
+                )
+                if found is None:
+                    return 0
+                is_anchor = is_data and found.is_exact
+                fitted = (
+                    factor @ found.weights
+                    if is_anchor
+                    else shard.exact.product(start.rows, start.rows, found.beta)
+                )
+        except _OutOfTimeError:
+            return 0
+        point = start._replace(beta=found.beta, gradient=shard.linear - fitted)
+        if not (
+            self._excess(point) < verdict["gap"] + verdict["noise"] or objective(point, shard.linear) < value
+        ):
+            return 0
+        shard.restart(point)
+        if is_anchor:
+            self.anchor = Anchor(
+                found.beta, found.weights, 1e-15 * np.abs(factor * found.weights).sum(axis=1).max()
+            )
+        return found.steps + 1
+
+    def weights(self) -> np.ndarray | None:
+        """Xᵀβ of a linear kernel, if the interior-point method found it."""
+        gram, variables = self._shard.exact, self._shard.variables
+        if self.anchor is None or not isinstance(gram, LinearGram):
+            return None
+        return self.anchor.weights + gram.combine(variables.rows, variables.beta - self.anchor.beta)
+
+    def _excess(self, point: Variables) -> float:
+        verdict = assess(point, self._shard.split, self._shard.exact.rounding, self._shard.rule)
+        return float(verdict["gap"] - verdict["tolerance"])
+
+    def _check(self) -> None:
+        self._shard.exact.team.check()
+        if time.monotonic() > self._settings.deadline:
+            raise _OutOfTimeError
+
+    def _factor(self, steps: int, cost: float, last_resort: bool) -> tuple[np.ndarray | None, bool]:
+        """Return F with K = FFᵀ if an affordable one exists, and whether it is the data itself."""
+        gram, rows = self._shard.exact, self._shard.variables.rows
+        fits = max(self._settings.cache_bytes // 4, 2**24) // (16 * len(rows))
+        rank = min(
+            _MOST_RANK, max(256, len(rows)) if last_resort else interior.affordable_rank(cost, len(rows))
+        )
+        if isinstance(gram, LinearGram) and gram.X.shape[1] <= (
+            min(rank, fits) if sparse.issparse(gram.X) else rank
+        ):
+            X = gram.X[rows].astype(np.float64, copy=False)
+            return X.toarray() if sparse.issparse(X) else X, True
+        if steps < _CRAWLING * len(rows) or last_resort:
+            return None, False
+        return interior.low_rank_factor(gram, rows, min(rank, fits), self._check), False

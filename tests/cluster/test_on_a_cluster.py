@@ -1,0 +1,187 @@
+"""On real worker processes, every model is the one that memory gives."""
+
+import os
+import signal
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import get_task_stream
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+
+import margrave
+from margrave import SVC, AutoSVC
+from margrave.cluster import solving
+from margrave.cluster.rows import ClusterRows
+from margrave.cluster.shards import ClusterShards
+from tests.solver.test_large_problems import make
+from tests.svm.oracle import assert_optimal, scores
+
+pytestmark = pytest.mark.usefixtures("client")
+X, y = make(5000, 6, 3)
+ORDER = y.argsort(kind="stable")
+X, y = X[ORDER], y[ORDER]  # Most partitions lack a class.
+CHUNKS = (1200, 0, 1800, 1, 1999)
+
+
+def lazy(array):
+    return da.from_array(array, (CHUNKS, 4) if array.ndim == 2 else (CHUNKS,), asarray=False)
+
+
+def in_process(model, *data):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(solving.ClusterSolver, "takes", lambda *_: False)
+        return clone(model).fit(*data)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(C=30),
+        SVC(kernel="linear"),
+        SVC(kernel="chi2", shrinking=False),
+        margrave.NuSVC(nu=0.7, kernel="poly", coef0=1),
+        margrave.OneClassSVM(nu=0.1),
+        margrave.SVR(),
+        margrave.NuSVR(nu=0.2),
+    ],
+    ids=str,
+)
+def test_a_sharded_fit_reaches_the_optimum(model, sharded):
+    weights = np.arange(len(y)) % 3.0
+    expected = in_process(model, X, y, weights)
+    model = clone(model).fit(lazy(X), lazy(y), weights)
+    assert model.gamma_ == pytest.approx(expected.gamma_)
+    assert_optimal(model, X, y, weights)
+    assert_allclose(model.objective_, expected.objective_, rtol=1e-4)
+    assert_allclose(
+        scores(model, X), scores(expected, X), atol=0.02, rtol=0.02 * (len(expected.n_support_) > 1)
+    )
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_sparse_partitions(kernel, sharded):
+    model = SVC(kernel=kernel).fit(lazy(sparse.csr_matrix(X)), y > 0)
+    assert sparse.issparse(model.support_vectors_)
+    assert_optimal(model, X, y > 0)
+
+
+def test_the_client_never_holds_all_the_rows(sharded, monkeypatch):
+    fetched, fetch = [], ClusterRows.__getitem__
+    monkeypatch.setattr(
+        ClusterRows, "__getitem__", lambda self, rows: fetched.append(len(rows)) or fetch(self, rows)
+    )
+    SVC().fit(lazy(X), X[:, 0] > 1)
+    assert 0 < max(fetched) < len(X) / 4
+
+
+def test_pairs_spread_over_the_workers_and_give_the_same_bits(client, monkeypatch):
+    monkeypatch.setattr(solving, "_WORTH_SENDING", 0)
+    model, labels = SVC(gamma=0.2, probability=True), np.arange(len(y)) * 6 // len(y)
+    expected = in_process(model, X, labels)
+    with get_task_stream(client) as stream:
+        assert_allclose(clone(model).fit(X, labels).predict_proba(X), expected.predict_proba(X), atol=5e-3)
+    assert len({task["worker"] for task in stream.data if "solve_whole" in str(task["key"])}) == 2
+    assert_allclose(clone(model).fit(lazy(X), labels).predict_proba(X), expected.predict_proba(X), atol=5e-3)
+
+
+def test_a_search_spreads_over_the_workers(client, monkeypatch):
+    search = AutoSVC({"C": [1, 10], "gamma": [0.1, 1]}, cv=2)
+    with get_task_stream(client) as stream:
+        results = [clone(search).fit(rows, y).cv_results_["mean_test_score"] for rows in (X, lazy(X))]
+    assert len({task["worker"] for task in stream.data if "on_worker" in str(task["key"])}) == 2
+    monkeypatch.setattr("margrave.svm.folds.active_client", lambda: None)
+    assert_allclose(results, [search.fit(X, y).cv_results_["mean_test_score"]] * 2)
+
+
+def test_unknown_chunk_sizes_and_frames(sharded):
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(label=np.array(["no", "no", "yes"])[y])
+    table = dd.from_pandas(frame, npartitions=7).query("a > 0")
+    frame = frame.query("a > 0")
+    model = SVC().fit(table.drop(columns="label"), table["label"])
+    assert_optimal(model, frame.drop(columns="label"), frame["label"].to_numpy())
+    answers = model.predict(table.drop(columns="label")).compute()
+    assert_array_equal(answers, model.predict(frame.drop(columns="label")))
+
+
+@pytest.mark.parametrize(
+    "name", ["GaussianNB", "NormalBayes", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB"]
+)
+def test_bayes_equals_the_model_from_memory(name):
+    A, weights = np.round(X), np.where(np.arange(len(y)) < 1200, 0, 1.5)
+    model = getattr(margrave, name)(class_weight="balanced")
+    expected = clone(model).fit(A, y, weights).predict_proba(A)
+    for labels in y, lazy(y), da.from_array(y, 999):
+        assert_allclose(model.fit(lazy(A), labels, lazy(weights)).predict_proba(A), expected, atol=1e-9)
+
+
+def test_naive_bayes_learns_a_frame_in_batches_that_fade():
+    frame = pd.DataFrame({"size": X[:, 0], "colour": np.array(["red", "blue", None])[y], "y": y})
+    ours, expected = margrave.NaiveBayes(forgetting=0.8), margrave.NaiveBayes(forgetting=0.8)
+    for batch in frame[::2], frame[1::3].query("y < 2"):
+        table = dd.from_pandas(batch, npartitions=5)
+        ours.partial_fit(table[["size", "colour"]], table["y"])
+        expected.partial_fit(batch[["size", "colour"]], batch["y"])
+    assert_allclose(
+        ours.predict_proba(frame[["size", "colour"]]), expected.predict_proba(frame[["size", "colour"]])
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        SVC(probability=True, decision_function_shape="ovo"),
+        margrave.OneClassSVM(),
+        margrave.SVR(),
+        margrave.GaussianNB(),
+        AutoSVC({"C": [1]}),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_every_prediction_method_is_lazy(model, client):
+    model = clone(model).fit(X[::20], y[::20])
+    names = "predict", "decision_function", "score_samples", "predict_proba", "predict_log_proba"
+    for method in (
+        getattr(model, name) for name in (*names, "predict_joint_log_proba") if hasattr(model, name)
+    ):
+        with get_task_stream(client) as stream:
+            answers, expected = method(lazy(X)), method(X)
+        assert not stream.data
+        assert (answers.shape, answers.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(answers.compute(), expected, atol=1e-12)
+        assert sum(type(model).__name__ in str(key) for key in answers.dask) == 1
+
+
+def test_errors_name_the_partition():
+    bad = X.copy()
+    bad[1203, 5] = np.inf
+    for model in SVC(), margrave.GaussianNB():
+        with pytest.raises(ValueError, match=r"partition 2: .*row 3, column 5"):
+            model.fit(lazy(bad), y)
+        with pytest.raises(ValueError, match=r"5000.*4999"):
+            model.fit(lazy(X), y[1:])
+        with pytest.raises(ValueError, match="no rows"):
+            model.fit(lazy(X)[:0], y[:0])
+    with pytest.raises(ValueError, match="named one"):
+        SVC(kernel="precomputed").fit(lazy(X), y)
+
+
+def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
+    expected, rounds, choose = in_process(SVC(C=10), X, y > 0), [], ClusterShards.choose
+    victim = min(client.run(os.getpid).values())
+
+    def killing(self, verdict):
+        rounds.append(self._turn)
+        if len(rounds) == 4:
+            os.kill(victim, signal.SIGKILL)
+        return choose(self, verdict)
+
+    monkeypatch.setattr(ClusterShards, "choose", killing)
+    model = SVC(C=10).fit(lazy(X), y > 0)
+    assert rounds != sorted(rounds)  # The shards began again.
+    assert_optimal(model, X, y > 0)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=5e-3)
