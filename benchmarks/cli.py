@@ -1,6 +1,6 @@
 """The command line beside pandas and scikit-learn scripts that do the same jobs, each in a new process.
 
-python -m benchmarks.cli [start-up] [first-run] [reading] [large] [--publish]
+python -m benchmarks.cli [start-up] [first-run] [reading] [large] [large-words] [--publish]
 """
 
 import argparse
@@ -19,6 +19,7 @@ import polars as pl
 from benchmarks.harness import ROOT, SHARED, duration, machine, median_seconds, publish, table
 
 MARGRAVE = [sys.executable, "-m", "margrave"]
+WORDS = ["north", "east", "south", "west", "centre"]
 WINE = ROOT / "examples" / "wine.csv"
 
 # What `margrave train` does: score on a stratified fifth, fit on all rows, save.
@@ -144,13 +145,13 @@ def reading(folder):
         ours = median_seconds(lambda: prepare(read_table(path), target) if target else read_libsvm(path))  # noqa: B023
         theirs = median_seconds(lambda: peer(str(path)))  # noqa: B023
         rows.append(
-            [name, duration(ours), f"{duration(theirs)} (`{peer.__name__}`)", f"{theirs / ours:.1f}x"]
+            [name, duration(ours), f"{duration(theirs)} (`{peer.__name__}`)", f"{theirs / ours:.2g}x"]
         )
     return table(["File", "Margrave", "Peer", "Speed-up"], rows)
 
 
-def write_large(path, size=10**9, width=20, classes=5):
-    """Gaussian classes that overlap, to four decimals. The script is fastest with numbers for labels."""
+def write_large(path, words=False, size=10**9, width=20, classes=5):
+    """Gaussian classes that overlap, to four decimals."""
     random, rows = np.random.default_rng(0), 100_000
     centres = random.normal(size=(classes, width)) / 2
     with path.open("wb") as file:
@@ -158,14 +159,16 @@ def write_large(path, size=10**9, width=20, classes=5):
             codes = random.integers(classes, size=rows)
             cells = (10 * (centres[codes] + random.normal(size=(rows, width)))).round(4)
             frame = pl.DataFrame(cells, [f"x{at}" for at in range(width)], orient="row")
-            frame.with_columns(label=codes).write_csv(file, include_header=not file.tell())
+            frame.with_columns(label=pl.Series(WORDS).gather(codes) if words else codes).write_csv(
+                file, include_header=not file.tell()
+            )
 
 
-def large(folder):
-    write_large(data := folder / "large.csv")
+def large(folder, words=False, runs=3):
+    write_large(data := folder / "large.csv", words)
     rows, totals = [], np.zeros(2)
     for job, (ours, theirs) in jobs(folder, data, "label", "naive-bayes", BAYES).items():
-        (our_time, our_size), (their_time, their_size) = race(ours, theirs, runs=3)
+        (our_time, our_size), (their_time, their_size) = race(ours, theirs, runs)
         totals += our_time, their_time
         sizes = f"{our_size:,.0f} MB", f"{their_size:,.0f} MB"
         rows.append(
@@ -177,6 +180,7 @@ def large(folder):
 
 
 SECTIONS = {"start-up": start_up, "first-run": first_run, "reading": reading, "large": large}
+SECTIONS["large-words"] = lambda folder: large(folder, words=True, runs=1)
 
 
 def main():

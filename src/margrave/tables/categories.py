@@ -1,6 +1,8 @@
 """Cells as categories: which spellings are one value, and which mean that there is none."""
 
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ NO_CODE = -1
 # Letter case is an accident in these, but it tells 'a' from 'A' and the genotype 'Aa' from 'AA'.
 _SHORT_WORDS = frozenset(["y", "n", "no", "t", "f", "m", "ok", "ja", "si"])
 _DELIBERATE_SHARE = 0.1
+_WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)([.,]00?)?")
 
 
 class Categories(NamedTuple):
@@ -35,11 +38,16 @@ def tidy(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     return cells.to_frame().select(pl.when(~cell.is_in([*MISSING, *missing])).then(cell)).to_series()
 
 
-def _keys(spellings: pl.Series, keeps_case: bool) -> list[str | None]:
-    """Equal for spellings of one value: 'Yes', 'yes' and 'yes.', or '7', '07', '+7' and '7.0'."""
-    keys = spellings.str.normalize("NFKC").str.replace(r"(\w)\.$", "${1}")
-    keys = keys.str.replace(r"^\+?0*(\d+)([.,]0{1,2})?$", "${1}").str.replace(r"^(-\d+)\.0$", "${1}")
-    return (keys if keeps_case else keys.str.to_lowercase()).to_list()
+def _keys(spellings: Iterable[str | None], keeps_case: bool) -> list[str | None]:
+    return [spelling and _key(spelling if keeps_case else spelling.lower()) for spelling in spellings]
+
+
+def _key(spelling: str) -> str:
+    """Equal for spellings of one value: 'yes' and 'yes.', or '7', '07', '+7' and '7.0'."""
+    key = unicodedata.normalize("NFKC", spelling)
+    key = key[:-1] if key.endswith(".") and key[-2:-1].isalnum() else key
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return whole[1].strip("+") + (whole[2].lstrip("0") or "0") if whole else key
 
 
 def _factorise(table: Table, name: str) -> tuple[pl.Series, np.ndarray]:
@@ -64,14 +72,16 @@ def find_categories(table: Table, name: str) -> Categories:
     keeps_case = _case_is_deliberate(ranked, totals)
     level_of: dict[str | None, str] = {}
     merged = []
-    for spelling, key in zip(ranked, _keys(pl.Series(ranked, dtype=pl.String), keeps_case), strict=True):
+    key_of = dict(zip(ranked, _keys(ranked, keeps_case), strict=True))
+    for spelling, key in key_of.items():
         if level_of.setdefault(key, spelling) != spelling:
             merged.append(f"{quoted(spelling)} as {quoted(level_of[key])}")
     if merged:
         more = ", and so on" if len(merged) > 3 else ""
         table.source.note(f"In column {name!r}, read {', '.join(merged[:3])}{more}.")
-    levels = [level_of[key] for key in sorted(level_of, key=str)]
-    return Categories(levels, _look_up(spellings, levels, keeps_case)[index], keeps_case)
+    code_of = {key: code for code, key in enumerate(sorted(level_of, key=str))}
+    codes = np.array([code_of.get(key_of.get(spelling), NO_CODE) for spelling in spellings], np.int32)
+    return Categories([level_of[key] for key in code_of], codes[index], keeps_case)
 
 
 def _case_is_deliberate(ranked: list[str], totals: dict[str, int]) -> bool:
@@ -83,7 +93,7 @@ def _case_is_deliberate(ranked: list[str], totals: dict[str, int]) -> bool:
 
 
 def _look_up(spellings: pl.Series, levels: Sequence[str], keeps_case: bool) -> np.ndarray:
-    code_of = {key: code for code, key in enumerate(_keys(pl.Series(levels, dtype=pl.String), keeps_case))}
+    code_of = {key: code for code, key in enumerate(_keys(levels, keeps_case))}
     code_of |= {level: code for code, level in enumerate(levels)}
     pairs = zip(spellings, _keys(spellings, keeps_case), strict=True)
     return np.array([code_of.get(spelling, code_of.get(key, NO_CODE)) for spelling, key in pairs], np.int32)

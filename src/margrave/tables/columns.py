@@ -135,6 +135,8 @@ def _judge(table: Table, name: str) -> tuple[str, str]:
     plain = head.cast(pl.Float64, strict=False)
     if (dtype.is_numeric() or plain.count() > len(head) / 2) and not _IDENTIFIER.fullmatch(name):
         return "date" if are_compact_dates(plain.to_numpy()) else "number", ""
+    if _is_few_words(table.cells(name)):
+        return "category", ""
     sample = probe(table, name)
     cells = sample.cells(name)
     if not len(cells):
@@ -161,6 +163,14 @@ def _judge(table: Table, name: str) -> tuple[str, str]:
     if is_varied and table.variety(name) > table.cells(name).count() / 2:
         return "ignore", "an identifier: few of its values repeat"
     return "category", ""
+
+
+def _is_few_words(cells: pl.Series) -> bool:
+    """The commonest column of text, which needs none of the slower patterns to tell."""
+    cells = cells.drop_nulls()
+    cells = cells.gather_every(1 + len(cells) // PROBED_CELLS)
+    distinct = cells.unique().cast(pl.String)
+    return len(distinct) <= min(2 * FEW_VALUES, len(cells) / 10) and not re.search(r"\d", "".join(distinct))
 
 
 def _judge_mixture(table: Table, name: str, numbers: Numbers) -> tuple[str, str] | None:
