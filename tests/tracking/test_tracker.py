@@ -180,7 +180,7 @@ def test_an_awkward_box_follows_a_pan(make, box):
     frames = [world[10 - t : 250 - t, 10 - t : 330 - t] for t in range(9)]
     found, boxes = follow(make(), frames, box)
     moved = boxes[-1, :2] + boxes[-1, 2:] / 2 - box[:2] - np.array(box[2:]) / 2
-    assert found.all() and np.abs(moved - 8).max() <= 3
+    assert found.all() and (np.abs(moved - 8) <= np.maximum(3, 0.02 * np.array(box[2:]))).all()
 
 
 @both

@@ -45,7 +45,7 @@ class Appearance:
         )
         self._rectangles = scattered(reach, s.rectangles, s.overlap, s.jitter, rng)
         self._colours = ColourModel(core, s.surround, s.rim)
-        self._template = Template(half + s.template_margin, s.pitch, s.taper, s.anchor)
+        self._template = Template(half + s.template_context, s.pitch, s.taper, s.anchor)
         steps = np.arange(-s.radius, s.radius + 1.0, _COARSE_STEP)
         self._coarse = lattice(steps, steps)
         self._coarse_boxes, self._coarse_prior = self.window.boxes(self._coarse), self._prior(self._coarse)
@@ -85,7 +85,7 @@ class Appearance:
             offset = offset + _NEIGHBOURS[fine.index(max(fine))]
         between = _peak(*fine[3:6]), _peak(*fine[1::3])
         layout, detail, colour = (float(part[_CENTRE]) for part in parts)
-        return Match(offset + between, detail + s.mix * layout + s.mix_colour * colour)
+        return Match(offset + between, detail + s.discriminant_evidence * layout + s.colour_evidence * colour)
 
     def resize(self, offset: np.ndarray) -> tuple[float, float]:
         """By how much the object at `offset` looks larger, and wider for its height, as logarithms."""
@@ -103,7 +103,7 @@ class Appearance:
         """Learn that the object is in this box, at `trust` times the usual rates."""
         s, box = self._settings, self.window.boxes(offset[None], stretch)[0]
         self._lessons += 1
-        if self._lessons % s.every == 0:
+        if self._lessons % s.background_period == 0:
             self._discriminant.learn_background(self._negatives(box, s.negatives), s.background_rate)
         self._discriminant.learn_object(self._features(box[None])[0], trust * s.object_rate)
         self._template.learn(self.window, box, trust * s.template_rate)

@@ -14,7 +14,7 @@ from margrave.tracking.appearance import Appearance, Match
 from margrave.tracking.boxes import LEAST_SIDE, Sighting
 from margrave.tracking.settings import TUNED, Settings
 
-# The box shrinks to no fewer pixels a side than this, and grows to no more than this many frames.
+# The box shrinks to no fewer pixels a side than this, and grows to no more than this times the frame.
 _SMALLEST_SIDE, _LARGEST_SHARE = 6.0, 1.5
 # A longer box is squeezed to this shape in the window, which bounds the window's size.
 _LONGEST_SHAPE = 4.0
@@ -22,6 +22,7 @@ _LONGEST_SHAPE = 4.0
 _LATER_EVIDENCE = 0.8
 # However weak the object's evidence has been, a match must be measured against at least this.
 _LEAST_USUAL = 0.5
+# Other sizes at which a lost object is looked for. Each search tolerates about 15% either way.
 _RETURN_SIZES = 0.75, 1.33
 _DIAGONALS = np.array([(-1, -1), (1, -1), (-1, 1), (1, 1)])
 # The neighbourhood of a lost object, in search radii each way.
@@ -79,12 +80,16 @@ class RobustMethod:
                 self._coast(lead)
         return Sighting(found, self._centre, self._zoom / self._first_zoom, lead.confidence)
 
-    def _search(self, frame: np.ndarray, place: np.ndarray, zoom: np.ndarray, near_centre: bool = True) -> _Lead:
+    def _search(
+        self, frame: np.ndarray, place: np.ndarray, zoom: np.ndarray, near_centre: bool = True
+    ) -> _Lead:
         self._appearance.look(frame, place, zoom)
         match = self._appearance.search(near_centre)
         centre = place + match.offset * zoom
         is_possible = not self._appearance.window.is_blank and self._is_in_view(centre)
-        return _Lead(match, centre, zoom, match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0)
+        return _Lead(
+            match, centre, zoom, match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0
+        )
 
     def _is_in_view(self, centre: np.ndarray) -> bool:
         """Whether about a quarter of the object, at least, would be in the frame."""
@@ -120,18 +125,18 @@ class RobustMethod:
     def _follow(self, lead: _Lead) -> None:
         """Move to the lead, resize and learn, each more cautiously where confidence is low."""
         s = self._settings
-        trust = _clamped((lead.confidence - s.gate0) / (s.gate1 - s.gate0), s.least, 1)
+        trust = _clamped((lead.confidence - s.wary) / (s.sure - s.wary), s.least_trust, 1)
         caution = (1 + trust) / 2
         larger, wider = self._appearance.resize(lead.match.offset)
         growth = lead.zoom / self._first_zoom
         larger *= caution * s.size_rate
-        wider = caution * s.aspect_rate * wider - s.aspect_pull * math.log(growth[0] / growth[1]) / 2
+        wider = caution * s.shape_rate * wider - s.shape_pull * math.log(growth[0] / growth[1]) / 2
         zoom = (lead.zoom * np.exp([larger + wider, larger - wider])).clip(*self._zoom_limits)
         self._appearance.learn(lead.match.offset, zoom / lead.zoom, trust)
         self._seen += 1
         self._usual += max(s.usual_rate, 1 / self._seen) * (lead.match.evidence - self._usual)
         if not self._missed:
-            self._velocity = self._velocity + caution * s.smooth * (
+            self._velocity = self._velocity + caution * s.velocity_rate * (
                 lead.centre - self._centre - self._velocity
             )
         self._centre, self._zoom, self._missed = lead.centre, zoom, 0
@@ -142,7 +147,7 @@ class RobustMethod:
         self._missed += 1
         self._velocity = s.coast * self._velocity
         expected = self._centre + self._velocity
-        pull = s.follow * _clamped(2 * lead.confidence / s.lost - 1, 0, 1)
+        pull = s.coast_pull * _clamped(2 * lead.confidence / s.lost - 1, 0, 1)
         self._centre = (expected + pull * (lead.centre - expected)).clip(0, self._frame_size)
 
 
