@@ -22,7 +22,7 @@ def test_labels_are_coded_as_numpy_would(dtype, rows, data):
         ([0, np.nan, 1], "no label at row 1"),
         (pd.Series(["a", "b", None], dtype="string"), "no label at row 2"),
         ([0, 0.5, 1], "continuous values such as 0.5"),
-        (np.array([1, "a", 2], object), "int, str"),
+        ([1, "a", 2], "int, str"),
         ([0, 1], "inconsistent numbers of samples: 3 and 2"),
     ],
 )

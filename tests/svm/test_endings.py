@@ -119,7 +119,7 @@ def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(monkeypatch, call):
         )
     assert len(calls) < 20
     assert threading.active_count() == threads
-    assert model.dual_coef_ is before
+    assert_array_equal(model.dual_coef_, before)
 
 
 def test_verbose_shows_a_bar_that_finishes(capsys):
@@ -195,3 +195,34 @@ def test_a_model_with_no_support_vectors_predicts_its_intercept():
         assert len(model.support_) == 0
         assert model.predict(A).tolist() == [0.5] * 20
         assert model.predict(A[:1]).tolist() == [0.5]
+
+
+def test_unscaled_sparse_columns_beside_many_empty_and_one_hot_ones():
+    A, labels = load_breast_cancer(return_X_y=True)
+    hot = sparse.eye(300, 9000, format="csr")[np.arange(len(A)) % 300]
+    A = sparse.hstack([A * 100, hot], "csr")
+    model = SVC(kernel="linear", cache_size=1).fit(A, labels)
+    assert model.stop_reason_ == "optimal"
+    assert_optimal(model, A, labels)
+
+
+def test_a_large_sparse_precomputed_kernel():
+    labels = np.arange(5000) % 2
+    K = sparse.eye(5000, format="csr")
+    assert_allclose(
+        SVC(kernel="precomputed", C=9).fit(K, labels).decision_function(K), 2 * labels - 1, atol=1e-3
+    )
+
+
+def test_unusable_features_are_named():
+    with pytest.raises(ValueError, match=r"columns \['town'\]"):
+        SVC().fit(pd.DataFrame({"age": [1, 2], "town": ["x", "y"]}), [0, 1])
+    with pytest.raises(ValueError, match="NaN at row 1, column 0"):
+        SVC().fit(np.ma.masked_equal([[1], [2]], 2), [0, 1])
+    with pytest.raises(ValueError, match="too small to square"):
+        SVC().fit(column(1e-170, 2e-170), [0, 1])
+
+
+def test_fitted_arrays_cannot_be_edited():
+    with pytest.raises(ValueError, match="read-only"):
+        SVC().fit(X[:50], y[:50]).dual_coef_[0, 0] = 1

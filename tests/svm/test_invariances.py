@@ -1,6 +1,7 @@
 """An offset, a unit or a useless column changes nothing, and a weight of k is k copies."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -130,3 +131,27 @@ def test_labels_come_back_exactly(labels):
     predicted = SVC().fit(D, y).predict(D)
     assert predicted.dtype == y.dtype
     assert_array_equal(predicted, y)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "int64[pyarrow]", "category"])
+def test_nullable_labels_come_back_exactly(dtype):
+    labels = (2**60 + LABELS).tolist()
+    assert SVC().fit(D, pd.Series(labels, dtype=dtype)).predict(D).tolist() == labels
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear", "poly", "chi2"])
+def test_two_billion_empty_columns_change_nothing(kernel):
+    X, y, rng = problem(0)
+    X, columns = np.pad(np.abs(X), ((0, 0), (0, 1))), np.array([7, 10**9, 2**31 - 2, 12345])
+    queries = X + rng.random(X.shape)  # They use a column that training did not.
+
+    def wide(A):
+        A = sparse.coo_matrix(A)
+        return sparse.csr_matrix((A.data, (A.row, columns[A.col])), (len(X), 2**31 - 1))
+
+    model = SVC(kernel=kernel, probability=True, tol=1e-9).fit(wide(X), y)
+    expected = SVC(kernel=kernel, probability=True, tol=1e-9).fit(X, y)
+    assert_allclose(model.predict_proba(wide(queries)), expected.predict_proba(queries), atol=1e-5)
+    assert (model.support_vectors_ != wide(X)[model.support_]).nnz == 0
+    scaled = SVC(gamma="scale").fit(wide(X), y).gamma_
+    assert scaled == pytest.approx(1 / ((X**2).mean(axis=0).sum() - X.mean(axis=0).sum() ** 2 / (2**31 - 1)))

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,10 +8,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn import datasets, svm
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 from sklearn.preprocessing import scale
 
 from margrave import SVC, NuSVC
+from margrave.svm import calibration
 from margrave.svm.probability import couple
 
 
@@ -93,3 +97,35 @@ def test_float32_never_changes_a_label(classes):
     queries = np.vstack([near, far, [[1e200, 0, 0]]])
     assert_array_equal(model.predict(queries), exact(queries))
     assert "coarse" in vars(model.machine_._expansion)
+
+
+@pytest.mark.parametrize("looks", [0, 1, 4])
+def test_running_out_of_time_in_calibration_keeps_the_model_and_says_so(looks, monkeypatch):
+    X, y = datasets.load_digits(return_X_y=True)
+    clock = itertools.count()
+    monkeypatch.setattr(calibration, "_is_late", lambda _: next(clock) >= looks)
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = SVC(probability=True, max_time=1e3).fit(X[:900], y[:900])
+    assert model.stop_reason_ == "max_time"
+    assert model.score(X[900:], y[900:]) > 0.94
+
+
+def test_an_unscaled_linear_model_is_calibrated_from_its_exact_weights():
+    X, y = datasets.load_breast_cancer(return_X_y=True)
+    X = np.column_stack([X[:, :8], 1e3 * (1.7e9 + np.random.default_rng(0).uniform(0, 3e7, len(y)))])
+    assert SVC(kernel="linear", probability=True).fit(X, y).score(X, y) > 0.9
+
+
+def test_small_classes_keep_their_accuracy():
+    X, y = datasets.load_digits(return_X_y=True)
+    splits = StratifiedShuffleSplit(5, train_size=30, random_state=0)
+    plain, calibrated = (
+        cross_val_score(SVC(C=10, probability=p), X, y, cv=splits).mean() for p in (False, True)
+    )
+    assert calibrated > plain - 0.03
+
+
+def test_a_constant_column_changes_no_probability():
+    X, y = datasets.load_iris(return_X_y=True)
+    padded, model = np.column_stack([np.full(len(y), 2024), X]), SVC(probability=True, tol=1e-9)
+    assert_allclose(model.fit(padded, y).predict_proba(padded), model.fit(X, y).predict_proba(X), atol=1e-6)

@@ -73,4 +73,5 @@ def check(seed):
 @pytest.mark.parametrize("first", range(0, int(os.environ.get("MARGRAVE_STRESS", 200)), 50))
 def test_a_fit_is_optimal_or_says_that_it_is_not(first):
     endings = [check(seed) for seed in range(first, first + 50)]
-    assert endings.count("optimal") >= 35
+    assert endings.count("warned") <= 1
+    assert endings.count("refused") <= 9  # One problem in five is a NuSVC, with ν drawn at random.

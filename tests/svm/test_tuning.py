@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import datasets, svm
 from sklearn.exceptions import FitFailedWarning
+from sklearn.gaussian_process.kernels import RBF
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -115,3 +116,26 @@ def test_candidates_that_cannot_be_fitted():
     ]:
         with pytest.raises(ValueError, match=message):
             AutoSVC(grid).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (margrave.NuSVC(), {"nu": [0.2, 0.2, 0.5]}),
+        (margrave.SVC(), {"C": [0.1, 1, 100], "max_iter": [9]}),
+        (margrave.SVC(), {"kernel": [RBF(1000.0), RBF(1004.0)], "C": [1e5]}),
+    ],
+)
+def test_no_candidate_borrows_what_would_change_its_answer(model, grid):
+    def margin(model, X, y):
+        return model.decision_function(X)[np.arange(len(y)), y].mean()
+
+    assert_same_search(
+        AutoSVC(grid, scoring=margin).fit(X, y), GridSearchCV(model, grid, scoring=margin).fit(X, y), 1e-9
+    )
+
+
+def test_a_metric_that_needs_probabilities_says_so():
+    with pytest.raises(ValueError, match="probability=True"):
+        AutoSVC({"C": [1]}, scoring="neg_log_loss").fit(X, y)

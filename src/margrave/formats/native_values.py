@@ -6,6 +6,7 @@ object with one key, which names its type.
 
 import datetime
 import decimal
+import enum
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -41,6 +42,10 @@ class Encoder:
             return value
         if isinstance(value, list | range):
             return [self.encode(item) for item in value]
+        if isinstance(value, enum.StrEnum | enum.IntEnum):
+            return value.value
+        if isinstance(value, np.random.RandomState):  # It has done its work, and its state has moved on.
+            return None
         if isinstance(value, os.PathLike):
             return os.fspath(value)
         if isinstance(value, tuple):
@@ -67,7 +72,7 @@ class Encoder:
                 return {tag: write(value)}
         raise ValueError(
             f"The model holds {value!r}, and a model file stores only data, never code or objects. "
-            "Use a named kernel, an integer random_state and plain labels, or pickle the model."
+            "Use a named kernel, and numbers, strings or dates as labels, or pickle the model."
         )
 
 

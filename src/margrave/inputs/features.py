@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
@@ -25,7 +26,25 @@ def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True
         if X.shape[1] == model.n_features_in_:
             return X
     formats = "csr" if accept_sparse else False
-    X = validate_data(model, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False)
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    try:
+        X = validate_data(model, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False)
+    except ValueError as error:
+        if (
+            "could not convert string" in str(error)
+            and (frame := nw.from_native(X, pass_through=True)) is not X
+        ):
+            text = [
+                name
+                for name, dtype in frame.schema.items()
+                if not (dtype.is_numeric() or dtype == nw.Boolean)
+            ]
+            raise ValueError(
+                f"{type(model).__name__} takes numbers, and the columns {text} hold something else "
+                f"({error}). Encode them, or use margrave.tables.TableModel."
+            ) from error
+        raise
     if sparse.issparse(X):
         X = sparse.csr_matrix(X)
         X.check_format(full_check=True)  # Compiled loops trust the indices.

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 
@@ -80,6 +81,10 @@ def _column(model: Any, y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
+        # scikit-learn would turn a nullable integer into a float, and NumPy a mixed list into strings.
+        given, y = y, y if sparse.issparse(y) else np.asarray(y)
+        if isinstance(given, list | tuple) and y.dtype.kind == "U" and y.ndim == 1:
+            y = y if all(isinstance(label, str) for label in given) else np.array(given, object)
         y = column_or_1d(y, warn=True)
     if len(y) != rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}.")

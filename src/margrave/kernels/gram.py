@@ -32,7 +32,7 @@ from margrave.runtime.threads import Team, spans
 _SHORTEST_TASK = 150e3  # Below this, waking a thread costs more than it saves.
 _LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
 _TASKS = 8  # Pieces of a job of middling size.
-_WHOLE_PANELS = 64  # A multiple of every lane count.
+WHOLE_PANELS = 64  # A multiple of every lane count.
 
 
 def split_work(count: int, cost_each: float, most: int = 2**62) -> list[slice]:
@@ -40,7 +40,8 @@ def split_work(count: int, cost_each: float, most: int = 2**62) -> list[slice]:
     cost = min(max(count * cost_each / _TASKS, _SHORTEST_TASK), _LONGEST_TASK)
     if count * cost_each < 4 * _SHORTEST_TASK:  # Starting a thread takes as long as two such tasks.
         cost = 4 * _SHORTEST_TASK
-    return spans(count, (min(int(cost / max(cost_each, 1e-3)), most) // _WHOLE_PANELS + 1) * _WHOLE_PANELS)
+    step = (min(int(cost / max(cost_each, 1e-3)), most) // WHOLE_PANELS + 1) * WHOLE_PANELS
+    return spans(count, step if most >= WHOLE_PANELS else max(1, most))
 
 
 def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 from margrave.kernels.cache import from_table, tabulate
 from margrave.kernels.functions import IDENTITY, Formula, Kernel, link_in_place
 from margrave.kernels.gram import FeatureGram, Gram, LinearGram, TableGram, feature_gram
+from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.runtime.simd import padded
 from margrave.runtime.threads import Team, spans
 
@@ -15,7 +16,7 @@ class SharedValues:
     """float32 tables over all rows: one of the metric, for every γ, and one of the current kernel."""
 
     def __init__(self, team: Team, X: Any, budget: float) -> None:
-        self._team, self._X, self._budget = team, X, budget
+        self._team, self._X, self._budget = team, narrowed(X, used_columns(X)), budget
         self._metric: int | None = None
         self.bytes = 0
 

@@ -16,7 +16,7 @@ from margrave.kernels.gram import FeatureGram, Gram, LinearGram, TableGram
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.decomposition import Decomposition
 from margrave.solver.optimality import Rule, is_certain
-from margrave.solver.problem import VERDICT, Problems, Settings, Solutions, Variables
+from margrave.solver.problem import VERDICT, Problems, Settings, Solutions, Stop, Variables
 from margrave.solver.rescue import Rescue
 from margrave.solver.shard import Shard, largest_block
 from margrave.solver.smo import ALL_ROWS, Workspaces, solve_blocks
@@ -146,12 +146,18 @@ class Batch:
         if self._fast.is_coarse and is_tiny.any():
             np.copyto(variables.gradient, problems.linear, where=is_tiny.repeat(sizes))
             self._solve_whole(self._exact, ALL_ROWS, problems, variables, np.flatnonzero(is_tiny), verdicts)
-        terms = variables.beta * (variables.gradient + problems.linear)
-        verdicts["objective"] = np.add.reduceat(terms, problems.starts[:-1]) / -2
+        verdicts["objective"] = np.add.reduceat(
+            variables.objective_terms(problems.linear), problems.starts[:-1]
+        )
         is_done = is_certain(verdicts)
         weights: dict[int, np.ndarray] = {}
         self._job.advance(sizes[is_done].sum())
-        for at in np.flatnonzero(~is_done).tolist():
+        is_late = time.monotonic() > self._settings.deadline
+        limits = np.where(
+            verdicts["steps"] >= self._settings.max_steps, Stop.MAX_ITER, Stop.MAX_TIME * is_late
+        )
+        verdicts["stop"] = limits * ~is_done
+        for at in np.flatnonzero(~is_done & (limits == Stop.OPTIMAL)).tolist():
             fast, span = self._exact if is_tiny[at] else self._fast, slice(*problems.starts[at : at + 2])
             one = problems.take(np.array([at]))
             verdicts[at], vector = self._decompose(

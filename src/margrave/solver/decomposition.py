@@ -135,6 +135,7 @@ class Decomposition:
         steps = int(result["steps"][0])
         self.steps += steps
         self._objective -= (change * (part.gradient + gradient)).sum() / 2
+        # Nanoseconds: the round's overhead, its steps, then a pass and a product over the active variables.
         self._cost += (
             100e3 + steps * (60 + size / 5) + (size + chosen.left_out) * (10 + len(moved) * gram.cost)
         )

@@ -1,6 +1,6 @@
 """An interior-point method, for the problems on which SMO crawls: unscaled features, or a huge C.
 
-Given a factor K = FFᵀ of rank r, it takes a few dozen steps of O(nr²) each, whatever the scale.
+Given K = FFᵀ with F of rank r, dense or sparse, it takes a few dozen steps of O(nr²), whatever the scale.
 Write v = (w, levels) and G = [F, group indicators], and let x = β - low and s = high - β have
 multipliers λ and μ. Mehrotra's predictor-corrector follows
 
@@ -10,10 +10,10 @@ w is a variable of its own. At large scales the terms of Fᵀβ cancel almost wh
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from margrave.kernels.gram import Gram
@@ -23,16 +23,18 @@ from margrave.solver.problem import Variables
 _EPSILON = np.finfo(np.float64).eps
 _MOST_STEPS = 150
 _TYPICAL_STEPS = 30
+_STEP_COST, _VARIABLE_COST, _TERM_COST = 200e3, 60, 0.04  # Nanoseconds: a step takes a + b·n + c·n·r².
+_DENSE_SHARE = 1 / 8  # Of the steps on a sparse factor, about this many need dense arithmetic.
 _PRECISION = 1e-10  # The share of the objective at which a point is near enough to try rounding it off.
 _MOST_ATTEMPTS = 15
 _RESOLUTION = 1e-13  # The share of its terms' size to which Fᵀβ is known.
 _TO_BOUNDARY = 0.995
 
 
-def affordable_rank(cost: float, count: int) -> int:
+def affordable_rank(cost: float, count: int, *, is_sparse: bool = False) -> int:
     """The rank at which a solve of `count` variables takes about `cost` nanoseconds."""
-    each_step = cost / _TYPICAL_STEPS - 200e3 - 60 * count
-    return int(np.sqrt(max(each_step, 0) / (0.04 * count)))
+    each_step = cost / _TYPICAL_STEPS - _STEP_COST - _VARIABLE_COST * count
+    return int(np.sqrt(max(each_step, 0) / (_TERM_COST * count * (_DENSE_SHARE if is_sparse else 1))))
 
 
 def low_rank_factor(gram: Gram, rows: np.ndarray, most: int, check: Callable[[], None]) -> np.ndarray | None:
@@ -63,7 +65,7 @@ class Interior(NamedTuple):
 
 
 def solve_factored(
-    factor: np.ndarray,
+    factor: Any,
     linear: np.ndarray,
     start: Variables,
     split: int,
@@ -73,12 +75,13 @@ def solve_factored(
     """Return the best solution met. `excess` is a point's gap less its tolerance; at zero the search ends."""
     low, high, rank = start.low, start.high, factor.shape[1]
     is_first = np.arange(len(low)) < split
-    G = np.column_stack([factor, is_first] if is_first.all() else [factor, is_first, ~is_first])
+    groups = np.column_stack([is_first] if is_first.all() else [is_first, ~is_first])
+    G = sparse.hstack([factor, groups], "csr") if sparse.issparse(factor) else np.hstack([factor, groups])
     is_weight = np.arange(G.shape[1]) < rank
     sums = np.where(is_weight, 0, start.beta @ G)
-    reach = np.abs(factor).max(axis=0)
+    reach = _dense(abs(G).max(axis=0)).ravel()[:rank]
 
-    scale = np.abs(linear).max() or np.vdot(factor, factor) * np.abs(start.beta).mean() or 1.0
+    scale = np.abs(linear).max() or len(low) * (reach @ reach) * np.abs(start.beta).mean() or 1.0
     room = np.stack([high - low, high - low]) / 2  # x and s
     force = np.stack([np.maximum(-linear, 0), np.maximum(linear, 0)]) + scale  # λ and μ
     v, infeasible, attempts = np.zeros(G.shape[1]), 1.0, 0
@@ -119,7 +122,7 @@ def solve_factored(
 
 
 def _newton_step(
-    G: np.ndarray,
+    G: Any,
     is_weight: np.ndarray,
     room: np.ndarray,
     force: np.ndarray,
@@ -158,16 +161,20 @@ def _newton_step(
     return min(1.0, _TO_BOUNDARY * reach), d_v, d_room, d_force
 
 
-def _root(G: np.ndarray, is_weight: np.ndarray, scales: np.ndarray, check: Callable[[], None]) -> np.ndarray:
+def _root(G: Any, is_weight: np.ndarray, scales: np.ndarray, check: Callable[[], None]) -> np.ndarray:
     """The upper triangle R with RᵀR = J + Gᵀ·diag(scales)²·G: by Cholesky, or by QR where that loses it."""
 
     def pieces() -> Iterator[np.ndarray]:
-        for span in spans(len(G), 2**18 // G.shape[1] + 256):
+        for span in spans(G.shape[0], 2**18 // G.shape[1] + 256):
             check()
-            yield G[span] * scales[span, None]
+            yield _dense(G[span]) * scales[span, None]
 
     root = np.diag(is_weight.astype(np.float64))
-    normal = sum((piece.T @ piece for piece in pieces()), root)
+    if sparse.issparse(G):
+        check()
+        normal = root + (G.T @ sparse.diags(scales**2) @ G).toarray()
+    else:
+        normal = sum((piece.T @ piece for piece in pieces()), root)
     cholesky, failed = lapack.dpotrf(normal)
     if not failed and (cholesky.diagonal() ** 2 > 1e-9 * normal.diagonal()).all():
         return cholesky
@@ -176,12 +183,18 @@ def _root(G: np.ndarray, is_weight: np.ndarray, scales: np.ndarray, check: Calla
     return root
 
 
-def _restore(G: np.ndarray, wanted: np.ndarray, beta: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+def _dense(matrix: Any) -> np.ndarray:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
+
+
+def _restore(G: Any, wanted: np.ndarray, beta: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
     """Move the free variables, each in proportion to its room, so that Gᵀβ is `wanted` again."""
     for _ in range(2):
         free = np.flatnonzero((beta > low) & (beta < high))
         room = np.minimum(beta - low, high - beta)[free]
-        scaled = G[free] * room[:, None]
+        roomiest = np.argsort(-room, kind="stable")[: max(2**22 // G.shape[1], 2 * G.shape[1])]
+        free, room = free[roomiest], room[roomiest]
+        scaled = _dense(G[free]) * room[:, None]
         unit = np.linalg.norm(scaled, axis=0)
         unit[unit == 0] = np.inf
         if len(free):

@@ -10,7 +10,7 @@ difference is the *gap*, and the value that g then shares on the free variables 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ class Variables(NamedTuple):
 
     def take(self, which: np.ndarray | slice) -> "Variables":
         return Variables(*(values[which] for values in self))
+
+    def objective_terms(self, linear: np.ndarray) -> np.ndarray:
+        """They add up to ½βᵀKβ - tᵀβ, which is -½βᵀ(g + t)."""
+        return self.beta * (self.gradient + linear) / -2
 
 
 class Problems(NamedTuple):
@@ -168,7 +172,7 @@ class Solutions:
             entries[self.problems[first]] = slice(first, last)
         return entries
 
-    def divide(self, scales: np.ndarray) -> None:
-        """Divide each problem's coefficients by its scale."""
-        self.beta = self.beta / scales[self.problems]
-        self.weights = {problem: vector / scales[problem] for problem, vector in self.weights.items()}
+    def divided(self, scales: np.ndarray) -> "Solutions":
+        """With each problem's coefficients divided by its scale."""
+        weights = {problem: vector / scales[problem] for problem, vector in self.weights.items()}
+        return replace(self, beta=self.beta / scales[self.problems], weights=weights)

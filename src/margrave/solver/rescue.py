@@ -1,7 +1,8 @@
 """Handing a problem to the interior-point method once SMO has cost more than that would."""
 
 import time
-from typing import NamedTuple
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -11,10 +12,13 @@ from margrave.runtime.threads import serial_blas
 from margrave.solver import interior
 from margrave.solver.optimality import assess
 from margrave.solver.problem import Settings, Variables
-from margrave.solver.shard import Shard, objective
+from margrave.solver.shard import Shard
 
 _CRAWLING = 100  # Steps for each variable. Ordinary problems take under 5.
 _MOST_RANK = 4096  # Above it, one factorisation would keep Ctrl-C waiting.
+_CHEAP_RANK = 256  # A solve of this rank is quick even with fewer rows than that.
+_COPIES = 4  # Of a dense factor, that a solve holds at once,
+_LEAST_MEMORY = 2**26  # in the cache's memory or, if that is tiny, in this many bytes.
 # After the interior-point method SMO has only to polish. What this much more cannot close is rounding.
 _POLISHING_COST = 100e6
 
@@ -27,7 +31,8 @@ class Anchor(NamedTuple):
     """A linear solution whose gradient comes from w, and not from Kβ."""
 
     beta: np.ndarray
-    weights: np.ndarray
+    columns: Any
+    weights: np.ndarray  # On those columns.
     bound: float  # On the rounding of that gradient.
 
 
@@ -39,6 +44,7 @@ class Rescue:
         self.patience = 5e6  # The cost at which to try next.
         self.allowance = np.inf  # The cost at which to give up.
         self.anchor: Anchor | None = None
+        self._has_warned = False
 
     def attempt(
         self, verdict: np.void, value: float, steps: int, cost: float, *, last_resort: bool = False
@@ -53,7 +59,7 @@ class Rescue:
             return 0
         try:
             with serial_blas(), np.errstate(all="ignore"):
-                factor, is_data = self._factor(steps, cost, last_resort)
+                factor, columns = self._factor(steps, cost, last_resort)
                 if factor is None:
                     return 0
                 self.allowance = 3 * cost + _POLISHING_COST
@@ -62,7 +68,7 @@ class Rescue:
                 )
                 if found is None:
                     return 0
-                is_anchor = is_data and found.is_exact
+                is_anchor = columns is not None and found.is_exact
                 fitted = (
                     factor @ found.weights
                     if is_anchor
@@ -72,13 +78,14 @@ class Rescue:
             return 0
         point = start._replace(beta=found.beta, gradient=shard.linear - fitted)
         if not (
-            self._excess(point) < verdict["gap"] + verdict["noise"] or objective(point, shard.linear) < value
+            self._excess(point) < verdict["gap"] + verdict["noise"]
+            or point.objective_terms(shard.linear).sum() < value
         ):
             return 0
         shard.restart(point)
         if is_anchor:
             self.anchor = Anchor(
-                found.beta, found.weights, 1e-15 * np.abs(factor * found.weights).sum(axis=1).max()
+                found.beta, columns, found.weights, 1e-15 * (abs(factor) @ abs(found.weights)).max()
             )
         return found.steps + 1
 
@@ -87,7 +94,9 @@ class Rescue:
         gram, variables = self._shard.exact, self._shard.variables
         if self.anchor is None or not isinstance(gram, LinearGram):
             return None
-        return self.anchor.weights + gram.combine(variables.rows, variables.beta - self.anchor.beta)
+        weights = gram.combine(variables.rows, variables.beta - self.anchor.beta)
+        weights[self.anchor.columns] += self.anchor.weights
+        return weights
 
     def _excess(self, point: Variables) -> float:
         verdict = assess(point, self._shard.split, self._shard.exact.rounding, self._shard.rule)
@@ -98,18 +107,25 @@ class Rescue:
         if time.monotonic() > self._settings.deadline:
             raise _OutOfTimeError
 
-    def _factor(self, steps: int, cost: float, last_resort: bool) -> tuple[np.ndarray | None, bool]:
-        """Return F with K = FFᵀ if an affordable one exists, and whether it is the data itself."""
+    def _factor(self, steps: int, cost: float, last_resort: bool) -> tuple[Any, np.ndarray | None]:
+        """Return F with K = FFᵀ if an affordable one exists and, if F is columns of the data, which."""
         gram, rows = self._shard.exact, self._shard.variables.rows
-        fits = max(self._settings.cache_bytes // 4, 2**24) // (16 * len(rows))
-        rank = min(
-            _MOST_RANK, max(256, len(rows)) if last_resort else interior.affordable_rank(cost, len(rows))
-        )
-        if isinstance(gram, LinearGram) and gram.X.shape[1] <= (
-            min(rank, fits) if sparse.issparse(gram.X) else rank
-        ):
-            X = gram.X[rows].astype(np.float64, copy=False)
-            return X.toarray() if sparse.issparse(X) else X, True
+        if isinstance(gram, LinearGram):
+            X, is_sparse = gram.X, sparse.issparse(gram.X)
+            columns = np.flatnonzero(np.bincount(X[rows].indices)) if is_sparse else np.arange(X.shape[1])
+            rank = interior.affordable_rank(cost, len(rows), is_sparse=is_sparse)
+            if len(columns) <= min(_MOST_RANK, max(_CHEAP_RANK, len(rows)) if last_resort else rank):
+                return (X[rows][:, columns] if is_sparse else X[rows]).astype(np.float64, copy=False), columns
         if steps < _CRAWLING * len(rows) or last_resort:
-            return None, False
-        return interior.low_rank_factor(gram, rows, min(rank, fits), self._check), False
+            return None, None
+        fits = int(max(self._settings.cache_bytes, _LEAST_MEMORY) / (_COPIES * 8 * len(rows)))
+        rank = interior.affordable_rank(cost, len(rows))
+        factor = interior.low_rank_factor(gram, rows, min(_MOST_RANK, rank, fits), self._check)
+        if factor is None and rank >= min(_MOST_RANK, fits) and not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"This fit is slow: {steps:,} steps so far for {len(rows):,} variables, and no faster method "
+                "applies. It goes on. To shorten it, scale the features, lower C, or set max_time.",
+                stacklevel=1,
+            )
+        return factor, None

@@ -200,7 +200,7 @@ class Shard:
         self._use(self.exact, cached=True)
 
     def objective(self) -> float:
-        return objective(self.variables, self.linear)
+        return float(self.variables.objective_terms(self.linear).sum())
 
     def _subtract(self, places: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> None:
         """Take K·weights from these gradients. Those that the deadline leaves no time for become NaN."""
@@ -238,8 +238,3 @@ def net_coefficients(rows: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, np
     sums = np.bincount(rows, beta)
     used = np.flatnonzero(sums != 0)
     return used, sums[used].astype(np.float64, copy=False)
-
-
-def objective(variables: Variables, linear: np.ndarray) -> float:
-    """½βᵀKβ - tᵀβ, which is -½βᵀ(g + t)."""
-    return float(-(variables.beta * (variables.gradient + linear)).sum() / 2)

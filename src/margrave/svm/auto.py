@@ -99,13 +99,17 @@ class BaseAuto(BaseEstimator):
         def score(model: Any, held_out: Any, rows: np.ndarray) -> float:
             if weights is None and is_accuracy:  # scikit-learn's checks take longer than a small prediction.
                 return float(np.mean(model.predict(held_out) == y[rows]))
-            if weights is None or not takes_weights:
-                return float(scorer(model, held_out, y[rows]))
-            return (
-                float(scorer(model, held_out, y[rows], sample_weight=weights[rows]))
-                if weights[rows].any()
-                else np.nan
-            )
+            weighted = {"sample_weight": weights[rows]} if weights is not None and takes_weights else {}
+            if weighted and not weighted["sample_weight"].any():
+                return np.nan
+            try:
+                return float(scorer(model, held_out, y[rows], **weighted))
+            except AttributeError as error:
+                if "predict_proba" not in str(error):
+                    raise
+                raise ValueError(
+                    f"scoring={self.scoring!r} needs probabilities. Set probability=True."
+                ) from error
 
         return fit_folds(candidates, X, y, weights, self._splits(X, y, groups), score)
 

@@ -19,6 +19,7 @@ from margrave.inputs.features import first_entry, read_features, require_finite
 from margrave.inputs.parameters import all_or_nothing, require_choice, require_flag, require_number
 from margrave.inputs.targets import read_weights
 from margrave.kernels.functions import KERNELS, Kernel
+from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.runtime.threads import Team
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions
@@ -30,6 +31,14 @@ from margrave.svm.training import Report, Training
 CACHE_SIZE = 2000  # Megabytes, taken only as needed.
 # C=inf is solved with the bound at which C·K is this large. float64 could not resolve a larger one.
 _HARD_MARGIN = 1e11
+
+
+def _read_only(array: Any) -> Any:
+    """Prediction keeps what it derives from the fitted arrays, so an edit to them would be half heard."""
+    if isinstance(array, np.ndarray):
+        array = array.view()
+        array.flags.writeable = False
+    return array
 
 
 class BaseSVM(BaseEstimator):
@@ -149,6 +158,8 @@ class BaseSVM(BaseEstimator):
 
     def _read(self, X: Any, kernel: Any, *, reset: bool) -> Any:
         if callable(kernel):  # It may take anything, such as a list of strings.
+            if not row_count(X):
+                raise ValueError("X has no rows. Give at least one.")
             validate_data(self, X, reset=reset, skip_check_array=True)
             return X.tocsr() if sparse.issparse(X) else X
         X = read_features(self, X, reset=reset)
@@ -181,14 +192,18 @@ class BaseSVM(BaseEstimator):
         elif self.kernel != "precomputed":
             gamma = resolve_gamma(self.kernel, self.gamma, X, weights)
             kernel = Kernel(self.kernel, gamma, float(self.coef0), float(self.degree))
-        kept, cluster, gram = np.flatnonzero(weights), None, None
+        kept, cluster, gram, width = np.flatnonzero(weights), None, None, 0
+        if (columns := used_columns(X) if isinstance(kernel, Kernel) else None) is not None:
+            X, width = narrowed(X, columns), X.shape[1]
         if isinstance(kernel, Kernel) and (client := active_client()):
             from margrave.svm import on_cluster
 
             cluster, remote = on_cluster.set_up(client, team, kernel, X, kept, zero_sum=zero_sum)
             gram = remote and require_no_overflow(remote, kernel)
         gram = gram or make_gram(team, kernel, X, kept, settings.cache_bytes, zero_sum=zero_sum)
-        return Training(X, kept, weights[kept], kernel, gram, settings, bool(self.verbose), cluster=cluster)
+        return Training(
+            X, kept, weights[kept], kernel, gram, settings, bool(self.verbose), columns, width, cluster
+        )
 
     def _penalty(self, training: Training) -> float:
         if self.C < np.inf:
@@ -227,21 +242,21 @@ class BaseSVM(BaseEstimator):
 
     @property
     def support_(self) -> np.ndarray:
-        return self.machine_.support
+        return _read_only(self.machine_.support)
 
     @property
     def support_vectors_(self) -> Any:
-        return self.machine_.vectors
+        return _read_only(self.machine_.vectors)
 
     @property
     def n_support_(self) -> np.ndarray:
-        return self.machine_.counts
+        return _read_only(self.machine_.counts)
 
     @property
     def dual_coef_(self) -> Any:
         coefficients = self.machine_.coefficients
         if not (sparse.issparse(self.machine_.vectors) and isinstance(self.machine_.kernel, Kernel)):
-            return coefficients
+            return _read_only(coefficients)
         rows, columns = np.indices(coefficients.shape).reshape(
             2, -1
         )  # Zeros are stored, so `.data` lines up.
@@ -249,14 +264,14 @@ class BaseSVM(BaseEstimator):
 
     @property
     def intercept_(self) -> np.ndarray:
-        return self.machine_.intercepts
+        return _read_only(self.machine_.intercepts)
 
     @property
     def coef_(self) -> Any:
         """One weight vector for each output, for the linear kernel."""
         if self.machine_.weights is None:
             raise AttributeError("coef_ is only available when using a linear kernel")
-        return self.machine_.weights
+        return _read_only(self.machine_.weights)
 
     @property
     def gamma_(self) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import log_expit
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -63,17 +64,18 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
         solutions, intercepts, scales = self._solve(training, sides)
         self._check_solutions(solutions, intercepts)
         self._fitted = training.machine(solutions, intercepts, y)
-        self._report = report(self, solutions.verdicts, scales)
-        self._calibration = None
+        self._calibration, stop = None, Stop.OPTIMAL
         if self.probability:
             solve = partial(self._solve, training, title="Calibrating")
-            self._calibration = calibrate(
+            self._calibration, stop = calibrate(
                 training, members, (solutions, intercepts), solve, self.random_state
             )
+        self._report = report(self, solutions.verdicts, scales, stop)
         return solutions
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_random_state(self.random_state)
         require_flag("probability", self.probability)
         require_flag("break_ties", self.break_ties)
         require_choice("decision_function_shape", self.decision_function_shape, ("ovr", "ovo"))
@@ -109,12 +111,12 @@ class BaseClassifier(ClassifierMixin, BaseSVM):
 
         lengths = np.fromiter(map(len, sides), np.intp, len(sides))
         solutions = training.solve(lengths[::2] + lengths[1::2], build, title)
-        return solutions, *self._read_back(solutions)
+        return self._read_back(solutions)
 
     def _formulate(self, training: Training, sides: Sequence[np.ndarray]) -> Problems:
         raise NotImplementedError
 
-    def _read_back(self, solutions: Solutions) -> tuple[np.ndarray, Any]:
+    def _read_back(self, solutions: Solutions) -> tuple[Solutions, np.ndarray, Any]:
         raise NotImplementedError
 
     def _check_class_totals(self, totals: np.ndarray) -> None:
@@ -265,8 +267,8 @@ class SVC(BaseClassifier):
     def _formulate(self, training: Training, sides: Sequence[np.ndarray]) -> Problems:
         return formulations.c_classification(sides, training.weights, self._penalty(training))
 
-    def _read_back(self, solutions: Solutions) -> tuple[np.ndarray, Any]:
-        return solutions.verdicts["level"][:, 0].copy(), 1.0
+    def _read_back(self, solutions: Solutions) -> tuple[Solutions, np.ndarray, Any]:
+        return solutions, solutions.verdicts["level"][:, 0].copy(), 1.0
 
     def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
         self._check_hard_margin(solutions)
@@ -334,18 +336,21 @@ class NuSVC(BaseClassifier):
     def _formulate(self, training: Training, sides: Sequence[np.ndarray]) -> Problems:
         return formulations.nu_classification(sides, training.weights, self.nu)
 
-    def _read_back(self, solutions: Solutions) -> tuple[np.ndarray, Any]:
+    def _read_back(self, solutions: Solutions) -> tuple[Solutions, np.ndarray, Any]:
         """Divide by the margins. The intercept is NaN where there is no margin."""
         verdicts = solutions.verdicts
         margins = formulations.margins(verdicts)
         doubt = np.maximum(verdicts["noise"], verdicts["gap"]) * (verdicts["stop"] == Stop.ROUNDING)
         has_margin = margins > _LEAST_MARGIN * doubt
         scales = np.where(has_margin, margins, 1.0)
-        solutions.divide(scales)
         is_usable = has_margin | (
             verdicts["stop"] >= Stop.MAX_ITER
         )  # A fit cut short gets a warning instead.
-        return np.where(is_usable, verdicts["level"].mean(axis=1) / scales, np.nan), scales
+        return (
+            solutions.divided(scales),
+            np.where(is_usable, verdicts["level"].mean(axis=1) / scales, np.nan),
+            scales,
+        )
 
     def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
         if np.isnan(intercepts).any():

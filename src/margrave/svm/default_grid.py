@@ -7,8 +7,8 @@ more usual one.
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.svm.base import BaseSVM
 from margrave.svm.kernel_choice import column_moments, resolve_gamma
 
@@ -38,11 +38,10 @@ def default_grid(
 def _kernel_size(model: BaseSVM, X: Any, weights: np.ndarray) -> float:
     """How much a kernel with no γ varies between rows. With γ from the grid, that is about 1."""
     if model.kernel == "linear":
-        return float(column_moments(X, weights)[1].sum())
+        return float(column_moments(narrowed(X, used_columns(X)), weights)[1].sum())
     if model.kernel == "intersection":
-        return float(np.sqrt(column_moments(X, weights)[1]).sum())
+        return float(np.sqrt(column_moments(narrowed(X, used_columns(X)), weights)[1]).sum())
     if model.kernel == "precomputed":
         shares = weights / weights.sum()
-        matrix = X.toarray() if sparse.issparse(X) else X
-        return abs(float(shares @ matrix.diagonal() - shares @ matrix @ shares))
+        return abs(float(shares @ X.diagonal() - shares @ X @ shares))
     return 1.0

@@ -26,7 +26,7 @@ _SIDE_BY_SIDE = 4096
 
 
 class Outcome(NamedTuple):
-    """What `visit` returned for one candidate on one fold, or the error that kept it from being fitted."""
+    """What `visit` returned for one candidate on one fold, or the error that it or the fit raised."""
 
     value: Any
     error: ValueError | None = None
@@ -141,15 +141,15 @@ class _Search:
                     training.fast = shared and shared.stand_in(training.gram, train[training.kept])
                 elif model.max_time is not None:
                     training.settings = replace(training.settings, deadline=time.monotonic() + model.max_time)
-                if solutions is not None and growth < np.inf:
+                # Under a limit of steps, a head start would change the answer.
+                if solutions is not None and hasattr(model, "C") and growth < np.inf and model.max_iter < 0:
                     training.warm_start = WarmStart(solutions, growth, sums_grow=hasattr(model, "nu"))
                 solutions = model._train(training, target)
-            except ValueError as error:
-                solutions, outcome = None, Outcome(None, error)
-            else:
                 fitted = time.perf_counter()
                 value = self.visit(model, held_out, test)
                 outcome = Outcome(value, None, fitted - started, time.perf_counter() - fitted)
+            except ValueError as error:
+                solutions, outcome = None, Outcome(None, error)
             self.outcomes[number, fold] = outcome
             self.advance(1)
 
@@ -162,7 +162,8 @@ def _paths(candidates: Sequence[BaseSVM]) -> list[list[int]]:
     """Group the candidates' numbers by all that is not C, each group in order of C."""
     paths: dict[str, list[int]] = {}
     for number, model in enumerate(candidates):
-        paths.setdefault(repr((type(model), {**vars(model), "C": None})), []).append(number)
+        kernel = id(model.kernel) if callable(model.kernel) else model.kernel
+        paths.setdefault(repr((type(model), {**vars(model), "C": None, "kernel": kernel})), []).append(number)
     return [sorted(path, key=lambda number: _penalty(candidates[number])) for path in paths.values()]
 
 

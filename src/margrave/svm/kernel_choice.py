@@ -10,6 +10,7 @@ from sklearn.utils import _safe_indexing
 from margrave.cluster import is_on_cluster, map_rows
 from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import CallableGram, Gram, TableGram, feature_gram
+from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.rows import plain
 from margrave.runtime.jit import jit_sums
 from margrave.runtime.threads import Team, spans
@@ -35,10 +36,12 @@ def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) ->
         return float(gamma)
     if gamma == "auto":
         return 1 / int(X.shape[1])
+    width, X = int(X.shape[1]), narrowed(X, used_columns(X))
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         if gamma == "scale":  # scikit-learn's rule, which takes all entries together and ignores weights.
             means, variances = column_moments(X, np.ones(len(weights)))
-            spread = (variances + np.square(means - means[0] - (means - means[0]).mean())).sum()
+            mean = means[0] + ((means - means[0]).sum() - (width - len(means)) * means[0]) / width
+            spread = (variances + np.square(means - mean)).sum() + (width - len(means)) * mean**2
         elif name == "rbf":
             spread = column_moments(X, weights)[1].sum()
         elif name == "chi2":
@@ -47,9 +50,14 @@ def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) ->
             means, variances = column_moments(X, weights)
             spread = (variances + np.square(means)).sum()
         resolved = 1 / spread if spread else 1.0
-    if not 0 < resolved < np.inf:
+    has_underflowed = not spread and 0 < max(map_rows(_largest_size, X)) < 1e-140
+    if has_underflowed or not 0 < resolved < np.inf:
         raise ValueError("The numbers in X are too large or too small to square in float64. Rescale X.")
     return float(resolved)
+
+
+def _largest_size(X: Any) -> float:
+    return float(abs(X).max())
 
 
 def column_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -133,6 +141,9 @@ def make_gram(
     zero_sum: bool,
 ) -> Gram:
     """The Gram matrix of the `kept` rows of X. With no kernel, X is the matrix of all rows."""
+    if kernel is None and sparse.issparse(X) and len(kept) > _WHOLE_CALLABLE:
+        X = _symmetric(X).astype(np.float64)
+        return CallableGram(team, lambda a, b: X[kept[a]][:, kept[b]].toarray(), len(kept))
     if kernel is None:
         return TableGram(team, _symmetric(X.toarray() if sparse.issparse(X) else X), kept)
     if len(kept) < row_count(X):
@@ -155,11 +166,11 @@ def require_no_overflow(gram: Gram, kernel: Kernel) -> Gram:
     return gram
 
 
-def _symmetric(matrix: np.ndarray) -> np.ndarray:
+def _symmetric(matrix: Any) -> Any:
     """Refuse a matrix that is plainly not symmetric. Reading all of it would take longer than many a fit."""
-    sample = slice(None, None, len(matrix) // 16 + 1)
+    sample = slice(None, None, matrix.shape[0] // 16 + 1)
     rows, columns = matrix[sample], matrix[:, sample].T
-    if np.abs(rows - columns).max() > 1e-4 * np.abs(rows).max():
+    if abs(rows - columns).max() > 1e-4 * abs(rows).max():
         raise ValueError(
             "The kernel matrix is not symmetric. Give K(X, X), with rows and columns in one order."
         )

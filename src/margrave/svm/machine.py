@@ -12,7 +12,8 @@ from sklearn.utils import _safe_indexing
 
 from margrave.kernels.expansion import Expansion, LinearExpansion
 from margrave.kernels.functions import KERNELS, Kernel
-from margrave.kernels.gram import split_work
+from margrave.kernels.gram import WHOLE_PANELS, split_work
+from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights, one_output
 from margrave.kernels.rows import as_rows
 from margrave.runtime.threads import Team, spans
@@ -61,12 +62,15 @@ class Machine:
         float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
         """
         is_long = isinstance(self.kernel, Kernel) and row_count(X) * self._expansion.cost > _WORTH_COARSE
-        if not (is_long and isinstance(self._expansion, Expansion) and self._expansion.coarse):
+        fills_panels = is_long and _PIECE // self._widest(X) >= WHOLE_PANELS
+        if not (fills_panels and isinstance(self._expansion, Expansion) and self._expansion.coarse):
             return self.evaluate(X, winners, n_jobs)
         (coarse, bounds), classes = self._expansion.coarse, len(self.counts)
         pairs = class_pairs(classes)
         codes = self._in_pieces(
-            X, lambda piece: unbeaten(coarse(piece), self.intercepts, bounds, *pairs, classes), n_jobs
+            X,
+            lambda piece: unbeaten(coarse(self._narrowed(piece)), self.intercepts, bounds, *pairs, classes),
+            n_jobs,
         )
         doubtful = np.flatnonzero(codes < 0)
         for span in spans(len(doubtful), 8 * _PIECE // self._widest(X) + 1):
@@ -93,7 +97,7 @@ class Machine:
 
     def _outputs(self, X: Any) -> np.ndarray:
         if isinstance(self.kernel, Kernel):
-            values = self._expansion(X)
+            values = self._expansion(self._narrowed(X))
         elif len(self.support):
             kernel: Any = call_kernel(self.kernel, X, self.vectors) if self.kernel else X[:, self.support]
             values = np.ascontiguousarray(
@@ -133,11 +137,18 @@ class Machine:
         )
 
     @cached_property
+    def _columns(self) -> np.ndarray | None:
+        return used_columns(self.vectors if self.weights is None else self.weights)
+
+    def _narrowed(self, X: Any) -> Any:
+        return narrowed(X, self._columns, keep_others=self.weights is None)  # They add to a distance.
+
+    @cached_property
     def _expansion(self) -> Expansion | LinearExpansion:
         assert isinstance(self.kernel, Kernel)
         if self.weights is not None:
-            return LinearExpansion(self.weights)
-        rows = as_rows(self.vectors)
+            return LinearExpansion(narrowed(self.weights, self._columns))
+        rows = as_rows(narrowed(self.vectors, self._columns))
         return Expansion(self.kernel.formula(rows), rows, self._by_vector)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -12,7 +12,8 @@ from sklearn.utils import _safe_indexing
 
 from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import Gram
-from margrave.kernels.linear import combine
+from margrave.kernels.linear import combine, project
+from margrave.kernels.narrowing import widened
 from margrave.kernels.rows import as_rows, centred
 from margrave.runtime.progress import progress_bar
 from margrave.solver.batch import Batch, Build, Job
@@ -44,17 +45,19 @@ class Report(NamedTuple):
 class Training:
     """The solver sees only the rows with a positive weight, numbered from 0."""
 
-    X: Any  # As given.
+    X: Any  # All the rows, over just `columns` of the full `width` if those are given.
     kept: np.ndarray  # The solver's rows in X.
     weights: np.ndarray
     kernel: Kernel | Callable[..., Any] | None
     gram: Gram
     settings: Settings
     verbose: bool
+    columns: np.ndarray | None
+    width: int
+    cluster: Any  # A `ClusterSolver`, or None.
     fast: Gram | None = None  # Values that a search shares between its fits.
     warm_start: WarmStart | None = None  # For the next solve only.
     checkpoint: Checkpoint | None = None
-    cluster: Any = None  # A `ClusterSolver`.
 
     def solve(self, sizes: np.ndarray, build: Build, title: str = "Training") -> Solutions:
         """Solve problems with these numbers of variables. `build` makes any of them, given their numbers."""
@@ -64,6 +67,21 @@ class Training:
             if self.cluster and self.cluster.takes(job):
                 return self.cluster.solve(job)
             return Batch(self.gram, job, self.fast).solve()
+
+    def predictor(self, solutions: Solutions) -> Callable[[int, np.ndarray], np.ndarray]:
+        """A function that gives Kβ of one of the problems, on some of the solver's rows."""
+        entries, centre = solutions.entries(), self.gram.centre
+
+        def predict(problem: int, rows: np.ndarray) -> np.ndarray:
+            sources, beta = solutions.rows[entries[problem]], solutions.beta[entries[problem]]
+            if not (len(rows) and len(sources)):
+                return np.zeros(len(rows))
+            if centre is None or problem not in solutions.weights:
+                return self.gram.product(rows, sources, beta)
+            X = as_rows(centred(self.X[self.kept[rows]], centre))
+            return project(X, np.arange(len(rows)), solutions.weights[problem])
+
+        return predict
 
     def machine(
         self, solutions: Solutions, intercepts: np.ndarray, codes: np.ndarray | None = None
@@ -91,8 +109,8 @@ class Training:
         weights = None
         if self.gram.centre is not None:
             weights, shifts = self._linear_weights(self.gram.centre, solutions, support, vectors)
-            intercepts = intercepts - shifts
-        support = self.kept[support]
+            weights, intercepts = widened(weights, self.columns, self.width), intercepts - shifts
+        support, vectors = self.kept[support], widened(vectors, self.columns, self.width)
         support, counts = support.astype(np.int32), counts.astype(np.int32)
         return Machine(self.kernel, vectors, support, counts, coefficients, intercepts, weights)
 
@@ -121,9 +139,14 @@ class Training:
         return sparse.csr_matrix(parts, (len(values), len(centre))), np.array(shifts)
 
 
-def report(model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0) -> Report:
-    """Summarise the verdicts, of solutions that were divided by `scales`, and warn if any fell short."""
-    stop = Stop(verdicts["stop"].max())
+def report(
+    model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0, stop: Stop = Stop.OPTIMAL
+) -> Report:
+    """Summarise the verdicts, of solutions that were divided by `scales`, and warn if any fell short.
+
+    `stop` is how the rest of the fit ended.
+    """
+    stop = Stop(max(stop, verdicts["stop"].max()))
     gaps = verdicts["gap"] / scales
     if stop:
         gaps = gaps + 2 * verdicts["bound"] / scales * (verdicts["stop"] == Stop.ROUNDING)
