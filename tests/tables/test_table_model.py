@@ -151,6 +151,12 @@ def test_models_that_words_would_swamp_leave_them_out(name):
         fitted.fit(PEOPLE[["review", "mood"]])
 
 
+def test_a_histogram_kernel_takes_values_below_the_training_range():
+    fitted = TableModel(margrave.SVC(kernel="chi2"), target="mood").fit(PEOPLE)
+    below, zero = (fitted.decision_function(TEST.assign(age=age)) for age in (-5, 0))
+    np.testing.assert_array_equal(below, zero)
+
+
 def test_a_weekday_can_be_learnt():
     days = pd.date_range("2024-01-01", periods=200)
     rows = pd.DataFrame({"day": days, "open": days.day_of_week < 5})

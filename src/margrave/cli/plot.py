@@ -37,7 +37,7 @@ def plot(
     as_json: Json = False,
     reading: Reading,
 ) -> None:
-    """Draw a model's regions, its mistakes, its tuning, or the reasons for one prediction."""
+    """Draw a model's regions, mistakes, tuning or reasons."""
     check_paths(output, model_file, data)
     if output.suffix.lower() not in PICTURES:
         raise ValueError(f"Cannot draw a picture as {output.name}. End its name in .png, .svg, .pdf or .jpg.")

@@ -57,7 +57,7 @@ def train(
     meaning: Meaning,
     reading: Reading,
 ) -> None:
-    """Train a model on a table, score it on held-out rows, and save it."""
+    """Train a model on a table, score it, and save it."""
     from margrave.formats import format_of, save
 
     check_paths(output, data, test)

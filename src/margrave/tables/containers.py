@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,14 @@ from margrave.tables.table import Source, Table, listed, match_names, name_key, 
 
 _PARQUET, _ZIP, _OLD_EXCEL, _NPY = MAGIC = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x93NUMPY"
 BATCH_CELLS = 4_000_000
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+)
 
 
 def container_batches(stream: Any, source: Source, expected: Collection[str]) -> Iterator[Table]:
@@ -35,7 +44,7 @@ def container_batches(stream: Any, source: Source, expected: Collection[str]) ->
             yield _read_arrays(file, source)
         else:
             yield _read_workbook(file.read(), source, expected)
-    except (zipfile.BadZipFile, EOFError, pl.exceptions.PolarsError) as error:
+    except _DAMAGE as error:
         raise _damaged(source, error) from error
 
 
@@ -119,6 +128,8 @@ def _choose_sheet(book: Any, source: Source, expected: Collection[str]) -> str:
         raise ValueError(
             f"{source.name} has no sheet {wanted!r}. {suggest(wanted, sheets, 'Its sheets are')}"
         )
+    if not sheets:
+        raise _damaged(source, ValueError("it has no sheets"))
     if len(sheets) == 1:
         return sheets[0]
 
@@ -162,7 +173,7 @@ def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
 
 def _load_json(text: bytes, source: Source, line: int) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text.decode())
     except json.JSONDecodeError as error:
         line, fault = line + error.lineno - 1, error.msg
     except RecursionError:

@@ -155,7 +155,7 @@ class TableModel(BaseEstimator):
             )
         # The histogram kernels need values of at least zero.
         scaling = (
-            "range" if self.scaling == "standard" and kernel in ("chi2", "intersection") else self.scaling
+            "positive" if self.scaling != "none" and kernel in ("chi2", "intersection") else self.scaling
         )
         self.columns_, self.n_rows_ = examples.columns, len(examples) if rows is None else int(rows.sum())
         self._has_header, self._first_index = examples.has_header, examples.first_index

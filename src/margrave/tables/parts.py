@@ -24,6 +24,7 @@ class NumberPart:
     shift: float = 0.0
     scale: float = 1.0
     flags_gaps: bool = False
+    stays_positive: bool = False  # A later value below the training range would otherwise be negative.
 
     @classmethod
     def scaled(cls, column: str, values: np.ndarray, scaling: str) -> "NumberPart":
@@ -33,6 +34,10 @@ class NumberPart:
         low, high = float(present.min()), float(present.max())
         size = max(abs(low), abs(high)) or 1.0  # Dividing by it keeps the squares finite.
         mean, spread = float((present / size).mean()) * size, float((present / size).std()) * size
+        if scaling == "positive":
+            return cls(
+                column, mean, min(low, 0), high - min(low, 0) or math.inf, len(present) < len(values), True
+            )
         # A yes-or-no column stays 0 or 1, like a category. Standardised, a rare yes would outweigh all else.
         if scaling == "range" or (scaling == "standard" and ((present == low) | (present == high)).all()):
             shift, scale = low, high - low
@@ -52,6 +57,7 @@ class NumberPart:
             return values[:, None]
         is_gap = np.isnan(values)
         scaled = (np.where(is_gap, self.fill, values) - self.shift) / self.scale
+        scaled = scaled.clip(0) if self.stays_positive else scaled
         return np.column_stack([scaled, is_gap]) if self.flags_gaps else scaled[:, None]
 
 
