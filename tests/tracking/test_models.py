@@ -24,14 +24,14 @@ def test_the_discriminant_is_a_scaled_log_likelihood_ratio_that_forgets():
     rng = np.random.default_rng(0)
     old, new = (rng.normal(shift, 1, (200, 32)) @ rng.normal(size=(32, 32)) for shift in (0, 0.3))
     first, second, *queries = rng.normal(size=(12, 32)).astype(np.float32)
-    model = Discriminant(first, old.astype(np.float32), ridge=0.5)
+    model = Discriminant(first, old.astype(np.float32), ridge=0.5, anchor=0.2)
     model.learn_background(new.astype(np.float32), rate=0.2)
     model.learn_object(second, rate=0.1)
 
     rows, weights = np.vstack([old, new]), np.repeat([0.8, 0.2], 200)
     covariance = np.cov(rows.T, aweights=weights, ddof=0)
     covariance += 0.5 * covariance.diagonal().mean() * np.eye(32)
-    means = 0.9 * first + 0.1 * second, np.average(rows, axis=0, weights=weights)
+    means = 0.92 * first + 0.08 * second, np.average(rows, axis=0, weights=weights)
     on, off = (multivariate_normal(mean, covariance).logpdf([*means, *queries]) for mean in means)
     ratios = on - off
     assert_allclose(

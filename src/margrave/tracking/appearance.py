@@ -45,7 +45,7 @@ class Appearance:
         )
         self._rectangles = scattered(reach, s.rectangles, s.overlap, s.jitter, rng)
         self._colours = ColourModel(core, s.surround, s.rim)
-        self._template = Template(half + s.template_context, s.pitch, s.taper, s.anchor)
+        self._template = Template(half + s.template_context, s.pitch, s.taper, s.template_anchor)
         steps = np.arange(-s.radius, s.radius + 1.0, _COARSE_STEP)
         self._coarse = lattice(steps, steps)
         self._coarse_boxes, self._coarse_prior = self.window.boxes(self._coarse), self._prior(self._coarse)
@@ -53,13 +53,13 @@ class Appearance:
 
     def start(self, frame: np.ndarray, centre: np.ndarray, zoom: np.ndarray) -> None:
         """Learn everything from one frame."""
-        box = self.window.boxes(np.zeros((1, 2)))[0]
+        s, box = self._settings, self.window.boxes(np.zeros((1, 2)))[0]
         self.look(frame, centre, zoom)
         self._colours.learn(self.window, box, 1.0)
         self.look(frame, centre, zoom)  # One channel depends on the colour model.
         self._template.learn(self.window, box, 1.0)
-        negatives = self._negatives(box, _FIRST_BATCHES * self._settings.negatives)
-        self._discriminant = Discriminant(self._features(box[None])[0], negatives, self._settings.ridge)
+        negatives = self._negatives(box, _FIRST_BATCHES * s.negatives)
+        self._discriminant = Discriminant(self._features(box[None])[0], negatives, s.ridge, s.object_anchor)
 
     def look(self, frame: np.ndarray, centre: np.ndarray, zoom: np.ndarray) -> None:
         self.window.look(frame, centre, zoom, self._colours.posterior)

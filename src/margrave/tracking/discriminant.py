@@ -15,11 +15,15 @@ _LEAST_RIDGE = 1e-6
 
 
 class Discriminant:
-    """`score(v) = v @ weights - offset`. `ridge` is ρ as a share of the features' mean variance."""
+    """`score(v) = v @ weights - offset`.
 
-    def __init__(self, positive: np.ndarray, negatives: np.ndarray, ridge: float) -> None:
+    `ridge` is ρ as a share of the features' mean variance. The first positive keeps a share `anchor` of
+    the object's mean for good, so that something which covers the object slowly cannot take it over.
+    """
+
+    def __init__(self, positive: np.ndarray, negatives: np.ndarray, ridge: float, anchor: float) -> None:
         self._ridge = ridge
-        self._object = positive.copy()
+        self._anchor, self._first, self._recent = anchor, positive, positive.copy()
         self._background = measure(negatives, full=True)
         self._factorise()
         self._solve()
@@ -33,7 +37,7 @@ class Discriminant:
         self._factorise()
 
     def learn_object(self, positive: np.ndarray, rate: float) -> None:
-        self._object += rate * (positive - self._object)
+        self._recent += rate * (positive - self._recent)
         self._solve()
 
     def _factorise(self) -> None:
@@ -46,7 +50,8 @@ class Discriminant:
         self._origin = self._background.mean[0].astype(np.float32)
 
     def _solve(self) -> None:
-        whitened = blas.strsv(self._factor, self._object - self._origin, lower=True)
+        mean = self._recent + self._anchor * (self._first - self._recent)
+        whitened = blas.strsv(self._factor, mean - self._origin, lower=True)
         separation = max(float(whitened @ whitened), _LEAST_RIDGE)
         self.weights = blas.strsv(self._factor, whitened, lower=True, trans=1) / separation
         self.offset = float(self.weights @ self._origin)

@@ -28,6 +28,7 @@ class Settings:
     jitter: float = 0.2  # Its random shift, in tiles, and change of log-size.
     ridge: float = 1.3
     object_rate: float = 0.03
+    object_anchor: float = 0.25
     background_period: int = 6  # Frames between updates of the covariance.
     background_rate: float = 0.13  # For each update.
     negatives: int = 256  # In each update.
@@ -45,7 +46,7 @@ class Settings:
     template_context: float = 4.0
     pitch: float = 2.8
     taper: float = 0.6
-    anchor: float = 0.35
+    template_anchor: float = 0.35
 
     # Size and shape.
     size_step: float = 0.035  # The change of log-size that is tried each way.
@@ -63,15 +64,15 @@ class Settings:
     # Evidence: the template's correlation, plus these shares of the other two scores.
     discriminant_evidence: float = 0.5
     colour_evidence: float = 0.3
-    usual_rate: float = 0.025
+    usual_rate: float = 0.015
 
     # Levels of confidence.
     lost: float = 0.45
     regain: float = 0.72  # What `lost` rises to, over `patience` frames of a loss.
     patience: int = 12
     doubt: float = 0.75
-    far: float = 0.85  # A match in another window needs this, and `margin` more than the near one.
-    margin: float = 0.3
+    far: float = 0.9  # A match in another window needs this, and `margin` more than the near one.
+    margin: float = 0.45
     wary: float = 0.5  # From here to `sure`, learning rises from `least_trust` of its rates to all.
     sure: float = 0.8
     least_trust: float = 0.1
