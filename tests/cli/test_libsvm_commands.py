@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import margrave
 from margrave.cli import run
-from margrave.formats.libsvm_training import density_marks
+from margrave.libsvm_tools.training import density_marks
 
 
 @pytest.fixture
@@ -252,6 +252,20 @@ def test_mistakes_exit_with_1_and_lose_nothing(call, iris, command, message):
     assert status == 1
     assert message in output + errors
     assert [path.read_bytes() for path in Path().iterdir()] == [before]
+
+
+def test_a_range_file_cut_inside_its_last_number_is_refused(call, iris):
+    call("svm-scale -s range iris")
+    Path("range").write_bytes(Path("range").read_bytes().removesuffix(b".5\n"))
+    status, output, errors = call("svm-scale -r range iris")
+    assert (status, output) == (1, "")
+    assert "cut short" in errors
+
+
+def test_the_log_and_the_warning_of_a_tiny_problem_are_libsvms(call):
+    Path("data").write_text("1 1:1\n-1 1:-1\n")
+    assert "obj = -1.018316, rho = 0.000000\n" in call("svm-train data")[1]
+    assert call("svm-train -q -s 2 -b 1 data")[2].startswith("WARNING: number of positive or negative")
 
 
 def test_a_bad_line_leaves_the_old_predictions(call, iris):

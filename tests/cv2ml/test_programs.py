@@ -171,6 +171,41 @@ def test_train_data(layout, subset, split):
     compare(program)
 
 
+@pytest.mark.parametrize("types", [None, np.uint8([1, 0, 1, 1])])
+def test_categorical_columns_and_subsets(types):
+    rows, picks = np.float32([[1, 0.5, 5], [2, 1.5, 5], [3, 0.5, 9], [1, 2, 7]]), np.int32([2, 0])
+
+    def program(ml):
+        data = ml.TrainData_create(rows, 0, labels := np.int32([4, 2, 4, 9]), varType=types)
+        yield data.getCatMap(), data.getCatOfs(), data.getDefaultSubstValues(), data.getVarSymbolFlags()
+        yield [data.getCatCount(column) for column in range(3)]
+        yield ml.TrainData_getSubVector(labels, picks), data.getSubVector(labels[None], picks)
+        yield [ml.TrainData_getSubMatrix(rows, picks, layout) for layout in (0, 1)]
+
+    compare(program, 0)
+
+
+def test_umats_go_in_and_come_out():
+    def program(ml):
+        model = svm(ml)
+        yield model.train(cv2.UMat(X), ml.ROW_SAMPLE, cv2.UMat(LABELS))
+        yield model.predict(cv2.UMat(QUERIES))[1].get()
+
+    compare(program)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_count_without_an_epsilon_converges_quietly():
+    points = np.float32([[501, 10], [255, 10], [501, 255], [10, 501]])  # As in OpenCV's tutorial.
+
+    def program(ml):
+        model = svm(ml, Kernel=ml.SVM_LINEAR, TermCriteria=(cv2.TERM_CRITERIA_MAX_ITER, 100, 1e-6))
+        yield model.train(points, ml.ROW_SAMPLE, np.int32([1, -1, -1, -1])), model.getTermCriteria()
+        yield model.predict(points, flags=ml.STAT_MODEL_RAW_OUTPUT)
+
+    compare(program)
+
+
 def test_float_labels_marked_categorical_and_regression_error():
     def program(ml):
         data = ml.TrainData_create(

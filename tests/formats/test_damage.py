@@ -175,6 +175,8 @@ def test_a_sigmoid_of_unknown_sign_is_refused_until_it_is_given(load, tmp_path):
     margrave.save(model, path := tmp_path / "model.xml")
     with pytest.raises(ValueError, match="sigmoid_sign"):
         load(content := in_old_style(path))
+    with pytest.raises(ValueError, match="sigmoid_sign"):  # A number in a comment shows nothing.
+        load(content.replace(b"<opencv_storage>", b"<opencv_storage><!-- OpenCV 3.4 -->"))
     np.testing.assert_allclose(load(content, sigmoid_sign=1).predict(X), model.predict(X), atol=1e-6)
     np.testing.assert_allclose(
         load(negated(content), sigmoid_sign=-1).predict(X), model.predict(X), atol=1e-6

@@ -1,5 +1,7 @@
 """What Margrave writes, as the real OpenCV, LIBSVM and ONNX Runtime read it."""
 
+from contextlib import nullcontext
+
 import cv2
 import numpy as np
 import onnx
@@ -96,7 +98,9 @@ def test_every_svm_predicts_the_same_in_every_tool(written, task, kernel):
 @pytest.mark.parametrize("y", [LABELS, CLASS > 0])
 def test_probabilities_carry_over(written, y):
     model = SVC(probability=True).fit(ROWS, y)
-    labels, _, probabilities = in_libsvm(path := written(model, ".model"), QUERIES, "-b 1")
+    with nullcontext() if y.dtype == bool else pytest.warns(UserWarning, match="svm-predict -b 1"):
+        path = written(model, ".model")
+    labels, _, probabilities = in_libsvm(path, QUERIES, "-b 1")
     np.testing.assert_allclose(probabilities, model.predict_proba(QUERIES), atol=0.005)
     assert labels == model.predict(QUERIES).tolist()
     if y.dtype == bool:
@@ -261,6 +265,7 @@ def test_onnx_scales_and_fills_as_the_table_model_does(written, estimator):
         (SVC(kernel="precomputed"), D @ D.T, SIDES, ".xml", "no precomputed kernel"),
         (SVC(kernel=lambda A, B: A @ B.T), D, SIDES, ".onnx", "Python function"),
         (SVC(probability=True), D, SIDES, ".xml", "calibration"),
+        (SVR(), D, D[:, 0] + 1.7e9, ".xml", "Centre the targets"),
         (margrave.NormalBayes(), D + 1.7e9, SIDES, ".xml", "precision"),
         (margrave.GaussianNB(), D, SIDES, ".model", "only SVMs"),
         (margrave.MultinomialNB(), D, SIDES, ".xml", "Gaussian"),

@@ -71,7 +71,7 @@ def test_rows_of_any_width_get_libsvms_answers(tmp_path_factory, seed, kernel, w
 
 def test_a_range_file_is_read_applied_and_written(tmp_path):
     text = "y\n-1 1\n0 10\nx\n0 1\n1 2 4\n3 -1 3\n"
-    (tmp_path / "saved").write_text(text.strip())
+    (tmp_path / "saved").write_text(text)
     ranges = margrave.load(tmp_path / "saved")
     assert ranges.transform([[3, 7], [6, 7]]).tolist() == [[0.5, 0, 0.25], [2, 0, 0.25]]
     assert ranges.transform_targets([0, 7.5]).tolist() == [-1, 0.5]

@@ -91,9 +91,8 @@ def read_data(path: str, failure: str = "can't open input file") -> tuple[Any, n
     batches = list(data_batches(path, failure))
     if not batches:
         raise ValueError(f"{path} is empty. Give a file with a row of data on each line.")
-    return stack_rows(batch.features for batch in batches), np.concatenate(
-        [batch.labels for batch in batches]
-    )
+    labels = np.concatenate([batch.labels for batch in batches])
+    return stack_rows(batch.features for batch in batches), labels
 
 
 def regression_scores(predictions: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
@@ -102,9 +101,8 @@ def regression_scores(predictions: np.ndarray, targets: np.ndarray) -> tuple[flo
         return np.nan, np.nan
     ours, theirs = predictions - predictions.mean(), targets - targets.mean()
     with np.errstate(all="ignore"):
-        return np.square(predictions - targets).mean(), (ours @ theirs) ** 2 / (ours @ ours) / (
-            theirs @ theirs
-        )
+        correlation = (ours @ theirs) ** 2 / (ours @ ours) / (theirs @ theirs)
+        return np.square(predictions - targets).mean(), correlation
 
 
 def laplace_notice(scale: str) -> str:

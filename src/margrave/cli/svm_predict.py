@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from margrave.cli.imports import import_scikit_learn
 from margrave.cli.libsvm_shell import (
     CommandError,
     UsageError,
@@ -42,6 +43,7 @@ def _predict(arguments: Sequence[str]) -> None:
         check_paths(None, Path(test_path))
     with opening(f"can't open model file {model_path}"):
         check_paths(None, Path(model_path))
+        import_scikit_learn()
         from margrave.formats.libsvm_model import read_model
 
         try:
@@ -53,9 +55,8 @@ def _predict(arguments: Sequence[str]) -> None:
     has_probabilities = svm.sigmoids is not None or scale is not None or "density_marks" in svm.origin
     report = []
     if wants_probabilities and not has_probabilities:
-        raise CommandError(
-            "Model does not support probabiliy estimates", "Train it with -b 1."
-        )  # Spelt as in LIBSVM.
+        # Spelt as in LIBSVM.
+        raise CommandError("Model does not support probabiliy estimates", "Train it with -b 1.")
     if has_probabilities and not wants_probabilities:
         report.append("Model supports probability estimates, but disabled in prediction.")
     elif wants_probabilities and is_regressor:
@@ -82,7 +83,7 @@ def _predict(arguments: Sequence[str]) -> None:
 def _write_predictions(
     svm: Any, path: str, with_probabilities: bool, output: Any
 ) -> tuple[np.ndarray, np.ndarray]:
-    from margrave.formats.libsvm_predicting import Predictor
+    from margrave.libsvm_tools.predicting import Predictor
 
     predictor, template = Predictor(svm), "%.17g\n"
     if with_probabilities:

@@ -18,7 +18,7 @@ from margrave.cli.libsvm_shell import (
 )
 from margrave.cli.paths import check_paths
 from margrave.formats.libsvm_ranges import Interval, Ranges
-from margrave.formats.libsvm_scaling import data_lines, measure, scaled_blocks
+from margrave.libsvm_tools.scaling import data_lines, measure, scaled_blocks
 
 USAGE = """\
 Usage: svm-scale [options] data_filename

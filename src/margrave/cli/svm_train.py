@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from margrave.cli.console import tell
+from margrave.cli.imports import importing_meanwhile
 from margrave.cli.libsvm_shell import (
     CommandError,
     UsageError,
@@ -77,15 +78,16 @@ def _train(arguments: Sequence[str]) -> None:
         raise UsageError("n-fold cross validation: n must >= 2")
     if len(files) not in (1, 2):
         raise UsageError
-    rows, targets = read_data(files[0])
-    _check(options)
     model_path = files[1] if len(files) == 2 else f"{Path(files[0]).name}.model"
-    if "v" not in options:
-        with opening(f"can't save model to file {model_path}"):
-            check_paths(Path(model_path), Path(files[0]))
+    with importing_meanwhile(Path(files[0])):
+        rows, targets = read_data(files[0])
+        _check(options)
+        if "v" not in options:
+            with opening(f"can't save model to file {model_path}"):
+                check_paths(Path(model_path), Path(files[0]))
 
     from margrave.formats.libsvm_model import write_model
-    from margrave.formats.libsvm_training import PrecomputedError, Problem, train
+    from margrave.libsvm_tools.training import PrecomputedError, Problem, train
 
     try:
         problem = Problem.of(_KINDS[options["s"]], rows, targets, options["t"] == 4)
@@ -99,6 +101,11 @@ def _train(arguments: Sequence[str]) -> None:
         _cross_validate(problem, parameters, options["v"], targets, "q" in options)
         return
     svm, log = train(problem, parameters)
+    if options["b"] and problem.kind == "one_class" and svm.origin["density_marks"] is None:
+        tell(
+            "WARNING: number of positive or negative decision values <5; "
+            "too few to do a probability estimation."
+        )
     if "laplace_scale" in svm.origin:
         log.append(laplace_notice(f" {svm.origin['laplace_scale']:g}"))
     with opening(f"can't save model to file {model_path}"):
@@ -163,7 +170,7 @@ def _class_parameters(options: dict[str, Any], weights: dict[int, float], y: np.
 def _cross_validate(
     problem: Any, parameters: dict[str, Any], folds: int, targets: np.ndarray, is_quiet: bool
 ) -> None:
-    from margrave.formats.libsvm_training import held_out
+    from margrave.libsvm_tools.training import held_out
 
     if folds > len(targets):
         tell(

@@ -17,6 +17,7 @@ SVM_create, SVM_load, SVM_getDefaultGridPtr = SVM.create, SVM.load, SVM.getDefau
 NormalBayesClassifier_create = NormalBayesClassifier.create
 NormalBayesClassifier_load = NormalBayesClassifier.load
 TrainData_create, ParamGrid_create = TrainData.create, ParamGrid.create
+TrainData_getSubMatrix, TrainData_getSubVector = TrainData.getSubMatrix, TrainData.getSubVector
 
 # OpenCV's other models, by the start of their names, with scikit-learn's nearest.
 _ELSEWHERE = {

@@ -11,9 +11,9 @@ from sklearn.exceptions import FitFailedWarning
 
 from margrave.cv2ml.errors import error
 from margrave.cv2ml.grids import MOST_POINTS
-from margrave.formats.shuffled_folds import shuffled_folds
 from margrave.svm import AutoSVC, AutoSVR
 from margrave.svm.kernel_choice import resolve_gamma
+from margrave.svm.shuffled_folds import shuffled_folds
 
 
 def best_model(
@@ -36,12 +36,11 @@ def best_model(
         {name: [value] for name, value in zip(axes, values, strict=True)}
         for values in itertools.product(*axes.values())
     ]
-    fixed = {name: value for name, value in estimator.get_params().items() if name not in axes}
     splits = shuffled_folds(y, folds, stratified=is_classifier(estimator))
     search: Any = AutoSVC if is_classifier(estimator) else AutoSVR
     scoring = None if is_classifier(estimator) else "neg_mean_squared_error"
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", FitFailedWarning
-        )  # As in OpenCV, a ν that does not suit is passed over.
+    settable = search().get_params().keys() - axes.keys()
+    fixed = {name: value for name, value in estimator.get_params().items() if name in settable}
+    with warnings.catch_warnings():  # As in OpenCV, a ν that does not suit is passed over.
+        warnings.simplefilter("ignore", FitFailedWarning)
         return search(points, cv=splits, scoring=scoring, **fixed).fit(X, y).best_estimator_

@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave.cv2ml.constants import ROW_SAMPLE
 from margrave.cv2ml.errors import ASSERTION, BAD_ARGUMENT, PARSE_ERROR, error, failing_with
-from margrave.cv2ml.train_data import TrainData, read_samples
+from margrave.cv2ml.train_data import TrainData, is_umat, read_samples
 from margrave.formats.opencv_fields import Fields
 from margrave.formats.opencv_writing import write_to_storage, write_tree
 from margrave.formats.sources import blaming
@@ -47,9 +47,10 @@ class StatModel:
         if not len(rows):
             return 0.0, None
         try:
-            return 0.0, filled(results, self._predict(rows, flags)[:, None])
+            column = self._predict(rows, flags)[:, None]
         except ValueError as cause:
             raise error(str(cause)) from cause
+        return 0.0, type(samples)(column) if is_umat(samples) else filled(results, column)
 
     def calcError(self, data: TrainData, test: bool, resp: Any = None) -> tuple[float, np.ndarray]:
         """The percentage wrong, or the mean squared error, and the predictions. Without a split, of all."""

@@ -22,20 +22,16 @@ from margrave.cv2ml.stat_model import StatModel, as_float, class_labels
 from margrave.cv2ml.train_data import TrainData
 from margrave.formats import opencv_svm
 from margrave.formats.opencv_fields import Fields
-from margrave.formats.opencv_svm import KERNELS, OUR_NAMES, TYPES, UnknownSignError
+from margrave.formats.opencv_sigmoid import UnknownSignError
+from margrave.formats.opencv_svm import KERNELS, OUR_NAMES, TYPES
 from margrave.formats.pairwise import ESTIMATORS, PairwiseSVM
 
 _COUNT, _EPS = 1, 2  # The bits of a TermCriteria's type.
 _NO_COUNT, _NO_EPS = 2**31 - 1, 2.0**-52
-_DEFAULT_CRITERIA = (_COUNT | _EPS, 1000, 2.0**-23)
-_UNUSED = {
-    "C": 0.0,
-    "gamma": 1.0,
-    "p": 0.0,
-    "nu": 0.0,
-    "coef0": 0.0,
-    "degree": 0.0,
-}  # What training resets them to.
+_FLOAT32_EPS = 2.0**-23
+_DEFAULT_CRITERIA = (_COUNT | _EPS, 1000, _FLOAT32_EPS)
+# What training resets the parameters that it does not use to.
+_UNUSED = {"C": 0.0, "gamma": 1.0, "p": 0.0, "nu": 0.0, "coef0": 0.0, "degree": 0.0}
 _TYPES, _KERNELS = dict(enumerate(TYPES.values(), SVM_C_SVC)), dict(enumerate(KERNELS.values()))
 
 
@@ -152,7 +148,9 @@ class SVM(StatModel):
         """An estimator with these parameters, and its X and y."""
         parameters = {OUR_NAMES.get(name, name): self._values[name] for name in self._used_parameters()}
         if (criteria := self._get_criteria()) is not None:
-            _, count, parameters["tol"] = _settled(criteria)
+            kind, count, epsilon = _settled(criteria)
+            # Without an epsilon, stop where float32 answers no longer change: rounding can bar 2⁻⁵².
+            parameters["tol"] = epsilon if kind & _EPS else _FLOAT32_EPS
             parameters["max_iter"] = -1 if count == _NO_COUNT else count
         y = None if self.getType() == SVM_ONE_CLASS else data.getTrainResponses()
         if self.getType() < SVM_ONE_CLASS:
@@ -195,8 +193,7 @@ class SVM(StatModel):
         self.estimator, self._trained_type = estimator, self.getType()
         self._trained_criteria = self.getTermCriteria()
         self._stored: tuple[PairwiseSVM, np.ndarray | None] | None = None
-        labels = as_float(getattr(estimator, "classes_", np.zeros(0)))
-        self._label_type = labels.dtype
+        self._label_type = as_float(getattr(estimator, "classes_", np.zeros(0))).dtype
 
     # Predicting
 

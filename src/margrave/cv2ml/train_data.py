@@ -10,9 +10,13 @@ from margrave.cv2ml.errors import ASSERTION, error
 _SEED = 0  # As in OpenCV, a program shuffles the same way on every run.
 
 
+def is_umat(values: Any) -> bool:
+    return type(values).__name__ == "UMat"  # By name, since OpenCV may be absent.
+
+
 def read_samples(samples: Any) -> np.ndarray:
     """A float32 matrix. A 1-D array is one row, as in OpenCV 5."""
-    samples = samples.get() if type(samples).__name__ == "UMat" else samples
+    samples = samples.get() if is_umat(samples) else samples
     if not isinstance(samples, np.ndarray) or samples.dtype != np.float32:
         found = getattr(samples, "dtype", type(samples).__name__)
         raise error(f"The samples must be a float32 array, not {found}. Use np.float32(samples).", ASSERTION)
@@ -24,7 +28,7 @@ def read_samples(samples: Any) -> np.ndarray:
 
 
 def _vector(values: Any, name: str, size: int) -> np.ndarray:
-    values = np.asarray(values)
+    values = np.asarray(values.get() if is_umat(values) else values)
     if values.dtype.kind not in "biuf" or values.size != size or max(values.shape, default=1) != size:
         raise error(f"{name} must be {size} numbers, not {values.dtype} of shape {values.shape}.", ASSERTION)
     return values
@@ -89,6 +93,17 @@ class TrainData:
     def create(cls, *arguments: Any, **keywords: Any) -> "TrainData":
         """(samples, layout, responses[, varIdx, sampleIdx, sampleWeights, varType])"""
         return cls(*arguments, **keywords)
+
+    @staticmethod
+    def getSubMatrix(matrix: np.ndarray, idx: Any, layout: int) -> np.ndarray:
+        """The samples at these positions. No positions means all."""
+        chosen = _indices(idx, "idx", matrix.shape[layout])
+        return matrix if chosen is None else matrix.take(chosen.ravel(), axis=layout)
+
+    @staticmethod
+    def getSubVector(vec: np.ndarray, idx: Any) -> np.ndarray:
+        matrix = vec.reshape(len(vec), -1)
+        return TrainData.getSubMatrix(matrix, idx, COL_SAMPLE if len(matrix) == 1 else ROW_SAMPLE)
 
     # The split
 
@@ -165,7 +180,39 @@ class TrainData:
 
     def getTestSamples(self) -> np.ndarray | None:
         """With all columns, and in the layout given."""
-        return None if self._test is None else self._samples.take(self._test.ravel(), axis=self._layout)
+        return None if self._test is None else self.getSubMatrix(self._samples, self._test, self._layout)
+
+    # Categorical columns. As in OpenCV, both models take them for numbers.
+
+    def _categories(self) -> list[np.ndarray]:
+        """Each column's distinct values, and none for an ordered one."""
+        return [
+            np.unique(column if kind == VAR_CATEGORICAL else column[:0]).astype(np.int32)
+            for column, kind in zip(self._rows.T, self._types[0], strict=False)
+        ]
+
+    def getCatCount(self, vi: int) -> int:
+        if not 0 <= vi < self.getNAllVars():
+            raise error(f"The columns are 0 to {self.getNAllVars() - 1}, not {vi}.", ASSERTION)
+        return len(np.unique(self._rows[:, vi])) if self._types[0, vi] == VAR_CATEGORICAL else 0
+
+    def getCatMap(self) -> np.ndarray | None:
+        values = np.concatenate(self._categories())
+        return values[:, None] if len(values) else None
+
+    def getCatOfs(self) -> np.ndarray:
+        """Where each column's values start and end in `getCatMap`."""
+        counts = np.array([len(values) for values in self._categories()])
+        spans = np.column_stack([counts.cumsum() - counts, counts.cumsum()]) * (counts > 0)[:, None]
+        return spans.astype(np.int32)[:, None]
+
+    def getDefaultSubstValues(self) -> np.ndarray:
+        values = np.where(self._types == VAR_CATEGORICAL, -1, 0).astype(np.float32)
+        values[:, self.getNAllVars() :] = 0
+        return values
+
+    def getVarSymbolFlags(self) -> None:
+        return None
 
     # Responses
 

@@ -49,7 +49,14 @@ def _write_libsvm(model: Any, preprocessing: Preprocessing | None, path: str | o
 
     svm = PairwiseSVM.of(model)
     svm = svm if preprocessing is None else preprocessing.folded_into(svm)
-    write_model(exportable(svm, keeps_vote=getattr(model, "_voting_origin", None) is not None), path)
+    keeps_vote = getattr(model, "_voting_origin", None) is not None
+    write_model(exportable(svm, keeps_vote), path)
+    if svm.sigmoids is not None and svm.classes > 2 and not keeps_vote:
+        warnings.warn(
+            f"This model predicts its likeliest class. To get that from {path}, use svm-predict -b 1, or "
+            "predict_proba after loading it: otherwise the pairs vote, which can choose another class.",
+            stacklevel=4,
+        )
 
 
 def _write_opencv(

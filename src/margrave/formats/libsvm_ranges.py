@@ -50,12 +50,17 @@ class Ranges:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> "Ranges":
         with blaming(path, "svm-scale range file"):
-            words, targets = b"".join(text_blocks(path)).split(), []
+            text = b"".join(text_blocks(path))
+            words, targets = text.split(), []
             if words[:1] == [b"y"]:
                 targets, words = words[1:5], words[5:]
             if words[:1] != [b"x"] or len(words) % 3:
                 raise ValueError(
                     "it is cut short, or is not x, two limits and then lines of index, min and max"
+                )
+            if not text[-1:].isspace():
+                raise ValueError(
+                    "its last line is cut short. Copy it again or, if it is whole, end that line"
                 )
             try:
                 numbers = np.array([float(word) for word in targets + words[1:]])

@@ -1,6 +1,5 @@
 """The fields of OpenCV's SVM, in the layouts of 2.4 and of 3 to 5."""
 
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from margrave.formats.labels import integer_labels
 from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, matrix
+from margrave.formats.opencv_sigmoid import find_sign
 from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM, dense, require_class_count
 from margrave.kernels.functions import Kernel
 
@@ -31,12 +31,6 @@ KERNELS = {
 }
 OUR_NAMES = {"C": "C", "nu": "nu", "p": "epsilon"}
 _SIGMOID_OVERFLOW = 44  # OpenCV computes tanh(u) from exp(2u) in float32.
-# A real as OpenCV has written it since 4.10. Before, every one that was not whole had an exponent.
-_SHORT_REAL = re.compile(rb"[\s>:,\[-]\d++\.0*+[1-9]\d*+(?![eE])")
-
-
-class UnknownSignError(ValueError):
-    pass
 
 
 def read_svm(fields: Fields, text: bytes, sigmoid_sign: int | None) -> PairwiseSVM:
@@ -66,7 +60,7 @@ def read_svm(fields: Fields, text: bytes, sigmoid_sign: int | None) -> PairwiseS
     functions, rho = _read_functions(fields, pairs, total, labels is not None and not is_compressed)
     svm = PairwiseSVM(kind, kernel, vectors, functions, rho, labels, parameters=parameters, origin=origin)
     if name == "sigmoid":
-        svm.functions = functions * (sigmoid_sign or _sign_by_style(fields, text) or _sign_by_margins(svm))
+        svm.functions = functions * (sigmoid_sign or find_sign(svm, fields, text))
     return svm
 
 
@@ -96,45 +90,6 @@ def _single(values: np.ndarray) -> np.ndarray:
     if not np.isfinite(rounded).all():
         raise ValueError("a vector holds a number too large for float32. Scale the features")
     return rounded.astype(np.float64)
-
-
-def _sign_by_style(fields: Fields, text: bytes) -> int:
-    """The kernel was -tanh before OpenCV 3.4.6 and 4.1, and is +tanh since. 0 if the style fits both."""
-    is_yaml, head = text.lstrip().startswith(b"%"), text[:200]
-    if "svm_type" in fields or (is_yaml and not re.search(rb"\n---", head)):
-        return -1
-    return int(b"%YAML 1.2" in head or _SHORT_REAL.search(text) is not None)
-
-
-def _sign_by_margins(svm: PairwiseSVM) -> int:
-    """Choose the sign under which the model is at its optimum.
-
-    There y·f ≤ 1 on every support vector (f ≤ 0 for one class), with equality where α is below its bound.
-    """
-    errors = {1: 0.0, -1: 0.0}
-    if svm.labels is not None or svm.kind == "one_class":
-        for number in range(min(len(svm.rho), 16)):
-            function = svm.functions[number]
-            alpha, sides = np.abs(function.data), np.sign(function.data)
-            is_free = (
-                alpha
-                < np.where(sides > 0, *(alpha[sides == side].max(initial=0) for side in (1, -1))) * 0.999
-            )
-            chosen = np.argsort(~is_free, kind="stable")[:64]
-            sums = (function @ svm.kernel_values(svm.vectors[function.indices[chosen]]))[0]
-            for sign in errors:
-                excess = sides[chosen] * (sign * sums - svm.rho[number]) - (svm.labels is not None)
-                errors[sign] = max(
-                    errors[sign], np.where(is_free[chosen], np.abs(excess), excess).max(initial=0)
-                )
-    for sign, error in errors.items():
-        if error < 0.01 and errors[-sign] > 0.1:
-            return sign
-    raise UnknownSignError(
-        "OpenCV's sigmoid kernel changed sign in 3.4.6 and 4.1, and nothing in the file shows which one it "
-        "needs. Load it with sigmoid_sign=1 if one of those or a later version trained it, and otherwise "
-        "with -1 (margrave convert: --sigmoid-sign)"
-    )
 
 
 def svm_fields(svm: PairwiseSVM, criteria: dict[str, Any], *, strict: bool = True) -> dict[str, Any]:
@@ -234,7 +189,15 @@ def _require_precision(svm: PairwiseSVM, probes: np.ndarray, strict: bool) -> No
                 )
         rounded += (_single(rounded) - rounded) * (svm.kernel.degree if svm.kernel.name == "poly" else 1)
     error = np.abs(svm.functions @ (rounded - exact)).max()
-    if not error <= svm.tolerance(svm.functions @ exact):
+    tolerance = svm.tolerance(svm.functions @ exact)
+    if strict and svm.kind.endswith("svr"):
+        step = np.spacing(np.float32(np.abs(svm.functions @ exact - svm.rho).max()))
+        if not step / 2 <= tolerance:
+            raise ValueError(
+                f"OpenCV answers in float32, whose precision is only {step:.2g} at targets this far from "
+                "zero. Centre the targets, or write .model or .onnx, which keep float64"
+            )
+    if not error <= tolerance:
         raise ValueError(
             f"OpenCV works in float32, and that loss of precision would move decision values by {error:.2g}. "
             "Centre and scale the features, or write .model or .onnx, which keep float64"

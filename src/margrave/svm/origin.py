@@ -81,9 +81,8 @@ class Origin:
         # Every vector is zero in the further columns, so one column of their length adds as much distance.
         if "_wider" not in vars(self):
             self._wider = replace(machine, vectors=_padded(machine.vectors, width + 1))
-        return self._wider, sparse.hstack([X, beyond], "csr") if sparse.issparse(X) else np.hstack(
-            [X, beyond]
-        )
+        X = sparse.hstack([X, beyond], "csr") if sparse.issparse(X) else np.hstack([X, beyond])
+        return self._wider, X
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

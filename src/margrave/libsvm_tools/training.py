@@ -1,6 +1,5 @@
 """Training as `svm-train` does it: its order of labels, its log and its probability models."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,10 @@ from margrave.formats.columns import narrowed, widened
 from margrave.formats.labels import integer_labels
 from margrave.formats.libsvm_model import exportable, from_first_index
 from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM
-from margrave.formats.shuffled_folds import shuffled_folds
 from margrave.kernels.functions import Kernel
 from margrave.svm.folds import fit_folds
 from margrave.svm.origin import DENSITY_MARKS, pairs_in_order
+from margrave.svm.shuffled_folds import shuffled_folds
 
 _LAPLACE_FOLDS = 5
 _EDGE_ROWS = 100  # Every free vector lies on the edge of the tube, so a few give its width.
@@ -154,21 +153,20 @@ def _log(problem: Problem, rows: np.ndarray, model: Any, svm: PairwiseSVM) -> It
             yield f"epsilon = {misses.min() if is_bounded.all() else misses.mean():f}"
         elif problem.kind in ("c_svc", "epsilon_svr") and first == second:
             yield f"nu = {total / (cost * first * size):f}"
-        yield f"obj = {objectives[number]:f}, rho = {svm.rho[number]:f}"
+        yield f"obj = {objectives[number]:f}, rho = {svm.rho[number] + 0:f}"
         yield f"nSV = {len(alpha)}, nBSV = {np.count_nonzero(is_bounded)}"
     if svm.labels is not None:
         yield f"Total nSV = {len(model.support_)}"
 
 
 def density_marks(values: np.ndarray) -> np.ndarray | None:
-    """Que and Lin's binning: the midpoints between 0 and the quintiles of the values on each side of it."""
+    """Que and Lin's binning: the midpoints between 0 and the quintiles of the values on each side of it.
+
+    None if a side has too few.
+    """
     values, bins = np.sort(values), DENSITY_MARKS // 2
     outside, inside = np.split(values, [values.searchsorted(0)])
     if min(len(outside), len(inside)) < bins:
-        message = (
-            f"number of positive or negative decision values <{bins}; too few to do a probability estimation."
-        )
-        warnings.warn(message, stacklevel=3)
         return None
     steps = np.arange(bins)
     edges = np.hstack(

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from margrave.formats.columns import narrowed
-from margrave.formats.libsvm_digits import regress
 from margrave.formats.pairwise import PairwiseSVM
+from margrave.libsvm_tools.digits import regress
 
 
 class Predictor:
