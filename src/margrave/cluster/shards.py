@@ -16,10 +16,8 @@ from margrave.runtime.threads import Team
 from margrave.solver.optimality import Rule, merged
 from margrave.solver.problem import Problems, Settings, Variables
 from margrave.solver.selection import working_set
-from margrave.solver.shard import WorkingSet
+from margrave.solver.shard import WorkingSet, working_set_size
 
-# Larger than in one process, since a round costs a round trip.
-WORKING_SET = 2048
 _HEARTBEAT = 1.0  # Seconds between looks at whether a silent worker is still there.
 
 
@@ -42,7 +40,7 @@ class ClusterShards:
         self._X, self._kept_rows, self._recipe, self._team = X, kept, recipe, team
         self._beta, self._split, self._settings = problem.beta, int(problem.splits[0]), settings
         self._hosts: dict[str, Any] = {}
-        self._problem = problem
+        self._problem, self._size = problem, working_set_size(len(problem.beta))
 
     def start(self) -> None:
         """Give each worker an equal run of the rows."""
@@ -90,7 +88,7 @@ class ClusterShards:
 
     def assess(self) -> np.void:
         # Violators are seldom spread evenly, so each worker offers twice its share.
-        count = (WORKING_SET - len(self._kept)) * min(2, len(self._hosts)) // len(self._hosts)
+        count = (self._size - len(self._kept)) * min(2, len(self._hosts)) // len(self._hosts)
         self._offers = self._call("offer", max(count, 16))
         rule = Rule(self._settings.tolerance, self._settings.per_margin, self.is_coarse)
         return merged(np.concatenate([offer.verdict for offer in self._offers]), rule)
@@ -102,7 +100,7 @@ class ClusterShards:
         pool = Variables(*map(np.concatenate, zip(*(offer.variables for offer in self._offers), strict=True)))
         kept = np.flatnonzero(np.isin(places[order], self._kept))
         split = int(np.count_nonzero(places < self._split))
-        chosen = order[working_set(pool.take(order), split, verdict, kept, WORKING_SET - len(kept))]
+        chosen = order[working_set(pool.take(order), split, verdict, kept, self._size - len(kept))]
         self._chosen = places[chosen], stacked(*(offer.X for offer in self._offers))[chosen]
         gram = self._recipe.exact(self._team, self._chosen[1])
         return WorkingSet(
@@ -116,10 +114,10 @@ class ClusterShards:
     def move(
         self, places: np.ndarray, beta: np.ndarray, sources: np.ndarray, weights: np.ndarray, kept: np.ndarray
     ) -> None:
-        self._beta[places], self._kept = beta, kept
+        self._beta[places], self._kept = beta, kept[: self._size // 2]
         numbers, firsts = np.unique(sources, return_index=True)
         self._visitors = numbers, self._chosen[1][self._chosen[0].searchsorted(places[firsts])]
-        self._queued.append(("move", places, beta, sources, weights, kept))
+        self._queued.append(("move", places, beta, sources, weights, self._kept))
 
     def catch_up(self) -> None:
         self._send_rows(np.unique(np.concatenate(self._call("missed"))))

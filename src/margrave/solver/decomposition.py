@@ -129,7 +129,7 @@ class Decomposition:
         # Free variables are likely to move again. Those that came in this round have the first claim.
         free = chosen.places[(part.beta > part.low) & (part.beta < part.high)]
         was_kept = np.isin(free, self._kept, assume_unique=True, kind="sort")
-        self._kept = np.concatenate([free[~was_kept], free[was_kept]])[: WORKING_SET // 2]
+        self._kept = np.concatenate([free[~was_kept], free[was_kept]])
         places = chosen.places[moved]
         self._shards.move(places, part.beta[moved], self._rows[places], change[moved], self._kept)
         steps = int(result["steps"][0])

@@ -18,7 +18,7 @@ from margrave.solver.problem import Settings, Variables
 from margrave.solver.selection import working_set
 from margrave.solver.smo import ALL_ROWS
 
-# Its rows are in the second-level cache, yet it takes in enough of the problem to need few rounds.
+# The smallest. Its rows stay in the second-level cache, yet it takes in enough to need few rounds.
 WORKING_SET = 1024
 _SHRINK_AT = 0.8  # Copying the variables pays when no more than this share stays.
 _SHRINK_EVERY = 3  # Rounds.
@@ -30,6 +30,11 @@ def largest_block(gram: Gram, settings: Settings) -> int:
     """The most variables whose block fits the cache, and takes a tenth of a second at most to compute."""
     entries = min(settings.cache_bytes / gram.dtype.itemsize, _PIECE_COST / gram.cost)
     return min(max(64, int(math.sqrt(entries))), POSITIONS)
+
+
+def working_set_size(count: int) -> int:
+    """A larger set makes each step dearer, but spares products over all `count` variables."""
+    return min(max(WORKING_SET, int(9 * math.sqrt(count))), POSITIONS)
 
 
 class WorkingSet(NamedTuple):
@@ -57,7 +62,7 @@ class Shards(Protocol):
     def move(
         self, places: np.ndarray, beta: np.ndarray, sources: np.ndarray, weights: np.ndarray, kept: np.ndarray
     ) -> None:
-        """Set these variables, which changes Kβ by K·weights. The next working set includes `kept`."""
+        """Set these variables, which changes Kβ by K·weights. The next working set starts from `kept`."""
 
     def catch_up(self) -> None:
         """Bring back what was set aside."""
@@ -92,7 +97,9 @@ class Shard:
     def _use(self, gram: Gram, *, cached: bool) -> None:
         self._gram = RowCache(gram, self._settings.cache_bytes) if cached and gram.is_worth_caching else gram
         self.is_coarse = gram.is_coarse
-        self._largest = min(largest_block(gram, self._settings), 2 * WORKING_SET)
+        size = working_set_size(len(self.linear) if gram.centre is None else 0)  # Linear products are cheap.
+        self._largest = min(largest_block(gram, self._settings), max(size, 2 * WORKING_SET))
+        self._size = min(size, self._largest)
         self._activate_all()
 
     def _activate_all(self) -> None:
@@ -123,7 +130,8 @@ class Shard:
         self._focused()
         if len(self.places) <= self._largest:
             return self.take(np.arange(len(self.places)))
-        return self.take(self.worst(verdict, min(WORKING_SET, self._largest) - len(self._kept)))
+        self._kept = self._kept[: self._size // 2]
+        return self.take(self.worst(verdict, self._size - len(self._kept)))
 
     def worst(self, verdict: np.void, count: int) -> np.ndarray:
         """Among the active variables, the positions of those kept and of about `count` more."""
@@ -161,7 +169,7 @@ class Shard:
     ) -> None:
         self.variables.beta[places] = self.active.beta[self.places.searchsorted(places)] = beta
         self.active.gradient[:] -= self._focused().product(sources, weights)
-        self._kept = kept[: min(WORKING_SET, self._largest) // 2]
+        self._kept = kept
         if self._set_aside:
             self._set_aside[-1][1].append((sources, weights))
 
