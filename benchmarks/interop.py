@@ -64,13 +64,9 @@ def calls(folder):
         X, queries = np.float32(task.X_train), np.float32(task.X_test)
         y = task.y_train.astype(np.float32 if "SVR" in task.estimator else np.int32)
         models = [create(ml, task) for ml in (cv2.ml, margrave.cv2ml)]
-        (
-            models[1].train(X, 0, y),
-            models[1].predict(queries),
-            models[1].predict(queries[:1]),
-        )  # Compiling is not timed.
         cells = [f"{title} ({X.shape[0]:,} x {X.shape[1]})"]
         for method, arguments in ("train", (X, 0, y)), ("predict", (queries,)), ("predict", (queries[:1],)):
+            getattr(models[1], method)(*arguments)  # Compiling is not timed.
             times = [median_seconds(partial(getattr(model, method), *arguments), 0.4) for model in models]
             cells.append("{1} / {2} ({3})".format(*row("", *times)))
         rows.append(cells)
@@ -102,10 +98,8 @@ def files(folder):
     model, rows, clock = large_model(), [], partial(median_seconds, budget=2.5)
     for suffix in ".model", ".margrave", ".xml":
         theirs, ours = str(folder / f"theirs{suffix}"), str(folder / f"ours{suffix}")
-        (
-            margrave.save(margrave.SVC().fit([[0], [1]], [0, 1]), ours),
-            margrave.load(ours),
-        )  # Importing is not timed.
+        margrave.save(margrave.SVC().fit([[0], [1]], [0, 1]), ours)  # Importing is not timed.
+        margrave.load(ours)
         saving = clock(partial(margrave.save, model, ours))
         if suffix == ".model":
             peer, loaded = "LIBSVM", svmutil.svm_load_model(ours)

@@ -7,11 +7,14 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.datasets import load_iris, make_moons
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import ParameterGrid, cross_val_predict
 
 import margrave
 import margrave.cv2ml as ours
+from margrave.svm.shuffled_folds import shuffled_folds
 
 X, CLASS = load_iris(return_X_y=True)
 X = np.float32(X / 8 + np.random.default_rng(0).normal(0, 1e-3, X.shape))
@@ -344,6 +347,22 @@ def test_train_auto_on_default_grids(settings):
         getattr(model, f"set{name}")(value)
     assert model.trainAuto(rows, 0, LABELS[::2], 3)
     assert np.mean(model.predict(rows)[1].ravel() == LABELS[::2]) > 0.93
+
+
+@pytest.mark.parametrize(("kind", "y"), [("C_SVC", LABELS), ("NU_SVC", SIDES), ("EPS_SVR", TARGETS)])
+@pytest.mark.parametrize("folds", [2, 7])
+def test_train_auto_chooses_as_a_search_of_every_point_on_every_fold(kind, y, folds):
+    model = svm(ours, Type=getattr(ours, f"SVM_{kind}"), Nu=0.5, P=0.02)
+    grids = {"Cgrid": (1, 200, 10), "gammaGrid": (0.1, 200, 10), "nuGrid": (0.2, 1, 2), "pGrid": ()}
+    model.trainAuto(X, 0, y, folds, **{name: ours.ParamGrid_create(*grid) for name, grid in grids.items()})
+    first_axis = {"nu": [0.2, 0.4]} if kind == "NU_SVC" else {"C": [1, 10, 100]}  # A ν of 0.8 is infeasible.
+    points = list(ParameterGrid(first_axis | {"gamma": [0.1, 1, 10, 100]}))
+    splits, losses = shuffled_folds(y, folds, stratified=kind != "EPS_SVR"), []
+    for point in points:
+        misses = cross_val_predict(clone(model.estimator).set_params(**point), X, y, cv=splits) - y
+        losses.append(misses @ misses if kind == "EPS_SVR" else np.count_nonzero(misses))
+    best = points[np.argmin(losses)]
+    assert {name: getattr(model.estimator, name) for name in best} == best
 
 
 def test_train_auto_follows_the_datas_scale_and_takes_a_lone_row():

@@ -143,6 +143,14 @@ def test_an_offset_survives_in_float64_and_is_refused_in_float32(written, kernel
         written(model, ".xml")
 
 
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_hashed_columns_take_no_memory(written, kernel):
+    X = sparse.csr_matrix(([1.0, 1, 2, 1], [7, 2 * 10**9, 7, 90], [0, 1, 2, 4]))
+    model = SVC(kernel=kernel, gamma=1, C=100).fit(X, [1, -1, 1])
+    loaded = margrave.load(written(model, ".model"))
+    np.testing.assert_allclose(loaded.decision_function(X), model.decision_function(X), atol=1e-12)
+
+
 def test_sparse_precomputed_and_empty_models(written):
     X = sparse.random(80, 500, 0.02, "csr", random_state=0)
     y = np.arange(80) % 3

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.columns import narrowed, widened
 from margrave.kernels.expansion import Expansion
 from margrave.kernels.functions import Kernel
+from margrave.kernels.narrowing import narrowed, used_columns, widened
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import as_rows
 from margrave.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -157,8 +157,9 @@ class PairwiseSVM:
         if 0 in (count, self.vectors.shape[0]):
             return np.zeros((self.vectors.shape[0], count))
         each_alone = Weights(np.ones(count), np.arange(count), np.arange(count + 1), count)
-        stored = as_rows(rows)
-        return Expansion(self.kernel.formula(stored), stored, each_alone)(self.vectors).T
+        used = used_columns(rows)
+        stored, vectors = as_rows(narrowed(rows, used)), narrowed(self.vectors, used, keep_others=True)
+        return Expansion(self.kernel.formula(stored), stored, each_alone)(vectors).T
 
     def tolerance(self, sums: np.ndarray) -> float:
         """How far an export may move these functions × probes values of f + rho."""
@@ -213,7 +214,6 @@ def _picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
 
 
 def _product(functions: sparse.csr_matrix, vectors: Any) -> Any:
-    if not sparse.issparse(vectors):
-        return functions @ vectors
-    narrow, used = narrowed(vectors)  # SciPy's product takes memory for every column.
-    return widened(functions @ narrow, used, vectors.shape[1])
+    used = used_columns(vectors)  # SciPy's product takes memory for every column.
+    product = functions @ narrowed(vectors, used)
+    return widened(product.sorted_indices(), used, vectors.shape[1]) if sparse.issparse(product) else product

@@ -1,23 +1,15 @@
 """What `svm-predict` answers for rows of a data file, whose column j is index j."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.columns import narrowed
 from margrave.formats.pairwise import PairwiseSVM
 from margrave.libsvm_tools.digits import regress
 
 
 class Predictor:
     def __init__(self, svm: PairwiseSVM) -> None:
-        self._svm = svm
-        self._indices: np.ndarray | None = None  # The model's columns, where it uses few of very many.
-        if sparse.issparse(svm.vectors) and svm.vectors.shape[1] > svm.vectors.nnz > 0:
-            vectors, used = narrowed(svm.vectors)
-            svm, self._indices = replace(svm, vectors=vectors), used + svm.origin["first_index"]
-        self._model = svm.estimator()
+        self._svm, self._model = svm, svm.estimator()
 
     def __call__(self, rows: sparse.csr_matrix) -> np.ndarray:
         if self._svm.kind.endswith("svr") and self._svm.kernel is not None:
@@ -39,12 +31,8 @@ class Predictor:
         if self._svm.kernel is None:
             return rows[:, 1:]
         width = self._model.n_features_in_
-        if self._indices is None:
-            columns = rows.indices - self._svm.origin["first_index"]
-            is_other = (columns < 0) | (columns >= width)
-        else:
-            columns = self._indices.searchsorted(rows.indices)
-            is_other = np.append(self._indices, -1)[columns] != rows.indices
+        columns = rows.indices.astype(np.int64) - self._svm.origin["first_index"]
+        is_other = (columns < 0) | (columns >= width)
         others, places = np.unique(rows.indices[is_other], return_inverse=True)
         columns[is_other] = width + places
         return sparse.csr_matrix(

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.columns import narrowed
 from margrave.formats.libsvm_ranges import Interval, Ranges, stretch
+from margrave.kernels.narrowing import narrowed, used_columns
 
 _BLOCK_VALUES = 1 << 20
 
 
 def measure(rows: sparse.csr_matrix, limits: Interval) -> Ranges:
     """The ranges of the features that vary."""
-    narrow, indices = narrowed(rows)
-    columns = narrow.indices
+    used = used_columns(rows)
+    indices, columns = np.arange(rows.shape[1]) if used is None else used, narrowed(rows, used).indices
     low, high = np.full(len(indices), np.inf), np.full(len(indices), -np.inf)
     np.minimum.at(low, columns, rows.data)
     np.maximum.at(high, columns, rows.data)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.columns import narrowed, widened
 from margrave.formats.labels import integer_labels
 from margrave.formats.libsvm_model import exportable, from_first_index
 from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM
@@ -30,14 +29,10 @@ class Problem:
     y: np.ndarray
     first_index: int
     serials: np.ndarray | None = None  # For a precomputed kernel, each row's column in a later file, from 0.
-    indices: np.ndarray | None = None  # X's columns, where the file uses few of very many.
 
     @classmethod
     def of(cls, kind: str, rows: sparse.csr_matrix, targets: np.ndarray, is_precomputed: bool) -> "Problem":
         y = integer_labels(np.trunc(targets)) if kind in CLASSIFIERS else targets
-        if not is_precomputed and rows.shape[1] > rows.nnz > 0:
-            X, indices = narrowed(rows)
-            return cls(kind, X, y, 0, indices=indices)
         if not is_precomputed:
             X, first_index = from_first_index(rows)
             return cls(kind, X, y, first_index)
@@ -83,10 +78,7 @@ def train(problem: Problem, parameters: dict[str, Any]) -> tuple[PairwiseSVM, li
     elif parameters["probability"] and problem.kind not in CLASSIFIERS:
         predictions, lines = held_out(problem, parameters, _LAPLACE_FOLDS)
         svm.origin["laplace_scale"], log = _laplace_scale(problem.y - predictions), log + lines
-    svm = exportable(svm, keeps_vote=True)
-    if problem.indices is not None:
-        svm.vectors = widened(svm.vectors, problem.indices, problem.indices[-1] + 1)
-    return svm, log
+    return exportable(svm, keeps_vote=True), log
 
 
 def held_out(problem: Problem, parameters: dict[str, Any], folds: int) -> tuple[np.ndarray, list[str]]:
