@@ -158,13 +158,14 @@ def test_a_video_that_is_cut_short_is_reported():
         ("frames --truth truth.txt --plot frames/curve.png", "taken for a frame"),
         ("clip.avi --truth corners.csv", "Cannot tell the boxes"),
         ("clip.avi --truth typo.csv", "row 3, column 'h' is not a number"),
+        ("clip.avi --truth first.csv", "neither a header nor four numbers"),
         ("clip.avi --truth late.csv", "no box for the first frame"),
     ],
 )
 def test_a_mistake_is_named_and_nothing_is_overwritten(capsys, line, message):
     files = {"junk.mp4": "text", "junk.txt": "some text\n" * 500, "boxes.csv": "earlier work"}
     files |= {"corners.csv": "x1,y1,x2,y2\n1,2,3,4", "typo.csv": "x,y,w,h\n1,2,3,4\n1,2,3,four"}
-    files |= {"late.csv": "0,0,0,0\n1,2,3,4"}
+    files |= {"first.csv": "2O,64,35,36\n" + "1,2,3,4\n" * 11, "late.csv": "0,0,0,0\n1,2,3,4"}
     for name, text in files.items():
         Path(name).write_text(text)
     before = {path: path.read_bytes() for path in Path().glob("*.*")}

@@ -250,3 +250,10 @@ def test_real_videos(shared, make, video, least):
     truth = np.loadtxt(path.parent / "groundtruth.txt", delimiter=",")
     with open_video(path) as opened:
         assert score_track(follow(make(), opened.frames, truth[0])[1], truth).auc > least
+
+
+@pytest.mark.parametrize("side", [32, 58])
+def test_an_object_may_return_at_another_size(side):
+    path = [*DRIFT[:15], *[None] * 15, *[(220, 150, side, side)] * 30]
+    found, boxes = follow(CompressiveTracker(), map(scene, path), path[0])
+    assert found[-1] and overlap(boxes[-1], path[-1]) > 0.75

@@ -26,6 +26,8 @@ def read_truth(path: Path, needs_first: bool) -> np.ndarray:
         columns = named
     elif len(columns) != 4 or any(name_key(column) in ("x2", "xmax", "right") for column in columns):
         raise ValueError(f"Cannot tell the boxes in {path}. Give it the columns x, y, width and height.")
+    elif any(column[:1].isdigit() for column in columns):
+        raise ValueError(f"The first row of {path} is neither a header nor four numbers. Correct it.")
     parsed = [parse_numbers(table, column) for column in columns]
     for column, numbers in zip(columns, parsed, strict=True):
         if len(numbers.strays):
@@ -33,7 +35,7 @@ def read_truth(path: Path, needs_first: bool) -> np.ndarray:
     boxes = np.column_stack([numbers.values for numbers in parsed])
     if needs_first and not is_labelled(boxes[0]):
         raise ValueError(f"{path} has no box for the first frame. Give one with --box.")
-    tell(*table.source.notes)
+    tell(*(note for note in table.source.notes if "no header" not in note))  # Most truth files have none.
     return boxes
 
 
