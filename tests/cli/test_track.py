@@ -165,7 +165,7 @@ def test_a_video_that_is_cut_short_is_reported():
 def test_a_mistake_is_named_and_nothing_is_overwritten(capsys, line, message):
     files = {"junk.mp4": "text", "junk.txt": "some text\n" * 500, "boxes.csv": "earlier work"}
     files |= {"corners.csv": "x1,y1,x2,y2\n1,2,3,4", "typo.csv": "x,y,w,h\n1,2,3,4\n1,2,3,four"}
-    files |= {"first.csv": "2O,64,35,36\n" + "1,2,3,4\n" * 11, "late.csv": "0,0,0,0\n1,2,3,4"}
+    files |= {"first.csv": "inf,64,35,37\n" + "1,2,3,4\n" * 11, "late.csv": "0,0,0,0\n1,2,3,4"}
     for name, text in files.items():
         Path(name).write_text(text)
     before = {path: path.read_bytes() for path in Path().glob("*.*")}
