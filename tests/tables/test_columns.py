@@ -136,6 +136,14 @@ def test_a_later_file_has_the_order_of_training_unless_it_shows_another():
     assert column.read(table(["03/04/2024", "03/25/2024"]), "x")[0] == days("2024-03-04")
 
 
+def test_a_later_batch_cannot_contradict_the_order_that_earlier_ones_were_given():
+    column, _ = understand(table(["25/04/2024", "26/04/2024"]), "x")
+    column.read(first := table(["03/04/2024"]), "x")
+    assert "as in training: dmy" in first.source.notes[0]
+    with pytest.raises(ValueError, match=r"earlier rows were read as dmy.*--date-order"):
+        column.read(Table(pl.DataFrame({"x": ["03/25/2024"]}), first.source), "x")
+
+
 RANDOM = np.random.default_rng(0)
 WHOLE = RANDOM.permutation(1000)[:40]
 
@@ -148,6 +156,10 @@ WHOLE = RANDOM.permutation(1000)[:40]
         ("humid", WHOLE, "number"),
         ("index", WHOLE / 7, "number"),
         ("n", np.arange(40), "ignore"),
+        ("age", np.arange(18, 58), "number"),
+        ("filtered", np.delete(np.arange(44), [0, 7, 8, 30]), "ignore"),
+        ("shuffled", WHOLE.argsort(), "ignore"),
+        ("invoice", np.arange(70_001, 70_041), "ignore"),
         ("PassengerId", WHOLE, "ignore"),
         ("customer id", WHOLE.astype(str), "ignore"),
         ("store_id", WHOLE % 3, "category"),
@@ -196,10 +208,25 @@ def test_a_later_files_categories():
 
 
 @pytest.mark.parametrize(
+    ("levels", "later", "codes"),
+    [
+        (["False", "True"], ["1", "0", "WAHR", "no"], [1, 0, 1, 0]),
+        (["no", "yes"], [True, False], [1, 0]),
+        (["F", "M"], ["0", "1"], [-1, -1]),
+        (["0.5", "1.5"], ["1,5", "0,5"], [1, 0]),
+    ],
+)
+def test_categories_in_another_programs_spelling(levels, later, codes):
+    column, _ = understand(table(levels), "x", "category")
+    assert column.read(table(later), "x").tolist() == codes
+
+
+@pytest.mark.parametrize(
     ("cells", "classes"),
     [
         (["0", "1.0", "1"], [0, 1]),
         ([20250101, 20250102] * 2, [20250101, 20250102]),
+        (["007", "010", "7"] * 2, ["007", "010"]),
         (["0.5", "1.5", "0.5"], ["0.5", "1.5"]),
         (["1", "2", "3+"] * 5, ["1", "2", "3+"]),
         (["9007199254740993", "9007199254740992"] * 2, ["9007199254740992", "9007199254740993"]),
@@ -221,6 +248,7 @@ def test_the_task_follows_from_the_target(cells, classes):
     [
         (["a", "A ", "a"] * 9 + ["a"] * 90, None, "only one class, 'a'"),
         ([f"u{each}" for each in WHOLE], None, "too many different values"),
+        ([f"u{each}" for each in [*WHOLE, *WHOLE[:5]]], None, "too many different values"),
         (WHOLE / 7, "classification", "holds amounts"),
         (["a", "b", "c"], "regression", "'a' is not a number"),
         ([*map(str, WHOLE), "l2"], None, "row 40.*'l2'"),

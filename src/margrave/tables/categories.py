@@ -18,7 +18,11 @@ NO_CODE = -1
 
 # Letter case is an accident in these, but it tells 'a' from 'A' and the genotype 'Aa' from 'AA'.
 _SHORT_WORDS = frozenset(["y", "n", "no", "t", "f", "m", "ok", "ja", "si"])
+# A spreadsheet saves its truth values in its own language, and a database as 1 and 0.
+_YES = frozenset(["yes", "y", "true", "t", "1", "wahr", "vrai", "verdadero", "vero", "waar"])
+_NO = frozenset(["no", "n", "false", "f", "0", "falsch", "faux", "falso", "onwaar"])
 _DELIBERATE_SHARE = 0.1
+_DECIMAL_COMMA = re.compile(r"([-+]?\d+),(\d\d?)")
 _WHOLE_NUMBER = re.compile(r"([-+]?)(\d+)([.,]00?)?")
 
 
@@ -43,11 +47,13 @@ def _keys(spellings: Iterable[str | None], keeps_case: bool) -> list[str | None]
 
 
 def _key(spelling: str) -> str:
-    """Equal for spellings of one value: 'yes' and 'yes.', or '7', '07', '+7' and '7.0'."""
+    """Equal for spellings of one value: 'yes' and 'yes.'; '7', '07', '+7' and '7.0'; '0.5' and '0,5'."""
     key = unicodedata.normalize("NFKC", spelling)
     key = key[:-1] if key.endswith(".") and key[-2:-1].isalnum() else key
     whole = _WHOLE_NUMBER.fullmatch(key)
-    return whole[1].strip("+") + (whole[2].lstrip("0") or "0") if whole else key
+    if whole:
+        return whole[1].strip("+") + (whole[2].lstrip("0") or "0")
+    return key.replace(",", ".") if _DECIMAL_COMMA.fullmatch(key) else key
 
 
 def _factorise(table: Table, name: str) -> tuple[pl.Series, np.ndarray]:
@@ -92,9 +98,17 @@ def _case_is_deliberate(ranked: list[str], totals: dict[str, int]) -> bool:
     return sum(totals[spelling] for spelling in others) > _DELIBERATE_SHARE * sum(totals.values())
 
 
+def _yes_or_no_codes(code_of: dict[str | None, int]) -> dict[str | None, int]:
+    """Where the levels are a yes and a no, the code for every word that says either."""
+    found = [(words, code) for words in (_YES, _NO) for key, code in code_of.items() if key in words]
+    if len(code_of) != 2 or [words for words, _ in found] != [_YES, _NO]:
+        return {}
+    return {word: code for words, code in found for word in words}
+
+
 def _look_up(spellings: pl.Series, levels: Sequence[str], keeps_case: bool) -> np.ndarray:
     code_of = {key: code for code, key in enumerate(_keys(levels, keeps_case))}
-    code_of |= {level: code for code, level in enumerate(levels)}
+    code_of = _yes_or_no_codes(code_of) | code_of | {level: code for code, level in enumerate(levels)}
     pairs = zip(spellings, _keys(spellings, keeps_case), strict=True)
     return np.array([code_of.get(spelling, code_of.get(key, NO_CODE)) for spelling, key in pairs], np.int32)
 

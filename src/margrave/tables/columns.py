@@ -16,12 +16,11 @@ from margrave.tables.table import Table, listed, quoted
 KINDS = ("number", "category", "date", "text", "ignore")
 
 PROBED_CELLS = 2000  # A column's kind is judged from this many cells, spread evenly. All are then checked.
-FEW_VALUES = (
-    12  # Whole numbers beside a word or two, as in 0, 1, 2, 3+, are a scale of up to this many steps.
-)
+FEW_VALUES = 12  # The most steps in a scale such as 0, 1, 2, 3+.
 FEW_ROWS = 10  # In a shorter table, distinct values are no sign of an identifier.
 MOST_CATEGORIES = 100_000
 WORDS_OF_TEXT = 3
+YEARS = 1500, 2200
 ROW_NUMBER = "an identifier: it numbers the rows"
 
 _IDENTIFIER = re.compile(
@@ -194,21 +193,32 @@ def _why_useless(column: Column, values: Any) -> str:
     if column.kind == "text":
         return ""
     if column.kind == "category":
+        if not column.levels:
+            return "empty"
         has_gaps = values.min() == NO_CODE  # A box that is ticked or blank has one value, and still tells.
-        return (
-            "empty"
-            if not column.levels
-            else "the same in every row"
-            if len(column.levels) + has_gaps == 1
-            else ""
-        )
+        return "the same in every row" if len(column.levels) + has_gaps == 1 else ""
     head = values[:PROBED_CELLS]
-    if len(values) >= 2 * FEW_ROWS and head[0] in (0, 1) and (np.diff(head) == 1).all():
-        return ROW_NUMBER if (np.diff(values) == 1).all() else ""
+    if column.kind == "number" and not column.unit and _numbers_the_rows(values):
+        return ROW_NUMBER
     if np.fmax.reduce(head) > np.fmin.reduce(head):
         return ""
     is_missing = np.isnan(values)
     return "empty" if is_missing.all() else "the same in every row" if (values == values[0]).all() else ""
+
+
+def _numbers_the_rows(values: np.ndarray) -> bool:
+    """Each row has its own whole number, from a run with few skips, in any order.
+
+    In a table that is sorted by class, such a column gives the held-out answers away. A run that starts at
+    neither 0, 1 nor a large number is more likely to be ages, doses or years.
+    """
+    head = values[:PROBED_CELLS]
+    if len(values) < 2 * FEW_ROWS or (np.floor(head) != head).any() or len(np.unique(head)) < len(head):
+        return False
+    low, high = values.min(), values.max()
+    is_years = YEARS[0] <= low and high <= YEARS[1]
+    is_counter = 0 <= low <= 1 + len(values) // 50 or (low >= 1000 and not is_years)
+    return bool(is_counter and high - low < 1.5 * len(values) and len(np.unique(values)) == len(values))
 
 
 def count_missing(column: Column, values: Any) -> int:

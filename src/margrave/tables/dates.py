@@ -48,13 +48,21 @@ def parse_dates(table: Table, name: str, usual_order: str = "", *, guess: bool =
     order = source.options.date_order or _shown_order(day_first, month_first)
     if unclear.any() and not order and not guess:
         is_dotted = (parts["mark"].filter(unclear) == ".").all()  # Nobody writes the month first with dots.
-        order = source.date_order or _order_elsewhere(table) or ("dmy" if is_dotted else usual_order)
+        order = source.date_orders.get(name) or source.date_order or _order_elsewhere(table)
+        order = order or ("dmy" if is_dotted else "")
+        if not order and (order := usual_order):
+            source.note(f"No date in {name!r} shows its order, so it is read as in training: {order}.")
         if not order:
             at = int(unclear[index].argmax())
             raise ValueError(
                 f"{table.place(name, at)}: {quoted(cells[at])} could have the day or the month first. "
                 "Say which, with --date-order dmy or --date-order mdy."
             )
+    if order and not guess and source.date_orders.setdefault(name, order) != order:
+        raise ValueError(
+            f"{source.name}, column {name!r}: earlier rows were read as {source.date_orders[name]}, and "
+            f"later ones are {order}. Say which they all are, with --date-order dmy or --date-order mdy."
+        )
     source.date_order = source.date_order or order or None
     values = month_first if order == "mdy" else day_first
     if not guess:

@@ -67,7 +67,11 @@ def find_layout(head: Sequence[Row], source: Source, expected: Collection[str], 
     if len(body) > 2 and _is_units(body[0], body[1:]):
         top = below[0]
         source.note(f"Skipped row {top + 1}, which holds units and not data.")
-    return Layout(_distinct_names(first[:width]), top + 1)
+    names = _distinct_names(first[:width])
+    for cell, name in zip(first, names, strict=False):
+        if cell and name != " ".join(cell.split()):
+            source.note(f"The header repeats {quoted(cell)}, so the later one is {quoted(name)}.", "repeats")
+    return Layout(names, top + 1)
 
 
 def _filled(row: Row) -> int:
@@ -215,7 +219,8 @@ def _footer_opening(table: Table) -> str | None:
         return opening if len(texts) < table.frame.width or _has_sum(table) else None
     is_sentence = len(opening.split()) > max(len(cell.split()) for (cell,) in above)
     is_lone = at == 0 and len(texts) == 1 and table.frame.width > 2
-    return opening if is_lone and (is_sentence or any(_words_over_figures([opening], above))) else None
+    is_word = not re.search(r"\d", opening) and any(_words_over_figures([opening], above))  # Not a code.
+    return opening if is_lone and (is_sentence or is_word) else None
 
 
 def _has_sum(table: Table) -> bool:

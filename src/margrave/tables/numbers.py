@@ -61,9 +61,8 @@ def parse_numbers(table: Table, name: str, *, guess: bool = False) -> Numbers:
     if numbers.null_count() > cells.null_count():
         is_left = numbers.is_null() & cells.is_not_null()
         if cells.filter(is_left).str.contains("." if uses_commas else ",", literal=True).any():
-            is_left = cells.is_not_null() & (
-                is_left | cells.str.contains("[.,]")
-            )  # The cast may have misread.
+            # Both marks occur, so the cast may have misread.
+            is_left = cells.is_not_null() & (is_left | cells.str.contains("[.,]"))
         rest, values = is_left.arg_true().to_numpy(), values.copy()
         values[rest], is_stray, unit = _parse_spelt(table, name, rest, guess)
         strays = rest[is_stray]
@@ -145,7 +144,7 @@ def require_numbers(table: Table, name: str, numbers: Numbers, remedy: str = "")
     place, cell = table.place(name, int(faults[0])), quoted(str(table.cells(name)[int(faults[0])]).strip())
     if len(faults) > max(len(table) / 2, 2):
         raise ValueError(f"{place}: {cell} is not a number, nor is most of the column. Give numbers{remedy}.")
-    others = f", nor are {len(faults) - 1:,} more cells" if len(faults) > 1 else ""
+    others = f" ({len(faults):,} cells are not)" if len(faults) > 1 else ""
     raise ValueError(
         f"{place}: {cell} is not a finite number{others}. "
         f"Correct it, or add --missing {cell} if it means that there is no value{remedy}."

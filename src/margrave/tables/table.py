@@ -46,6 +46,7 @@ class Source:
     separator: str | None = None
     decimal: str | None = None  # The mark and the order that the file's clear cases have shown.
     date_order: str | None = None
+    date_orders: dict[str, str] = field(default_factory=dict)  # By column, what earlier batches were given.
     _notes: dict[str, str] = field(default_factory=dict)
 
     def note(self, message: str, topic: str | None = None) -> None:

@@ -49,10 +49,13 @@ def understand_target(table: Table, name: str, task: str | None = None) -> Targe
         distinct = pl.Series(numbers.values).drop_nans().unique().sort().to_numpy()
         is_whole = (np.abs(distinct) < 2**53).all() and not has_fractions(distinct)
         is_plain = not len(numbers.strays) and not numbers.unit
+        is_padded = sample.cells(name).cast(pl.String).str.contains(r"^0\d+$").any()  # 007 must stay 007.
         if is_whole and is_plain:
-            codes = np.where(np.isnan(numbers.values), NO_CODE, distinct.searchsorted(numbers.values))
+            codes = distinct.searchsorted(numbers.values)
+            codes[np.isnan(numbers.values)] = NO_CODE
             if task == CLASSIFICATION or _are_classes(distinct, codes):
-                return _checked(table, name, Target(CLASSIFICATION, codes, distinct.astype(np.int64)))
+                classes = _spelt(distinct, sample.cells(name)) if is_padded else distinct.astype(np.int64)
+                return _checked(table, name, Target(CLASSIFICATION, codes, classes))
         if task == CLASSIFICATION and is_plain and len(distinct) > FEW_CLASSES and has_fractions(distinct):
             example = distinct[np.floor(distinct) < distinct][0]
             raise ValueError(
@@ -67,6 +70,12 @@ def understand_target(table: Table, name: str, task: str | None = None) -> Targe
         raise _too_many_classes(table, name)
     levels, codes, _ = find_categories(table, name)
     return _checked(table, name, Target(CLASSIFICATION, codes, np.array(levels, object)))
+
+
+def _spelt(distinct: np.ndarray, cells: pl.Series) -> np.ndarray:
+    """Numbered classes as text, with the leading zeros that the cells give them."""
+    spellings = {cell.lstrip("0") or "0": cell for cell in sorted(cells.unique(), key=len)}
+    return np.array([spellings.get(text, text) for text in map(label_text, distinct.tolist())], object)
 
 
 def _are_classes(distinct: np.ndarray, codes: np.ndarray) -> bool:
@@ -86,11 +95,11 @@ def _checked(table: Table, name: str, target: Target) -> Target:
             f"{table.source.name}, column {name!r} holds {held}. "
             "Give rows of two or more classes, or find outliers with --model one-class."
         )
-    if count > MOST_CLASSES or count == len(table) > FEW_CLASSES:
+    # A row that is alone in its class cannot be held out, so a score would leave most rows out.
+    is_alone = np.bincount(target.values + 1, minlength=count + 1)[1:] == 1
+    if count > MOST_CLASSES or is_alone.sum() > max(FEW_CLASSES, len(table) / 2):
         raise _too_many_classes(table, name)
-    if len(table) > FEW_CLASSES and (
-        alone := target.classes[np.bincount(target.values + 1)[1:] == 1].tolist()
-    ):
+    if len(table) > FEW_CLASSES and (alone := target.classes[is_alone].tolist()):
         table.source.note(f"In {name!r}, only one row has {listed(alone, 3)}. If that is a slip, correct it.")
     return target
 
