@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import Any
 
 import polars as pl
@@ -19,6 +19,7 @@ from margrave.tables.table import Source, Table
 SEPARATORS = "\t;|,"
 SNIFFED_LINES = 60
 SNIFFED_CELLS = 20_000
+COMPILED_AFTER = 8 << 20  # Bytes. A smaller file would not repay loading compiled code.
 
 
 def delimited_batches(
@@ -95,10 +96,14 @@ class _Parser:
     def __init__(self, source: Source) -> None:
         self.name, self.separator = source.name, source.separator or ","
         self.quote: str | None = '"'
+        self._bytes_read = 0
 
     def grid(self, block: bytes, first_row: int, schema: dict[str, Any]) -> pl.DataFrame:
         as_text = dict.fromkeys(schema, pl.String)
         is_padded = self.separator == " " or (b'"' in block and f'{self.separator} "'.encode() in block)
+        self._bytes_read += len(block)
+        if not is_padded and self._bytes_read > COMPILED_AFTER and (grid := self._plain_grid(block, schema)):
+            return pl.DataFrame(grid)
         for types in [] if is_padded else [schema] if schema == as_text else [schema, as_text]:
             with suppress(pl.exceptions.PolarsError):
                 return pl.read_csv(
@@ -113,6 +118,26 @@ class _Parser:
                 )
         rows = [[cell or None for cell in row[:width]] + [None] * (width - len(row)) for row in records]
         return pl.DataFrame(rows, as_text, orient="row")
+
+    def _plain_grid(self, block: bytes, schema: dict[str, Any]) -> list[pl.Series] | None:
+        """The columns of a block that is mostly short decimals, in a third of the time that Polars takes."""
+        is_number = [dtype == pl.Float64 for dtype in schema.values()]
+        if 2 * sum(is_number) <= len(schema):
+            return None
+        from margrave.tables.decimals import split_numbers
+
+        if (split := split_numbers(block, self.separator, is_number)) is None:
+            return None
+        columns = {
+            name: pl.Series(name, values, nan_to_null=bool(has_gaps))
+            for name, values, has_gaps in zip(compress(schema, is_number), *split[:2], strict=True)
+        }
+        if texts := [name for name in schema if name not in columns]:
+            types = dict.fromkeys([*texts, "end"], pl.String)
+            columns |= pl.read_csv(
+                split.others, has_header=False, separator=self.separator, schema=types
+            ).to_dict()
+        return [columns[name] for name in schema]
 
     def records(
         self, block: bytes, first_row: int, most: int | None = None

@@ -52,12 +52,10 @@ def write_stream(frames: Iterable[pl.DataFrame], stream: Any, form: str) -> None
             frame.write_json(buffer)
             buffer = io.BytesIO((b",\n" if number else b"[") + buffer.getvalue()[1:-1])
         else:
-            inert = [_inert(cells, stream.isatty()) for cells in frame]
-            names = _inert(pl.Series(frame.columns), stream.isatty())
-            inert = [cells.alias(name) for cells, name in zip(inert, names, strict=True)]
-            pl.DataFrame(inert).write_csv(
-                buffer, include_header=not number, separator="\t" if form == "tsv" else ","
-            )
+            frame = pl.DataFrame([_inert(cells, stream.isatty()).alias(cells.name) for cells in frame])
+            if not number:
+                frame.columns = _inert(pl.Series(frame.columns), stream.isatty()).to_list()
+            frame.write_csv(buffer, include_header=not number, separator="\t" if form == "tsv" else ",")
         stream.write(buffer.getbuffer())
     if form == "json":
         stream.write(b"]\n")
