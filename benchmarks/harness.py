@@ -5,7 +5,9 @@ import platform
 import re
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 
 import joblib
@@ -22,6 +24,24 @@ def median_seconds(call, budget=1.0, most=200):
         call()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:] or times)
+
+
+def peak_megabytes(call):
+    """How far a call raises the memory in use, at its peak. Needs Linux, and a fresh process."""
+
+    def resident(field):
+        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = resident("VmRSS")
+    call()
+    return resident("VmHWM") - before
+
+
+def in_fresh_process(function, *arguments):
+    os.environ["OMP_NUM_THREADS"] = str(joblib.cpu_count())  # A pool's worker would otherwise take one core.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def duration(seconds):

@@ -3,11 +3,7 @@
 A run of every task also rewrites the tables and the chart in docs/benchmarks-svm.md.
 """
 
-import re
 import sys
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -17,7 +13,17 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 import margrave
-from benchmarks.harness import ROOT, SHARED, duration, machine, median_seconds, publish, table
+from benchmarks.harness import (
+    ROOT,
+    SHARED,
+    duration,
+    in_fresh_process,
+    machine,
+    median_seconds,
+    peak_megabytes,
+    publish,
+    table,
+)
 from benchmarks.svm_peers import contenders
 
 sys.path.insert(0, str(SHARED))
@@ -66,23 +72,14 @@ def measure(task):
     return runs, agreement
 
 
-def peak_megabytes(name):
-    """The data's size, and the peaks above it in fit and predict. Needs Linux and a fresh process."""
-
-    def resident(field):
-        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
-
-    def peak(call, *arguments):
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-        before = resident("VmRSS")
-        call(*arguments)
-        return resident("VmHWM") - before
-
+def memory(name):
+    """The data's megabytes, and the peaks above it in fit and in predict."""
     task = tasks.load(name)
     X, model = task.X_train, getattr(margrave, task.estimator)(**task.params)
     model.fit(X[:600], task.y_train[:600]).predict(X[:600])  # Loads the compiled code.
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-    return size / 1e6, peak(model.fit, X, task.y_train), peak(model.predict, task.X_test)
+    fit = peak_megabytes(lambda: model.fit(X, task.y_train))
+    return size / 1e6, fit, peak_megabytes(lambda: model.predict(task.X_test))
 
 
 def fastest_peer(runs, call):
@@ -125,11 +122,10 @@ def main(names):
     for name in names or tasks.SVM_TASKS:
         task = tasks.load(name)
         results[name], agreement = measure(task)
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            memory = pool.submit(peak_megabytes, name).result() if sys.platform == "linux" else [np.nan] * 3
+        megabytes = in_fresh_process(memory, name) if sys.platform == "linux" else [np.nan] * 3
         scores = [f"{results[name][library].score:.4f}" for library in LIBRARIES[:2]]
         shape = "{:,} × {:,}".format(*task.X_train.shape)
-        checks.append([name, shape, *scores, f"{agreement:.2%}", *(f"{size:.0f}" for size in memory)])
+        checks.append([name, shape, *scores, f"{agreement:.2%}", *(f"{size:.0f}" for size in megabytes)])
         print(
             *checks[-1], *times(results[name], "fit"), *times(results[name], "predict"), sep=" | ", flush=True
         )

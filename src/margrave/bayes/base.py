@@ -89,10 +89,6 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     n_jobs: int | None
     n_features_in_: int
 
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments, unchecked, under their own names, as scikit-learn requires."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from X and y, replacing what was learnt before."""
         with all_or_nothing(self), Team(self.n_jobs) as team:

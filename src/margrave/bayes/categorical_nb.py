@@ -11,7 +11,7 @@ from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.matrices import refuse_bad_value
 from margrave.bayes.memory import require_memory
-from margrave.inputs.parameters import require_number
+from margrave.inputs.parameters import require_number, store_parameters
 from margrave.runtime.threads import Team
 
 
@@ -49,7 +49,7 @@ class CategoricalNB(DiscreteClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     @property
     def categories_(self) -> list[np.ndarray]:

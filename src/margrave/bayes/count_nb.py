@@ -11,7 +11,7 @@ from margrave.bayes.count_loops import Rule, has_duplicates
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
 from margrave.inputs.features import read_features
-from margrave.inputs.parameters import require_flag, require_number
+from margrave.inputs.parameters import require_flag, require_number, store_parameters
 from margrave.runtime.threads import Team
 
 
@@ -106,7 +106,7 @@ class ComplementNB(_CountClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     @property
     def feature_all_(self) -> np.ndarray:
@@ -150,7 +150,7 @@ class BernoulliNB(_CountClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     @property
     def feature_log_prob_(self) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from margrave.bayes.explanation import NaiveClassifier
-from margrave.inputs.parameters import require_flag, require_number
+from margrave.inputs.parameters import require_flag, require_number, store_parameters
 
 # scikit-learn's least smoothing under force_alpha=False.
 _LEAST_ALPHA = 1e-10
@@ -28,7 +28,7 @@ class DiscreteClassifier(NaiveClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

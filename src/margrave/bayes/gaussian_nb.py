@@ -9,7 +9,7 @@ from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.gaussians import DiagonalGaussians
 from margrave.bayes.moments import Moments, measure
 from margrave.bayes.states import export_moments, import_moments
-from margrave.inputs.parameters import require_number
+from margrave.inputs.parameters import require_number, store_parameters
 from margrave.runtime.threads import Team
 
 # The least share of a column's variance that a class's can be: where float64's digits run out.
@@ -80,7 +80,7 @@ class GaussianNB(NaiveClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     @property
     def theta_(self) -> np.ndarray:

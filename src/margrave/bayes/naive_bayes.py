@@ -19,7 +19,7 @@ from margrave.bayes.matrices import FINITE, NumberColumns, refuse_bad_value
 from margrave.bayes.moments import Moments, measure
 from margrave.bayes.series import holds_numbers, numbers
 from margrave.bayes.states import export_moments, import_moments
-from margrave.inputs.parameters import require_choice, require_number
+from margrave.inputs.parameters import require_choice, require_number, store_parameters
 from margrave.runtime.threads import Team
 
 _RULES = {"multinomial": counts.COUNTS, "bernoulli": counts.presence_rule(0)}
@@ -108,7 +108,7 @@ class NaiveBayes(NaiveClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     @property
     def likelihoods_(self) -> dict[Any, str]:

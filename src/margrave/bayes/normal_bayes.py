@@ -11,7 +11,7 @@ from margrave.bayes.gaussians import FullGaussians
 from margrave.bayes.memory import require_memory
 from margrave.bayes.moments import Moments, measure
 from margrave.bayes.states import checked, export_moments, import_moments
-from margrave.inputs.parameters import require_flag, require_number
+from margrave.inputs.parameters import require_flag, require_number, store_parameters
 from margrave.runtime.threads import Team, serial_blas
 
 # Square matrices alive at the peak of a fit: this many for each class, and this many besides.
@@ -55,7 +55,7 @@ class NormalBayes(BayesClassifier):
         forgetting: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        self._store(locals())
+        store_parameters(locals())
 
     @classmethod
     def from_statistics(

@@ -8,6 +8,11 @@ from typing import Any
 import numpy as np
 
 
+def store_parameters(arguments: dict[str, Any]) -> None:
+    """Keep a constructor's `locals()`, unchecked, under their own names, as scikit-learn requires."""
+    vars(arguments["self"]).update({name: value for name, value in arguments.items() if name != "self"})
+
+
 def require_number(
     name: str,
     value: Any,

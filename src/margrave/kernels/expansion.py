@@ -14,13 +14,14 @@ from margrave.kernels.gram import FeatureGram, entry_cost
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import SparseRows, as_rows, plain
-from margrave.kernels.tiles import Panels, make_panels
+from margrave.kernels.tiles import Panels, make_panels, write_rows
 from margrave.runtime.jit import jit, jit_sums
-from margrave.runtime.simd import item, lane_count, padded
+from margrave.runtime.simd import item, lane_count, lanes
 from margrave.runtime.threads import Team
 
 # Single values can be this many times further off than their stated rounding.
 _SAFETY = 3
+_FEW = lane_count(np.float64) // 4
 
 
 class Expansion:
@@ -35,7 +36,6 @@ class Expansion:
     ) -> None:
         self._formula, self._rows, self._weights, self._adopt = formula, vectors, weights, adopt
         self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
-        self._panels: Panels | None = None
         self._per_thread = threading.local()
         self.cost = len(self._sources) * entry_cost(formula, vectors) + len(weights.values) / 20
 
@@ -60,8 +60,8 @@ class Expansion:
         if sparse.issparse(X) != is_sparse:
             X = sparse.csr_matrix(X) if is_sparse else X.toarray()
         queries, out = self._adopt(X), np.empty((self._weights.width, X.shape[0]))
-        if self._adopt is as_rows and not is_sparse and 4 * X.shape[0] <= lane_count(np.float64):
-            self._few(queries, out)
+        if not is_sparse and len(queries) <= _FEW:
+            _sum_few(self._formula, queries, self._sources, self._vector_panels, self._weights, out)
             return out
         scratch = getattr(self._per_thread, "scratch", None)
         if scratch is None or is_sparse:  # A sparse panel's size depends on the queries.
@@ -73,18 +73,29 @@ class Expansion:
         )
         return out
 
-    def _few(self, queries: Any, out: np.ndarray) -> None:
-        """A few queries would leave most lanes idle, so here the vectors take the lanes."""
-        if self._panels is None:
-            panels = make_panels(self._rows, max(1, len(self._sources)))
-            products.pack_all(self._rows, self._sources, panels)
-            self._panels = panels
-        stride = padded(len(self._sources), np.float64)
-        values, order = np.empty(len(queries) * stride), np.arange(len(queries))
-        products.compute_rows(
-            self._formula, queries, order, self._sources, self._panels, values, order * stride
-        )
-        _weigh(values.reshape(len(queries), stride), self._weights, out)
+    @cached_property
+    def _vector_panels(self) -> Panels:
+        panels = make_panels(self._rows, max(1, len(self._sources)))
+        products.pack_all(self._rows, self._sources, panels)
+        return panels
+
+
+@jit
+def _sum_few(
+    formula: Formula,
+    queries: np.ndarray,
+    vectors: np.ndarray,
+    panels: Panels,
+    weights: Weights,
+    out: np.ndarray,
+) -> None:
+    """A few queries would leave most lanes idle, so here the vectors take the lanes."""
+    stride = len(vectors) + -len(vectors) % lanes(queries)
+    values, order = np.empty((len(queries), stride), queries.dtype), np.empty((2, len(queries)), np.intp)
+    for query in range(len(queries)):
+        order[0, query], order[1, query] = query, query * stride
+    write_rows(formula, queries, order[0], vectors, panels, values.reshape(-1), order[1])
+    _weigh(values, weights, out)
 
 
 @jit_sums

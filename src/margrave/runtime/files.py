@@ -11,8 +11,9 @@ from pathlib import Path
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft path, with the same extension, that takes the place of `path` on success."""
-    if Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir()):
-        yield Path(path)  # A pipe or a device, such as /dev/stdout, has nothing to lose.
+    is_stream = os.fspath(path).startswith(("/dev/std", "/dev/fd/"))  # Even if it is redirected to a file.
+    if is_stream or (Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir())):
+        yield Path(path)  # A pipe or a device has nothing to lose.
         return
     target = Path(path).resolve()
     if target.is_dir():

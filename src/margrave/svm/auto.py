@@ -16,7 +16,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from margrave.cluster import is_on_cluster, lazy_on_dask
-from margrave.inputs.parameters import all_or_nothing
+from margrave.inputs.parameters import all_or_nothing, store_parameters
 from margrave.inputs.targets import read_labels, read_targets
 from margrave.svm.base import CACHE_SIZE, BaseSVM
 from margrave.svm.classifiers import SVC, NuSVC
@@ -245,27 +245,7 @@ class AutoSVC(ClassifierMixin, BaseAuto):
         break_ties: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.param_grid = param_grid
-        self.cv = cv
-        self.scoring = scoring
-        self.C = C
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.probability = probability
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        store_parameters(locals())
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
@@ -313,20 +293,4 @@ class AutoSVR(RegressorMixin, BaseAuto):
         n_jobs: int | None = None,
         epsilon: float | None = None,
     ) -> None:
-        self.param_grid = param_grid
-        self.cv = cv
-        self.scoring = scoring
-        self.C = C
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.epsilon = epsilon
+        store_parameters(locals())

@@ -42,6 +42,9 @@ def _read_only(array: Any) -> Any:
 
 
 class BaseSVM(BaseEstimator):
+    C: float  # A model has those of these three that its form uses.
+    nu: float
+    epsilon: float
     kernel: str | Callable[..., Any]
     degree: float
     gamma: float | str

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from margrave.cluster import lazy_on_dask
-from margrave.inputs.parameters import require_choice, require_flag
+from margrave.inputs.parameters import require_choice, require_flag, store_parameters
 from margrave.inputs.targets import read_class_weights, read_labels
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Problems, Solutions, Stop
@@ -245,24 +245,7 @@ class SVC(BaseClassifier):
         break_ties: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
-        self.probability = probability
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        store_parameters(locals())
 
     def _formulate(self, training: Training, sides: Sequence[np.ndarray]) -> Problems:
         return formulations.c_classification(sides, training.weights, self._penalty(training))
@@ -305,24 +288,7 @@ class NuSVC(BaseClassifier):
         break_ties: bool = True,
         random_state: Any = None,
     ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
-        self.probability = probability
-        self.class_weight = class_weight
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        store_parameters(locals())
 
     def _check_class_totals(self, totals: np.ndarray) -> None:
         limit = 2 * totals.min() / (totals.min() + totals.max())

@@ -22,6 +22,7 @@ from margrave.svm.voting import unbeaten
 
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
 _PIECE = 2**20
+_LARGE_MODEL = 4e3  # Nanoseconds a query. One query alone then waits on memory, and float32 halves that.
 _WORTH_COARSE = 2e6  # Nanoseconds of work that repay a second pass.
 
 
@@ -61,7 +62,8 @@ class Machine:
 
         float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
         """
-        is_long = isinstance(self.kernel, Kernel) and row_count(X) * self._expansion.cost > _WORTH_COARSE
+        cost = self._expansion.cost if isinstance(self.kernel, Kernel) else 0
+        is_long = row_count(X) * cost > _WORTH_COARSE or (cost > _LARGE_MODEL and row_count(X) == 1)
         fills_panels = is_long and _PIECE // self._widest(X) >= WHOLE_PANELS
         if not (fills_panels and isinstance(self._expansion, Expansion) and self._expansion.coarse):
             return self.evaluate(X, winners, n_jobs)

@@ -9,6 +9,7 @@ from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
 from margrave.cluster import lazy_on_dask
+from margrave.inputs.parameters import store_parameters
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Solutions
 from margrave.svm import formulations
@@ -39,19 +40,7 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         n_jobs: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
+        store_parameters(locals())
 
     def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
         X, weights = self._read_training_data(X, sample_weight)

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from margrave.cluster import lazy_on_dask
-from margrave.inputs.parameters import require_number
+from margrave.inputs.parameters import require_number, store_parameters
 from margrave.inputs.targets import read_targets
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Problems, Solutions
@@ -75,20 +75,7 @@ class SVR(BaseRegressor):
         n_jobs: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.C = C
-        self.epsilon = epsilon
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
+        store_parameters(locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
@@ -124,20 +111,7 @@ class NuSVR(BaseRegressor):
         n_jobs: int | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
-        self.nu = nu
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.tol = tol
-        self.shrinking = shrinking
-        self.cache_size = cache_size
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.max_time = max_time
-        self.n_jobs = n_jobs
-        self.checkpoint = checkpoint
+        store_parameters(locals())
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
