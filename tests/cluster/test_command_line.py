@@ -98,7 +98,9 @@ def address(client):
 
 def assert_same_model(ours, theirs, tolerance=1e-9):
     ours, theirs = margrave.load(ours), margrave.load(theirs)
-    assert (ours.columns_, ours.n_rows_) == (theirs.columns_, theirs.n_rows_)
+    assert ours.n_rows_ == theirs.n_rows_
+    for column, other in zip(ours.columns_, theirs.columns_, strict=True):
+        assert column == other
     for part, other in zip(ours.encoder_.parts, theirs.encoder_.parts, strict=True):
         for name, value in vars(part).items():
             if np.asarray(value).dtype.kind == "f":

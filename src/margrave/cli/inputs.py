@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     from margrave.tables.examples import Examples
 
 
-def read_examples(data: Path, reading: Reading, meaning: Meaning, task: str | None) -> "Examples":
+def read_examples(
+    data: Path, reading: Reading, meaning: Meaning, task: str | None, batches: "Iterator[Table] | None" = None
+) -> "Examples":
+    """`batches` are those of `data`, where it is open already."""
     from margrave.tables.examples import prepare
-    from margrave.tables.reading import read_table
+    from margrave.tables.joining import join_batches
+    from margrave.tables.reading import read_batches
 
     with importing_meanwhile(data):
-        table = read_table(data, reading.options(), [meaning.target] if meaning.target else [])
+        expected = [meaning.target] if meaning.target else []
+        table = join_batches(batches or read_batches(data, reading.options(), expected))
         try:
             examples = prepare(table, meaning.target, task, meaning.kinds(table.frame.columns))
         except ValueError as error:  # How the file was read may be the cause.

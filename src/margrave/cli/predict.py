@@ -1,17 +1,21 @@
 """`margrave predict`."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
+from margrave.cli.applying import apply_to_files
 from margrave.cli.console import say_json, shows_progress, tell
 from margrave.cli.imports import is_large
-from margrave.cli.inputs import model_batches, open_model
+from margrave.cli.inputs import open_model
 from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, column_list, with_groups
 from margrave.cli.paths import STANDARD, check_paths
+from margrave.cli.scheduler import Scheduler
+from margrave.cli.sources import expand, workers_at
 
 
 @with_groups
@@ -37,16 +41,18 @@ def predict(
     ] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Copy every input column.")] = False,
     target: Truth = None,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     reading: Reading,
 ) -> None:
     """Write a prediction for each row of a table."""
-    check_paths(output, model_file, data)
+    paths = expand(data, scheduler)
+    check_paths(output, model_file, *paths)
     model = open_model(model_file)
 
     from margrave.runtime.progress import progress_bar
-    from margrave.tables.predictions import prediction_frame, require_outputs
-    from margrave.tables.table import counted, find_column
+    from margrave.tables.predictions import require_outputs
+    from margrave.tables.table import counted
     from margrave.tables.writing import format_of, write_file, write_stream
 
     output = None if output == STANDARD else output
@@ -55,23 +61,52 @@ def predict(
     require_outputs(model, probabilities, scores)
     rows = 0
 
-    def frames(advance: Any) -> Iterator[Any]:
+    def frames(workers: Any, advance: Any) -> Iterator[Any]:
         nonlocal rows
-        kept = None
-        for batch in model_batches(model, data, reading, target, as_text=None if keep or keep_all else ()):
-            names = batch.frame.columns
-            if kept is None:
-                asked = [find_column(name, names, batch.source.name) for name in column_list(keep, names)]
-                kept = names if keep_all else list(dict.fromkeys(asked))
-            yield prediction_frame(model, batch, probabilities, scores, kept)
-            rows += len(batch)
-            advance(len(batch))
+        names = None
+        function = partial(_predictions, model, probabilities, scores, keep, keep_all)
+        as_text = None if keep or keep_all else ()
+        for name, frame in apply_to_files(workers, function, model, paths, reading, target, as_text):
+            names = names or frame.columns
+            yield frame if frame.columns == names else _in_order(frame, names, name)
+            rows += len(frame)
+            advance(len(frame))
 
-    if output is None:
-        write_stream(frames(lambda _: None), sys.stdout.buffer, "json" if as_json else "csv")
-        return
-    with progress_bar("Predicting", None, shows_progress() and is_large(data)) as advance:
-        write_file(frames(advance), output)
+    with workers_at(scheduler) as workers:
+        if output is None:
+            write_stream(frames(workers, lambda _: None), sys.stdout.buffer, "json" if as_json else "csv")
+            return
+        is_long = len(paths) > 1 or is_large(paths[0])
+        with progress_bar("Predicting", None, shows_progress() and is_long) as advance:
+            write_file(frames(workers, advance), output)
     tell(f"Wrote {counted(rows, 'prediction')} to {output}")
     if as_json:
         say_json({"rows": rows, "output": output})
+
+
+def _predictions(
+    model: Any, probabilities: bool, scores: bool, keep: list[str] | None, keep_all: bool, file: Iterable[Any]
+) -> Iterator[tuple[str, Any]]:
+    """For each batch of one file, the file's name and the rows to write."""
+    from margrave.tables.predictions import prediction_frame
+    from margrave.tables.table import find_column
+
+    kept = None
+    for batch in file:
+        names = batch.frame.columns
+        if kept is None:
+            asked = [find_column(name, names, batch.source.name) for name in column_list(keep, names)]
+            kept = names if keep_all else list(dict.fromkeys(asked))
+        yield batch.source.name, prediction_frame(model, batch, probabilities, scores, kept)
+
+
+def _in_order(frame: Any, names: list[str], file: str) -> Any:
+    """A later file's columns, in the order and the spelling of the first file's."""
+    import polars as pl
+
+    from margrave.tables.table import match_names
+
+    found = match_names(names, frame.columns)
+    if not len(found) == len(names) == frame.width:
+        raise ValueError(f"{file} has other columns than the first file. Name those they share, with --keep.")
+    return pl.DataFrame({name: frame.get_column(found[name]) for name in names})

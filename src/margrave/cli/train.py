@@ -1,6 +1,9 @@
 """`margrave train`."""
 
 import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack
+from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -8,14 +11,19 @@ from typing import Annotated, Any
 from typer import Option
 
 from margrave.cli import models
+from margrave.cli.applying import apply_to_files
+from margrave.cli.checkpoints import Checkpoints
 from margrave.cli.console import figure, say, say_json, shows_progress, tell
-from margrave.cli.inputs import model_batches, read_examples
 from margrave.cli.options import Data, Json, Meaning, Reading, Seed, with_groups
 from margrave.cli.paths import STANDARD, check_paths
 from margrave.cli.reports import describe_columns, say_columns, say_score
+from margrave.cli.scheduler import Scheduler
+from margrave.cli.sources import expand, workers_at
+from margrave.cli.training_data import open_training_data
 
 WATCHED_ROWS = 2000  # Fewer train before a progress bar could be read.
 SLOW_SVM_ROWS = 200_000
+REHEARSED_ROWS = 200
 
 
 @with_groups
@@ -53,6 +61,7 @@ def train(
         Path | None, Option(metavar="DATA", help="Score on this file, and hold no rows out.")
     ] = None,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
     as_json: Json = False,
     meaning: Meaning,
     reading: Reading,
@@ -60,57 +69,63 @@ def train(
     """Train a model on a table, score it, and save it."""
     from margrave.formats import format_of, save
 
-    check_paths(output, data, test)
+    paths, tests = expand(data, scheduler), expand(test, scheduler)
+    check_paths(output, *paths, *tests)
+    if any(each.is_file() and path.is_file() and each.samefile(path) for each in tests for path in paths):
+        raise ValueError("--test names a training file, so its score would flatter the model. Leave it out.")
     if output == STANDARD:
         raise ValueError("A model is saved in a file. Give -o a name that ends in .margrave.")
     is_export = output is not None and format_of(output) != "margrave"
-    tune = tune or bool(grid)
+    tune, holdout = tune or bool(grid), 0 if tests else holdout
     name = None if model is None else models.model_name(model)
-    examples = read_examples(data, reading, meaning, models.task_for(name, meaning.task))
+    is_bayes = name is not None and name.endswith(("bayes", "nb"))
+    with workers_at(scheduler) as workers, ExitStack() as stack:
+        cluster, task = None if scheduler is None else workers, models.task_for(name, meaning.task)
+        rows = open_training_data(
+            stack, data, paths, cluster, is_bayes, reading, meaning, task, holdout, seed
+        )
 
-    from margrave.tables.encoding import suited
-    from margrave.tables.model import TableModel
+        from margrave.tables.encoding import suited
+        from margrave.tables.model import TableModel
 
-    if tune:  # The search cuts its folds in row order, and tables are often sorted.
-        examples = examples.shuffled(seed)
-    target = examples.target
-    name = name or ("svr" if target.task == "regression" else "svc")
-    learns_odds = probability and not name.endswith(("bayes", "nb"))
-    estimator = models.build(name, [*(settings or ()), *["probability=true"] * learns_odds], tune, grid or ())
-    if "random_state" in estimator.get_params() and estimator.random_state is None and learns_odds:
-        estimator.set_params(random_state=seed)
-    if target.classes is not None:
-        models.adopt_labels(estimator, target.classes.tolist())
-    if len(examples) > SLOW_SVM_ROWS and hasattr(estimator, "kernel"):
-        tell(f"An SVM can take long on {len(examples):,} rows. --model naive-bayes takes seconds.")
-    examples = suited(examples, estimator)
-    result: dict[str, Any] = {"rows": len(examples), "task": target.task, "model": name}
-    result["columns"] = describe_columns(examples.columns, examples.values)
-    if not as_json:
-        say_columns(result["columns"])
-        classes = "" if target.classes is None else f", {len(target.classes)} classes"
-        say()
-        say(f"Model: {models.title(estimator)} for {target.task}, on {len(examples):,} rows{classes}")
-    quiet = estimator.get_params().get("verbose")
-    if shows_progress() and (tune or len(examples) > WATCHED_ROWS):
-        models.watch(estimator)
-    fitted = TableModel(estimator, scaling=meaning.scaling, missing=reading.missing or ())
-    if output is not None and is_export and len(examples) > WATCHED_ROWS:
-        _rehearse_export(fitted, examples, output)
-    result["held_out"] = None if test else _score_holdout(fitted, examples, holdout, seed)
-    if output is not None or test is not None or result["held_out"] is None or tune:
-        fitted.fit_examples(examples)
-    if test is not None:
-        result["held_out"] = _score_file(fitted, examples, test, reading)
+        name = name or ("svr" if rows.layout.target.task == "regression" else "svc")
+        learns_odds = probability and not is_bayes
+        settings = [*(settings or ()), *["probability=true"] * learns_odds]
+        estimator = models.build(name, settings, tune, grid or ())
+        if learns_odds and "random_state" in estimator.get_params() and estimator.random_state is None:
+            estimator.set_params(random_state=seed)
+        if rows.layout.target.classes is not None:
+            models.adopt_labels(estimator, rows.layout.target.classes.tolist())
+        rows.layout = suited(rows.layout, estimator)
+        if tune:  # The search cuts its folds in row order, and tables are often sorted.
+            rows.shuffle()
+        _check_tests(workers, rows.layout, tests, reading)
+        result = _introduce(rows, name, estimator, as_json)
+        # Whoever loads the model has not asked for progress bars, nor to write to this run's checkpoint.
+        parameters = estimator.get_params()
+        restored = {key: parameters[key] for key in ("verbose",) if key in parameters}
+        restored |= {key: None for key in ("checkpoint",) if key in parameters}
+        if shows_progress() and (tune or len(rows) > WATCHED_ROWS):
+            models.watch(estimator)
+        fitted = TableModel(estimator, scaling=meaning.scaling, missing=reading.missing or ())
+        if output is not None and is_export and len(rows) > WATCHED_ROWS:
+            _rehearse_export(fitted, rows.sample(REHEARSED_ROWS), output, restored)
+        checkpoints = Checkpoints(estimator, paths, (holdout, seed, meaning, reading, scheduler is None))
+        result["held_out"] = checkpoints.scored(lambda: _score_holdout(fitted, rows) if holdout else None)
+        if output is not None or tests or result["held_out"] is None or tune:
+            fitted = rows.fit(fitted)
+        if tests:
+            result["held_out"] = _score_files(workers, fitted, rows.usual_answer(), tests, reading)
     if output is not None:
-        if quiet is not None:  # Whoever loads the model has not asked for progress bars.
-            for each in (
-                estimator,
-                fitted.estimator_,
-                getattr(fitted.estimator_, "best_estimator_", estimator),
-            ):
-                each.set_params(verbose=quiet)
+        for each in (
+            fitted.estimator,
+            fitted.estimator_,
+            getattr(fitted.estimator_, "best_estimator_", None),
+        ):
+            if each is not None:
+                each.set_params(**restored)
         save(fitted, output)
+    checkpoints.finish()
     if tune:
         search = fitted.estimator_
         result |= {"best_params": search.best_params_, "best_score": search.best_score_}
@@ -118,40 +133,70 @@ def train(
     (say_json if as_json else _say_outcome)(result)
 
 
-def _rehearse_export(model: Any, examples: Any, output: Path) -> None:
+def _check_tests(workers: Any, layout: Any, paths: list[Path], reading: Reading) -> None:
+    """Find a missing column now, and not after the fit."""
+    from margrave.tables.matching import find_truth
+    from margrave.tables.partitions import TableFile
+
+    columns, has_header = layout.columns, layout.has_header
+    if paths and layout.target.task != "outliers":
+        expected = [column.name for column in columns]
+        files = [TableFile(path, reading.options(), expected) for path in paths if path.is_file()]
+        list(workers.stream(lambda file: [find_truth(next(iter(file)), None, columns, has_header)], files))
+
+
+def _introduce(rows: Any, name: str, estimator: Any, as_json: bool) -> dict[str, Any]:
+    """Say what is about to be trained, and return the start of the result."""
+    target, columns = (
+        rows.layout.target,
+        describe_columns(rows.layout.columns, None if rows.missing else rows.layout.values),
+    )
+    for column in columns:
+        if column["name"] in rows.missing and column["kind"] != "ignore":
+            column["missing"] = rows.missing[column["name"]]
+    if len(rows) > SLOW_SVM_ROWS and hasattr(estimator, "kernel"):
+        tell(f"An SVM can take long on {len(rows):,} rows. --model naive-bayes takes seconds.")
+    if not as_json:
+        say_columns(columns)
+        classes = "" if target.classes is None else f", {len(target.classes)} classes"
+        say()
+        say(f"Model: {models.title(estimator)} for {target.task}, on {len(rows):,} rows{classes}")
+    return {"rows": len(rows), "task": target.task, "model": name, "columns": columns}
+
+
+def _rehearse_export(model: Any, sample: Any, output: Path, settings: dict[str, Any]) -> None:
     """Another tool's format holds only some models. Find out from a few rows whether it holds this one."""
     from sklearn.base import clone
 
     from margrave.formats import save
-    from margrave.tables.validation import held_out_rows
 
+    trial = clone(model)
+    trial.estimator.set_params(**settings)
     with warnings.catch_warnings(action="ignore"), TemporaryDirectory() as folder:
         try:
-            trial = clone(model).fit_examples(examples, held_out_rows(examples.target, 200 / len(examples)))
+            trial.fit_examples(sample)
         except ValueError:
             return
         save(trial, Path(folder, output.name))
 
 
-def _score_holdout(model: Any, examples: Any, share: float, seed: int) -> dict[str, Any] | None:
-    from margrave.tables.validation import held_out_rows, score_held_out
-
-    if not share:
-        return None
-    held = held_out_rows(examples.target, share, seed)
-    if held.sum() < (2 if examples.target.task == "regression" else 1):
+def _score_holdout(model: Any, rows: Any) -> dict[str, Any] | None:
+    if rows.held_out_count < (2 if rows.layout.target.task == "regression" else 1):
         tell("There are too few rows to hold any out, so there is no score.")
         return None
-    return score_held_out(model, examples, held).summary()
+    return rows.score_held_out(model).summary()
 
 
-def _score_file(model: Any, examples: Any, test: Path, reading: Reading) -> dict[str, Any]:
-    from margrave.tables.scores import Scorecard, usual_answer
+def _score_files(workers: Any, model: Any, guess: Any, paths: list[Path], reading: Reading) -> dict[str, Any]:
+    from margrave.tables.scores import Scorecard
 
-    card = Scorecard(model.task_, usual_answer(examples.target))
-    for batch in model_batches(model, test, reading):
-        card.add_table(model, batch)
-    return card.summary()
+    def score(batches: Iterable[Any]) -> list[Scorecard]:
+        card = Scorecard(model.task_, guess)
+        for batch in batches:
+            card.add_table(model, batch)
+        return [card]
+
+    return reduce(Scorecard.merge, apply_to_files(workers, score, model, paths, reading)).summary()
 
 
 def _say_outcome(result: dict[str, Any]) -> None:

@@ -215,10 +215,13 @@ def _numbers_the_rows(values: np.ndarray) -> bool:
     head = values[:PROBED_CELLS]
     if len(values) < 2 * FEW_ROWS or (np.floor(head) != head).any() or len(np.unique(head)) < len(head):
         return False
-    low, high = values.min(), values.max()
+    return is_counter_run(values.min(), values.max(), len(values)) and len(np.unique(values)) == len(values)
+
+
+def is_counter_run(low: float, high: float, rows: int) -> bool:
     is_years = YEARS[0] <= low and high <= YEARS[1]
-    is_counter = 0 <= low <= 1 + len(values) // 50 or (low >= 1000 and not is_years)
-    return bool(is_counter and high - low < 1.5 * len(values) and len(np.unique(values)) == len(values))
+    is_counter = 0 <= low <= 1 + rows // 50 or (low >= 1000 and not is_years)
+    return bool(is_counter and high - low < 1.5 * rows)
 
 
 def count_missing(column: Column, values: Any) -> int:

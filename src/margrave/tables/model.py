@@ -11,6 +11,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
+from margrave.cluster import is_collection, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing, require_choice
 from margrave.inputs.targets import read_labels, read_targets
 from margrave.tables.columns import KINDS, Column
@@ -198,6 +199,11 @@ class TableModel(BaseEstimator):
 
     def as_table(self, X: Any) -> Table:
         """X as a `Table`, to be read with this model's options."""
+        if is_collection(X):
+            raise ValueError(
+                "A TableModel takes a Dask collection only to predict. Call X.compute() first, "
+                "or train on the files with 'margrave train --scheduler'."
+            )
         missing = [self.missing] if isinstance(self.missing, str) else list(map(str, self.missing))
         return as_table(X, ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=missing))
 
@@ -228,21 +234,25 @@ class TableModel(BaseEstimator):
         scale = self._target_scale.scale  # Infinite where the target was constant.
         return predictions * (scale if np.isfinite(scale) else 0) + self._target_scale.shift
 
+    @lazy_on_dask
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class or amount. Columns are matched by name, and others are ignored."""
         return self.predict_features(self.features(X))
 
     @_inner_has("predict_proba")
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> np.ndarray:
         features = self.features(X)
         return self.scorer_.predict_proba(features)
 
     @_inner_has("predict_joint_log_proba")
+    @lazy_on_dask
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         features = self.features(X)
         return self.scorer_.predict_joint_log_proba(features)
 
     @_inner_has("decision_function")
+    @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:
         features = self.features(X)
         return self.scorer_.decision_function(features)

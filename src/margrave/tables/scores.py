@@ -72,6 +72,20 @@ class Scorecard:
             for true, given, count in pairs.group_by("true", "given").len().iter_rows():
                 self._pairs[labels[true], labels[given]] += count
 
+    def merge(self, other: "Scorecard") -> "Scorecard":
+        """Add the rows of another card to this one, and return it."""
+        rows, step = self.rows + other.rows, other._mean - self._mean
+        self._scatter += other._scatter + step**2 * self.rows * other.rows / max(rows, 1)
+        self._mean += step * other.rows / max(rows, 1)
+        self._squares += other._squares
+        self._absolute += other._absolute
+        self._worst = max(self._worst, other._worst)
+        self._outliers += other._outliers
+        self._labels |= other._labels
+        self._pairs += other._pairs
+        self.rows = rows
+        return self
+
     def _right(self) -> int:
         return sum(self._pairs[label, label] for label in self._labels)
 

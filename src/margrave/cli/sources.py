@@ -1,0 +1,46 @@
+"""The files that a name or a glob stands for, and where the work on them is done."""
+
+import glob
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from margrave.cli.paths import STANDARD
+from margrave.cli.scheduler import connected
+
+if TYPE_CHECKING:
+    from margrave.tables.partitions import Workers
+
+
+def expand(data: Path | None, scheduler: str | None = None) -> list[Path]:
+    """A glob's files, with part-2 before part-10. A file that has the very name is no glob."""
+    if data is None:
+        return []
+    paths = [data]
+    if not data.exists() and re.search(r"[*?[]", str(data)):
+        found = glob.glob(str(data.expanduser()), recursive=True)  # noqa: PTH207
+        paths = sorted(filter(Path.is_file, map(Path, set(found))), key=_natural_order)
+        if not paths:
+            raise ValueError(f"No file matches {data}. Check the pattern.")
+    if scheduler is None:
+        return paths
+    if data == STANDARD:
+        raise ValueError("Workers cannot read standard input. Give files, or leave out --scheduler.")
+    return [path.absolute() for path in paths]
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    return [int(run) if at % 2 else run for at, run in enumerate(re.split(r"([0-9]+)", str(path)))], str(path)
+
+
+@contextmanager
+def workers_at(scheduler: str | None) -> "Iterator[Workers]":
+    if scheduler is not None:
+        with connected(scheduler) as workers:
+            yield workers
+    else:
+        from margrave.tables.partitions import ThisProcess
+
+        yield ThisProcess()
