@@ -36,7 +36,7 @@ class ClusterWorkers:
     def keep(self, function: Callable[[Any, Any], Iterable[Any]], files: Sequence[Any]) -> list[Any]:
         from margrave.tables.shelf import Held
 
-        return list(self._tasks(lambda file: function(file, Held), files))
+        return list(self._tasks(lambda file: function(file, Held.put), files))
 
     def _tasks(self, function: Callable[[Any], Iterable[Any]], files: Sequence[Any]) -> Iterator[Any]:
         # As the result of a task, the function and its model go to each worker once, and outlive any.

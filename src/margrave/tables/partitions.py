@@ -77,7 +77,7 @@ class ThisProcess:
             yield from function(file)
 
     def keep(self, function: Callable[[Any, Any], Iterable[Any]], files: Sequence[Any]) -> list[Any]:
-        put = Held if self.shelf is None else self.shelf.put
+        put = Held.put if self.shelf is None else self.shelf.put
         return [list(function(file, put)) for file in files]
 
 

@@ -8,15 +8,25 @@ from typing import IO, Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
+import polars as pl
 
 _WINDOW = 16 << 20  # Each mapping takes a file descriptor, so neighbouring columns share one.
 _ALIGNMENT = 64
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether this is a series of numbers without gaps, which is kept as an array."""
+    return isinstance(value, pl.Series) and value.dtype == pl.Float64 and not value.has_nulls()
 
 
 class Held(NamedTuple):
     """A column that is kept in memory."""
 
     value: Any
+
+    @classmethod
+    def put(cls, value: Any) -> "Held":
+        return cls(value.to_numpy() if _is_plain(value) else value)
 
     def get(self) -> Any:
         return self.value
@@ -35,21 +45,22 @@ class Shelf:
 
     def put(self, value: Any) -> "Shelved | Held":
         if not len(value):
-            return Held(value)
-        is_array = isinstance(value, np.ndarray)
-        data = np.ascontiguousarray(value).data.cast("B") if is_array else pickle.dumps(value, protocol=5)
+            return Held.put(value)
+        runs: list[Any] = [chunk.to_numpy() for chunk in value.get_chunks()] if _is_plain(value) else [value]
+        dtype = runs[0].dtype if isinstance(runs[0], np.ndarray) else None
+        runs = [pickle.dumps(run, protocol=5) if dtype is None else np.ascontiguousarray(run) for run in runs]
         try:
             with self._lock:
                 offset = self._file.tell()
-                self._file.write(data)
-                self._file.write(bytes(-len(data) % _ALIGNMENT))
+                size = sum(map(self._file.write, runs))
+                self._file.write(bytes(-size % _ALIGNMENT))
                 self._file.flush()
         except OSError as error:
             raise OSError(
                 f"Cannot keep the rows in a temporary file ({error.strerror}). "
                 "Set TMPDIR to a folder with room for twice the table."
             ) from error
-        return Shelved(self, offset, len(data), value.dtype if is_array else None)
+        return Shelved(self, offset, size, dtype)
 
     def view(self, offset: int, size: int) -> memoryview:
         start, descriptor = offset - offset % _WINDOW, self._file.fileno()

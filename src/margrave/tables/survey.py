@@ -172,12 +172,7 @@ def _read(wanted: str | None, task: str | None, file: tuple[int, Any], put: Any)
         length = len(table)
         if task != OUTLIERS and not (known := _has_value(table, str(target))).all():
             table = table.take(known)
-        columns = {ROWS: put(table.rows)} | {
-            cells.name: put(
-                cells.to_numpy() if cells.dtype == pl.Float64 and not cells.has_nulls() else cells
-            )
-            for cells in table.frame
-        }
+        columns = {ROWS: put(table.rows)} | {cells.name: put(cells) for cells in table.frame}
         yield Partition(
             (file[0], number), len(table), columns, Origin(table.source, target, length - len(table))
         )
