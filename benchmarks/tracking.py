@@ -1,6 +1,6 @@
 """The trackers' accuracy and speed beside OpenCV's, on ten videos of the Object Tracking Benchmark.
 
-Sections: videos (about four minutes, nearly all of it OpenCV's), sizes and command.
+Sections: videos (about three minutes, nearly all of it OpenCV's), erased, sizes and command.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, table
-from margrave.tracking import CompressiveTracker, score_track
+from margrave.tracking import CompressiveTracker, overlap, score_track
 from margrave.tracking.demo import demo_clip, texture
 from margrave.tracking.tracker import whole_pixels
 from margrave.tracking.video import open_video
@@ -82,6 +82,37 @@ def video_tables(peers):
     }
 
 
+def erased(frame, box):
+    """The frame with the box, and 15% more each way, covered by a flipped patch from its bottom left."""
+    frame = frame.copy()
+    (left, top), (right, bottom) = np.maximum(box[:2] + np.outer([-0.15, 1.15], box[2:]), 0).astype(int)
+    patch = frame[top:bottom, left:right]
+    patch[:] = frame[-len(patch) :, : patch.shape[1]][::-1].copy()
+    return frame
+
+
+def erased_table(peers):
+    """Erase the object from the middle third of each video's middle 120 frames."""
+    runs = {"Default": [partial(CompressiveTracker, seed) for seed in SEEDS]}
+    runs |= {name: [PEERS[name]] for name in peers if name in ("CSRT", "KCF")}  # MIL never reports a loss.
+    shares = defaultdict(list)
+    for video in TUNED_ON + HELD_OUT:
+        frames, truth = (each[max(len(each) // 2 - 60, 0) :][:120] for each in load(video))
+        gone = slice(len(frames) // 3, 2 * len(frames) // 3)
+        frames[gone] = map(erased, frames[gone], truth[gone])
+        for name, makers in runs.items():
+            for tracker in (make() for make in makers):
+                first = whole_pixels(truth[0])
+                tracker.init(frames[0], first)
+                found, boxes = map(
+                    np.array, zip((True, first), *map(tracker.update, frames[1:]), strict=True)
+                )
+                held = found & (overlap(boxes, truth) > 0.3)
+                shares[name].append([held[: gone.start].mean(), found[gone].mean(), held[gone.stop :].mean()])
+    rows = [[name, *(f"{share:.0%}" for share in np.mean(each, axis=0))] for name, each in shares.items()]
+    return table(["Tracker", "Followed before", "Wrongly found while gone", "Followed afterwards"], rows)
+
+
 def size_table():
     """Time a target that drifts over the same scenery, in frames of growing size."""
     rng = np.random.default_rng(0)
@@ -130,7 +161,7 @@ def command_table():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=["videos", "sizes", "command"])
+    parser.add_argument("sections", nargs="*", default=["videos", "erased", "sizes", "command"])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--publish", action="store_true")
     arguments = parser.parse_args()
@@ -140,6 +171,8 @@ def main():
     tables = {"machine": machine("opencv-contrib-python-headless")}
     if "videos" in arguments.sections:
         tables |= video_tables(arguments.peers)
+    if "erased" in arguments.sections:
+        tables["erased"] = erased_table(arguments.peers)
     if "sizes" in arguments.sections:
         tables["sizes"] = size_table()
     if "command" in arguments.sections:

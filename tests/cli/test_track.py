@@ -75,11 +75,14 @@ def test_a_video_is_scored_plotted_and_annotated(capsys):
         ("", "{0}\t{1}\t{2}\t{3}"),
         ("", "{0} {1} {2} {3}"),
         ("", "{0},0;{1},0;{2},0;{3},0"),
-        ("Ball\n\nFrame,Height,Width,X,Y\n", "1,{3},{2},{0},{1}"),
+        ("Ball\n\nFrame,Height,Width,X,Y\n", "{4},{3},{2},{0},{1}"),
+        ("width,height,xmin,ymin\n", "{2},{3},{0},{1}"),
+        ("frame,bb_left,bb_top,bb_width,bb_height\n", "{4},{0},{1},{2},{3}"),
     ],
 )
 def test_truth_files_in_other_forms_score_alike(capsys, header, row):
-    Path("other.txt").write_text(header + "\r\n".join(row.format(*box) for box in TRUTH.astype(int)))
+    rows = (row.format(*box, number) for number, box in enumerate(TRUTH.astype(int)))
+    Path("other.txt").write_text(header + "\r\n".join(rows))
     results = []
     for name in "truth.txt", "other.txt":
         assert track(f"frames --truth {name}") == 0
@@ -132,6 +135,13 @@ def test_a_bad_frame_stops_the_run_and_keeps_its_boxes(capsys, content, message)
     assert message in capsys.readouterr().err and len(read(Path("boxes.csv").read_text())) == 6
 
 
+def test_a_frame_that_cannot_be_opened_keeps_the_video_so_far():
+    Path("frames/shot7.bmp").unlink()
+    Path("frames/shot7.bmp").mkdir()
+    assert track(f"frames {BOX} -o boxes.csv --annotate seen.avi") == 1
+    assert len(read(Path("boxes.csv").read_text())) == frame_count("seen.avi") == 6
+
+
 def test_a_video_that_is_cut_short_is_reported():
     Path("cut.avi").write_bytes((whole := Path("clip.avi").read_bytes())[: len(whole) // 2])
     with pytest.warns(UserWarning, match="of its 12 frames"):
@@ -157,6 +167,9 @@ def test_a_video_that_is_cut_short_is_reported():
         ("clip.avi --truth truth.txt --plot curve.doc", "End its name in .png"),
         ("frames --truth truth.txt --plot frames/curve.png", "taken for a frame"),
         ("clip.avi --truth corners.csv", "Cannot tell the boxes"),
+        ("clip.avi --truth centres.csv", "top left corner"),
+        ("clip.avi --truth twice.csv", "Cannot tell the boxes"),
+        ("clip.avi --truth shuffled.csv", "row 4, column 'frame' is out of order"),
         ("clip.avi --truth typo.csv", "row 3, column 'h' is not a number"),
         ("clip.avi --truth first.csv", "neither a header nor four numbers"),
         ("clip.avi --truth late.csv", "no box for the first frame"),
@@ -166,6 +179,8 @@ def test_a_mistake_is_named_and_nothing_is_overwritten(capsys, line, message):
     files = {"junk.mp4": "text", "junk.txt": "some text\n" * 500, "boxes.csv": "earlier work"}
     files |= {"corners.csv": "x1,y1,x2,y2\n1,2,3,4", "typo.csv": "x,y,w,h\n1,2,3,4\n1,2,3,four"}
     files |= {"first.csv": "inf,64,35,37\n" + "1,2,3,4\n" * 11, "late.csv": "0,0,0,0\n1,2,3,4"}
+    files |= {"centres.csv": "cx,cy,w,h\n1,2,3,4", "twice.csv": "x,left,y,w\n1,2,3,4"}
+    files |= {"shuffled.csv": "frame,x,y,w,h\n1,1,2,3,4\n10,1,2,3,4\n2,1,2,3,4"}
     for name, text in files.items():
         Path(name).write_text(text)
     before = {path: path.read_bytes() for path in Path().glob("*.*")}

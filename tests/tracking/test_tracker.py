@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
+from scipy import ndimage, stats
 
-from margrave.tracking import CompressiveTracker, overlap, score_track
+from margrave.tracking import CompressiveTracker, classic, overlap, score_track
 from margrave.tracking.demo import demo_clip, texture
 from margrave.tracking.video import open_video
 
@@ -42,6 +42,42 @@ def follow(tracker, frames, box):
 def test_it_follows_a_moving_object(make):
     found, boxes = follow(make(), map(scene, DRIFT), DRIFT[0])
     assert found.all() and overlap(boxes, DRIFT).min() > 0.75
+
+
+def test_each_classic_step_is_the_published_one():
+    """SciPy's densities and the paper's update, on features summed straight from the pixels."""
+    greys = [scene(box)[:, :, 1].copy() for box in DRIFT[:4]]
+    rng, corner = np.random.default_rng(0), np.array(DRIFT[0][:2])
+    rectangles, weights = classic.random_projection(np.array([40, 40]), rng)
+    masks = np.zeros((50, 40, 40))
+    for (feature, r), weight in np.ndenumerate(weights):
+        left, top, right, bottom = rectangles[feature, r]
+        masks[feature, top:bottom, left:right] += weight
+    steps = np.array([(x, y) for y in range(-30, 31) for x in range(-30, 31)])
+    distance = np.hypot(*steps.T)
+
+    def features(grey, corners):
+        return np.tensordot([grey[y : y + 40, x : x + 40] for x, y in corners], masks, ([1, 2], [1, 2]))
+
+    def moments(grey):
+        negatives = rng.choice(steps[(distance >= 8) & (distance < 30)], 50, replace=False)
+        samples = [features(grey, corner + each) for each in (steps[distance < 4], negatives)]
+        return np.array([(each.mean(axis=0), each.var(axis=0)) for each in samples]).swapaxes(0, 1)
+
+    tracker = CompressiveTracker.classic(seed=0)
+    tracker.init(greys[0], DRIFT[0])
+    mean, variance = moments(greys[0])
+    for grey in greys[1:]:
+        candidates = corner + steps[distance < 20]
+        values = np.vstack([features(grey, candidates), mean[0]])
+        on, off = stats.norm.logpdf(values[:, None], mean, np.sqrt(variance + 1 / 12)).sum(axis=2).T
+        *ratios, typical = on - off
+        corner = candidates[np.argmax(ratios)]
+        assert tracker.update(grey) == (True, (*corner, 40, 40))
+        assert tracker.confidence == pytest.approx(min(max(ratios) / typical, 1))
+        new_mean, new_variance = moments(grey)
+        variance = 0.85 * variance + 0.15 * new_variance + 0.85 * 0.15 * (mean - new_mean) ** 2
+        mean = 0.85 * mean + 0.15 * new_mean
 
 
 @both
@@ -133,6 +169,32 @@ def test_an_object_that_vanishes_is_lost_and_found_anywhere(seed, shown):
     assert found[-10:].all() and overlap(boxes[-10:], path[-1]).min() > 0.8
 
 
+@pytest.mark.parametrize("twin", [(170, 90, 40, 40), (260, 20, 40, 40)], ids=["near", "far"])
+def test_a_twin_that_was_there_all_along_is_not_taken_for_the_lost_object(twin):
+    path, rng = [*DRIFT[:15], *[None] * 30, *[DRIFT[15]] * 20], np.random.default_rng(0)
+    frames = (
+        scene(box, scene(twin)).clip(5, 250) + rng.integers(0, 5, SCENERY.shape, np.uint8) for box in path
+    )
+    found, boxes = follow(CompressiveTracker(), frames, path[0])
+    assert not found[15:45].any() and found[-1] and overlap(boxes[-1], path[-1]) > 0.8
+
+
+def test_a_sudden_fall_to_a_middling_match_is_a_loss():
+    stranger = texture(np.random.default_rng(5), 40, 40, 8, 70)
+    tracker, (x, y, _, h) = CompressiveTracker(), DRIFT[-1]
+    follow(tracker, map(scene, DRIFT), DRIFT[0])
+    frame = scene(DRIFT[-1])
+    frame[y : y + h, x : x + 22] = stranger[:, :22]
+    assert not tracker.update(frame)[0] and tracker.confidence > 0.5
+    assert tracker.update(scene(DRIFT[-1]))[0]
+
+
+def test_an_object_that_stands_still_is_not_taken_for_scenery():
+    path = [*DRIFT, *[DRIFT[-1]] * 30, *[None] * 15, *[DRIFT[-1]] * 15]
+    found, boxes = follow(CompressiveTracker(), map(scene, path), path[0])
+    assert found[:55].all() and found[-10:].all() and overlap(boxes[-1], path[-1]) > 0.8
+
+
 @pytest.mark.parametrize("speed", [2, 8])
 def test_an_object_that_leaves_the_picture_is_lost_until_it_returns(speed):
     out = [(x, 100, 40, 40) for x in range(220, 330, speed)]
@@ -164,11 +226,12 @@ def test_a_blank_frame_is_a_loss_that_teaches_nothing(make, level):
 
 
 @both
-def test_starting_on_a_blank_frame_works(make):
+def test_a_start_on_blank_frames_waits_for_the_picture(make):
     tracker = make()
     found, boxes = follow(tracker, [np.zeros_like(SCENERY)] * 3, DRIFT[0])
     assert not found[1:].any() and (boxes == DRIFT[0]).all() and tracker.confidence == 0
-    assert np.isfinite(tracker.update(SCENERY)[1]).all()
+    found, boxes = zip(*(tracker.update(scene(box)) for box in DRIFT), strict=True)
+    assert all(found) and boxes[0] == DRIFT[0] and overlap(boxes, DRIFT).min() > 0.75
 
 
 @both

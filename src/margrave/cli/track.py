@@ -35,7 +35,7 @@ def track(
         Path, Option("--output", "-o", metavar="CSV", help="Where the boxes go; - is standard output.")
     ] = STANDARD,
     annotate: Annotated[
-        Path | None, Option(metavar="VIDEO", help="Also write the video with its boxes: .mp4 or .avi.")
+        Path | None, Option(metavar="VIDEO", help="Also write the video with its boxes, such as seen.mp4.")
     ] = None,
     truth: Annotated[
         Path | None, Option(metavar="FILE", help="Score the run against these boxes: x,y,w,h for each frame.")
@@ -54,11 +54,15 @@ def track(
     first_box = None if box is None else _parse_box(box)
     _check_files(source, truth, output, annotate, plot)
 
-    from margrave.cli.track_inputs import draw_box, read_truth
+    from margrave.cli.track_drawing import draw_box
     from margrave.tracking import CompressiveTracker, score_track
     from margrave.tracking.video import open_video
 
-    true_boxes = None if truth is None else read_truth(truth, needs_first=box is None)
+    true_boxes = None
+    if truth is not None:
+        from margrave.cli.track_truth import read_truth
+
+        true_boxes = read_truth(truth, needs_first=box is None)
     tracker = CompressiveTracker.classic(seed) if classic else CompressiveTracker(seed)
     with open_video(source) as opened:
         first = next(opened.frames)
@@ -144,7 +148,9 @@ def _follow(
                 if write:
                     write(annotated(frame, box, found, tracker.confidence))
                 advance(1)
-        except (KeyboardInterrupt, ValueError) as error:
+        except BrokenPipeError:
+            raise  # The reader, such as `head`, has had enough: that needs no message.
+        except (KeyboardInterrupt, ValueError, OSError) as error:
             stop = error  # Raised below, once the video so far is in its place.
     if stop is not None:
         tell(f"Stopped after frame {len(boxes):,}. The boxes so far are kept.")

@@ -52,9 +52,8 @@ class Appearance:
         self._lessons = 0
 
     def start(self, frame: np.ndarray, centre: np.ndarray, zoom: np.ndarray) -> None:
-        """Learn everything from one frame."""
+        """Learn everything from one frame, on which the window is already centred."""
         s, box = self._settings, self.window.boxes(np.zeros((1, 2)))[0]
-        self.look(frame, centre, zoom)
         self._colours.learn(self.window, box, 1.0)
         self.look(frame, centre, zoom)  # One channel depends on the colour model.
         self._template.learn(self.window, box, 1.0)

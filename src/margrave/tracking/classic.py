@@ -50,10 +50,20 @@ class ClassicMethod:
         self._limits = np.minimum(self._corner, 0), np.maximum(self._corner, frame.shape[1::-1] - self._size)
         self.rectangles, self.weights = random_projection(self._size, rng)
         self._sums = np.zeros(self._size[::-1] + 2 * _MARGIN + 1)
-        self._look(frame)
-        self._adopt(self._sample(np.zeros(2, int)))
+        self._start(frame)
+
+    def _start(self, frame: np.ndarray) -> None:
+        """Learn the first box. A blank frame teaches nothing, so the next one is then tried."""
+        self._is_started = self._look(frame)
+        if self._is_started:
+            self._adopt(self._sample(np.zeros(2, int)))
 
     def update(self, frame: np.ndarray) -> Sighting:
+        if not self._is_started:
+            self._start(frame)
+            return Sighting(
+                self._is_started, self._corner + self._to_centre, np.ones(2), float(self._is_started)
+            )
         if not self._look(frame):
             return Sighting(False, self._corner + self._to_centre, np.ones(2), 0.0)
         low, high = (limit - self._corner for limit in self._limits)

@@ -8,6 +8,7 @@ from margrave.tracking.boxes import cropped
 
 # A sample that covers more source pixels than this, along one axis, averages only this many of them.
 _MOST_TAPS = 4
+_SLOTS = 8  # Room for one sample's taps, which may be one more than `_MOST_TAPS`.
 
 
 def resample(frame: np.ndarray, corner: np.ndarray, zoom: np.ndarray, planes: np.ndarray) -> None:
@@ -45,8 +46,8 @@ def _resample(
 ) -> None:
     height, width, depth = frame.shape
     _, rows, columns = planes.shape
-    across, across_weights = np.empty((columns, 8), np.intp), np.empty((columns, 8), np.float32)
-    down, down_weights = np.empty((rows, 8), np.intp), np.empty((rows, 8), np.float32)
+    across, across_weights = np.empty((columns, _SLOTS), np.intp), np.empty((columns, _SLOTS), np.float32)
+    down, down_weights = np.empty((rows, _SLOTS), np.intp), np.empty((rows, _SLOTS), np.float32)
     across_taps = _plan(x, zoom_x, width, across, across_weights)
     down_taps = _plan(y, zoom_y, height, down, down_weights)
     left = across[0, 0]
@@ -62,8 +63,8 @@ def _resample(
         for j in range(columns):  # A pixel's colours are the first lanes of a vector.
             pixel = load16(line, (across[j, 0] - left) * depth) * across_weights[j, 0]
             for tap in range(1, across_taps):
-                source = (item(across, 8 * j + tap) - left) * depth
-                pixel = fma(load16(line, source), item(across_weights, 8 * j + tap), pixel)
+                source = (item(across, _SLOTS * j + tap) - left) * depth
+                pixel = fma(load16(line, source), item(across_weights, _SLOTS * j + tap), pixel)
             store(pixels, 16 * j, pixel)
         for colour in range(3):
             lane = colour if depth > 1 else 0

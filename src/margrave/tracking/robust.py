@@ -1,7 +1,8 @@
 """The default tracker's course through a video: where to look, what to believe and when to learn.
 
 A match's confidence is its evidence over the evidence that this object has usually given. Below
-`doubt` the tracker looks elsewhere too. Below `lost` it reports a loss and stops learning.
+`doubt` the tracker looks elsewhere too. Below `lost`, or after a sudden fall, it reports a loss and
+stops learning.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 from margrave.runtime.threads import serial_blas
 from margrave.tracking.appearance import Appearance, Match
 from margrave.tracking.boxes import LEAST_SIDE, Sighting
+from margrave.tracking.scenery import Scenery
 from margrave.tracking.settings import TUNED, Settings
 
 # The box shrinks to no fewer pixels a side than this, and grows to no more than this times the frame.
@@ -54,28 +56,47 @@ class RobustMethod:
         region = np.maximum(size, LEAST_SIDE)
         shape = math.sqrt(_clamped(region[0] / region[1], 1 / _LONGEST_SHAPE, _LONGEST_SHAPE))
         cells = settings.side * np.array([shape, 1 / shape])
-        self._centre, self._velocity = centre, np.zeros(2)
+        self._centre, self._velocity, self._cells = centre, np.zeros(2), cells
         self._zoom = self._first_zoom = region / cells  # Pixels in a cell, along x and y.
         self._zoom_limits = (
             _SMALLEST_SIDE / cells,
             np.maximum(_LARGEST_SHARE * self._frame_size, region) / cells,
         )
         self._appearance = Appearance(cells / 2, np.maximum(size / self._zoom / 2, 1), settings, rng)
-        with serial_blas():
-            self._appearance.start(frame, centre, self._zoom)
-            self._usual = _LATER_EVIDENCE * self._appearance.search().evidence
+        self._start(frame)
         self._seen, self._missed = 2, 0  # The first estimate of `_usual` counts as two frames.
+        self._last_confidence = 0.0  # Of the last match that was followed.
+
+    def _start(self, frame: np.ndarray) -> None:
+        """Learn the first box. A blank frame teaches nothing, so the next one is then tried."""
+        with serial_blas():
+            self._appearance.look(frame, self._centre, self._zoom)
+            self._is_started = not self._appearance.window.is_blank
+            if self._is_started:
+                self._appearance.start(frame, self._centre, self._zoom)
+                self._usual = _LATER_EVIDENCE * self._appearance.search().evidence
+                self._remember(frame)
+
+    def _remember(self, frame: np.ndarray) -> None:
+        self._scenery, self._sure_frames = Scenery(frame, self._centre, self._cells * self._zoom), 0
 
     def update(self, frame: np.ndarray) -> Sighting:
+        if not self._is_started:
+            self._start(frame)
+            return Sighting(self._is_started, self._centre, np.ones(2), float(self._is_started))
         s = self._settings
         # The longer the object has been away, the likelier a middling match is something else.
         needed = s.lost + (s.regain - s.lost) * min(self._missed / s.patience, 1)
+        needed = max(needed, s.fall * self._last_confidence)
         with serial_blas():  # The matrices are too small to gain from threads.
             lead = self._search(frame, self._centre + s.inertia * self._velocity, self._zoom)
             if lead.confidence < max(s.doubt, needed):
                 lead = self._reconsider(frame, lead, needed)
             if found := lead.confidence >= needed:
                 self._follow(lead)
+                self._sure_frames = self._sure_frames + 1 if lead.confidence >= s.sure else 0
+                if self._sure_frames >= s.scenery_period:
+                    self._remember(frame)
             else:
                 self._coast(lead)
         return Sighting(found, self._centre, self._zoom / self._first_zoom, lead.confidence)
@@ -87,9 +108,10 @@ class RobustMethod:
         match = self._appearance.search(near_centre)
         centre = place + match.offset * zoom
         is_possible = not self._appearance.window.is_blank and self._is_in_view(centre)
-        return _Lead(
-            match, centre, zoom, match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0
-        )
+        confidence = match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0
+        if confidence >= self._settings.lost and self._scenery.holds(frame, centre, self._cells * zoom):
+            confidence = 0.0
+        return _Lead(match, centre, zoom, confidence)
 
     def _is_in_view(self, centre: np.ndarray) -> bool:
         """Whether about a quarter of the object, at least, would be in the frame."""
@@ -140,6 +162,7 @@ class RobustMethod:
                 lead.centre - self._centre - self._velocity
             )
         self._centre, self._zoom, self._missed = lead.centre, zoom, 0
+        self._last_confidence = min(lead.confidence, 1)
 
     def _coast(self, lead: _Lead) -> None:
         """Carry the search on as the object was moving, drawn towards a match that only just fell short."""

@@ -70,12 +70,14 @@ class Settings:
     lost: float = 0.45
     regain: float = 0.72  # What `lost` rises to, over `patience` frames of a loss.
     patience: int = 12
+    fall: float = 0.68  # A match also needs this share of the last one's confidence.
     doubt: float = 0.75
     far: float = 0.9  # A match in another window needs this, and `margin` more than the near one.
     margin: float = 0.45
     wary: float = 0.5  # From here to `sure`, learning rises from `least_trust` of its rates to all.
     sure: float = 0.8
     least_trust: float = 0.1
+    scenery_period: int = 10  # After this many sure frames in a row, the scene is remembered afresh.
 
 
 TUNED = Settings()

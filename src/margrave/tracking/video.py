@@ -16,7 +16,8 @@ from margrave.runtime.files import replacing
 
 IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 CODECS = {".avi": "MJPG", ".mkv": "mp4v", ".mov": "mp4v", ".mp4": "mp4v"}  # Every OpenCV wheel has these.
-USUAL_RATE = 30.0
+# Frames a second, for a source that states none, or states its clock's rate instead.
+USUAL_RATE, _FASTEST_RATE = 30.0, 1000
 # A container's frame count may be estimated from its duration, so a small shortfall means nothing.
 _COMPLETE = 0.95
 _FOUND, _LOST = (80, 220, 0), (60, 60, 255)  # BGR
@@ -58,7 +59,7 @@ def open_video(source: str | os.PathLike[str] | int) -> Iterator[Video]:
         count, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
         count = int(count) if count >= 1 else None
         frames = itertools.chain([first], _later_frames(capture, count, source))
-        yield Video(frames, count, rate if 0 < rate <= 1000 else USUAL_RATE)
+        yield Video(frames, count, rate if 0 < rate <= _FASTEST_RATE else USUAL_RATE)
     finally:
         capture.release()
 

@@ -1,42 +1,13 @@
-"""The boxes that `margrave track` gets from a file, or from the user's mouse."""
+"""The window in which the user of `margrave track` draws the first box."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from margrave.cli.console import tell
-from margrave.tracking.scores import is_labelled
 
-_SPELLINGS = ("x", "left"), ("y", "top"), ("w", "width"), ("h", "height")
-_SCREEN_SHARE = 0.9
-
-
-def read_truth(path: Path, needs_first: bool) -> np.ndarray:
-    """One (x, y, width, height) for each frame: from the columns so named, or from a table of four."""
-    from margrave.tables.numbers import parse_numbers
-    from margrave.tables.reading import read_table
-    from margrave.tables.table import name_key
-
-    table = read_table(path, expected=[name for names in _SPELLINGS for name in names])
-    columns = table.frame.columns
-    named = [column for names in _SPELLINGS for column in columns if name_key(column) in names]
-    if len(named) == 4:
-        columns = named
-    elif len(columns) != 4 or any(name_key(column) in ("x2", "xmax", "right") for column in columns):
-        raise ValueError(f"Cannot tell the boxes in {path}. Give it the columns x, y, width and height.")
-    elif any(column[:1].isdigit() for column in columns):
-        raise ValueError(f"The first row of {path} is neither a header nor four numbers. Correct it.")
-    parsed = [parse_numbers(table, column) for column in columns]
-    for column, numbers in zip(columns, parsed, strict=True):
-        if len(numbers.strays):
-            raise ValueError(f"{table.place(column, numbers.strays[0])} is not a number. Correct it.")
-    boxes = np.column_stack([numbers.values for numbers in parsed])
-    if needs_first and not is_labelled(boxes[0]):
-        raise ValueError(f"{path} has no box for the first frame. Give one with --box.")
-    tell(*(note for note in table.source.notes if "no header" not in note))  # Most truth files have none.
-    return boxes
+_SCREEN_SHARE = 0.9  # The rest is left for the title bar and the desktop's panels.
 
 
 def draw_box(frame: np.ndarray) -> list[float]:

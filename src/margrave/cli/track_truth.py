@@ -1,0 +1,65 @@
+"""The file of true boxes that `margrave track` scores a run against."""
+
+from pathlib import Path
+
+import numpy as np
+
+from margrave.cli.console import tell
+from margrave.tables.numbers import parse_numbers
+from margrave.tables.reading import read_table
+from margrave.tables.table import Table, name_key
+from margrave.tracking.scores import is_labelled
+
+# As `name_key` leaves them. The last two of each are the MOT Challenge's and COCO's.
+_SPELLINGS = (
+    ("x", "left", "x0", "x1", "xmin", "bbleft", "bboxx"),
+    ("y", "top", "y0", "y1", "ymin", "bbtop", "bboxy"),
+    ("w", "width", "bbwidth", "bboxw", "bboxwidth"),
+    ("h", "height", "bbheight", "bboxh", "bboxheight"),
+)
+
+
+def read_truth(path: Path, needs_first: bool) -> np.ndarray:
+    """One (x, y, width, height) for each frame: from the columns so named, or from four with no names."""
+    table = read_table(path, expected=[name for names in _SPELLINGS for name in names])
+    boxes = np.column_stack([_numbers(table, column) for column in _box_columns(table, path)])
+    _require_frame_order(table)
+    if needs_first and not is_labelled(boxes[0]):
+        raise ValueError(f"{path} has no box for the first frame. Give one with --box.")
+    tell(*(note for note in table.source.notes if "no header" not in note))  # Most truth files have none.
+    return boxes
+
+
+def _box_columns(table: Table, path: Path) -> list[str]:
+    """Other names may mean centres or far corners, so a header is never read by position."""
+    columns = table.frame.columns
+    if not table.source.has_header and len(columns) == 4:
+        return columns
+    named = [[column for column in columns if name_key(column) in names] for names in _SPELLINGS]
+    if all(len(matches) == 1 for matches in named):
+        return [matches[0] for matches in named]
+    if len(columns) == 4 and any(column[:1].isdigit() for column in columns):
+        raise ValueError(f"The first row of {path} is neither a header nor four numbers. Correct it.")
+    raise ValueError(
+        f"Cannot tell the boxes in {path}. Give it one column each of x, y, width and height, "
+        "where x and y are the top left corner."
+    )
+
+
+def _numbers(table: Table, column: str) -> np.ndarray:
+    numbers = parse_numbers(table, column)
+    if len(numbers.strays):
+        raise ValueError(f"{table.place(column, numbers.strays[0])} is not a number. Correct it.")
+    return numbers.values
+
+
+def _require_frame_order(table: Table) -> None:
+    """Rows meet frames by position, so rows that were sorted some other way would score wrongly."""
+    for column in table.frame.columns:
+        if name_key(column) == "frame":
+            backwards = np.flatnonzero(np.diff(parse_numbers(table, column).values) <= 0)
+            if len(backwards):
+                raise ValueError(
+                    f"{table.place(column, backwards[0] + 1)} is out of order. "
+                    "Give one row for each frame, sorted by the frames' numbers."
+                )
