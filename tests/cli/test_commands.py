@@ -172,6 +172,14 @@ def test_evaluate(cli):
     )
 
 
+def test_evaluate_adds_up_the_files_of_a_glob(cli):
+    cli(f"{TRAIN} -m naive-bayes -o wine.margrave")
+    WINE[:100].to_csv("part1.csv", index=False)
+    WINE[100:].to_csv("part2.csv", index=False, sep=";", decimal=",")
+    whole = cli("evaluate wine.margrave wine.csv --json").json
+    assert cli("evaluate wine.margrave part*.csv --json").json == whole
+
+
 def test_compare_ranks_by_the_same_folds(cli):
     result = cli("compare wine.csv -t cultivar --json").json
     scores = {entry["model"]: entry["scores"] for entry in result["models"]}

@@ -1,7 +1,5 @@
 """The compiled reader of short decimals gives Python's own numbers, or leaves the block alone."""
 
-import pickle
-
 import numpy as np
 import polars as pl
 import pytest
@@ -9,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from margrave.tables import decimals, delimited, read_table, streams
-from margrave.tables.decimals import packed, split_numbers
+from margrave.tables.decimals import split_numbers
 
 
 @given(st.lists(st.from_regex(r"-?([0-9]{1,7}\.?[0-9]{0,8}|\.[0-9]{1,15})", fullmatch=True), min_size=1))
@@ -36,6 +34,7 @@ def test_a_file_reads_the_same_either_way(tmp_path, monkeypatch, end):
     monkeypatch.setattr(streams, "FIRST_BLOCK", 400)
     monkeypatch.setattr(streams, "BLOCK", 300)
     expected, splits = read_table(path), []
+    monkeypatch.setattr(decimals, "_PIECE", 100)
     monkeypatch.setattr(delimited, "COMPILED_AFTER", 0)
     monkeypatch.setattr(
         decimals, "split_numbers", lambda *given: splits.append(split_numbers(*given)) or splits[-1]
@@ -44,13 +43,3 @@ def test_a_file_reads_the_same_either_way(tmp_path, monkeypatch, end):
     assert 10 < sum(split is not None for split in splits) < len(splits)
     assert found.frame.equals(expected.frame) and found.frame["y"].dtype == pl.Float64
     assert found.rows.tolist() == expected.rows.tolist()
-
-
-@pytest.mark.parametrize(
-    ("last", "is_smaller"), [(-3.0, True), (0.12345, True), (np.pi, False), (np.nan, False), (1e12, False)]
-)
-def test_packing_loses_nothing(last, is_smaller):
-    values = np.append(np.random.default_rng(0).normal(size=1000).round(2), last)
-    saved = pickle.dumps(packed(values))
-    np.testing.assert_array_equal(pickle.loads(saved), values, strict=True)
-    assert (len(saved) < 0.6 * values.nbytes) == is_smaller

@@ -24,7 +24,7 @@ from margrave.tables import TableModel, model
 from margrave.tables.bare import as_table_model
 from margrave.tables.examples import prepare
 from margrave.tables.explaining import explain_row
-from margrave.tables.reading import as_table
+from margrave.tables.frames import as_table
 from margrave.tables.scores import Scorecard
 from margrave.tables.table import ReadOptions
 from margrave.tables.targets import Target

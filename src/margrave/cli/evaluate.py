@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from margrave.cli.applying import apply_to_files
 from margrave.cli.console import amount, figure, say, say_json, say_table
-from margrave.cli.inputs import model_batches, open_model
+from margrave.cli.inputs import open_model
 from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, with_groups
 from margrave.cli.paths import check_paths
 from margrave.cli.reports import say_score
+from margrave.cli.sources import expand
 
 WIDEST_CONFUSION = 30  # Classes. Above this, only the commonest mistakes are listed.
 
@@ -16,13 +18,15 @@ def evaluate(
     model_file: ModelFile, data: Data, *, target: Truth = None, as_json: Json = False, reading: Reading
 ) -> None:
     """Score a model on a table that holds the right answers."""
-    check_paths(None, model_file, data)
+    paths = expand(data)
+    check_paths(None, model_file, *paths)
     model = open_model(model_file)
 
+    from margrave.tables.partitions import ThisProcess
     from margrave.tables.scores import Scorecard
 
     card = Scorecard(model.task_)
-    for batch in model_batches(model, data, reading, target):
+    for batch in apply_to_files(ThisProcess(), iter, model, paths, reading, target):
         card.add_table(model, batch)
     summary = card.summary()
     if as_json:

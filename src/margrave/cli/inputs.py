@@ -1,6 +1,6 @@
 """Opening the tables and models that commands are given."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,22 +40,3 @@ def open_model(path: Path) -> "TableModel":
     if not hasattr(model := load(path), "predict"):
         raise ValueError(f"{path} holds svm-scale's ranges, not a model. Apply them with svm-scale -r.")
     return as_table_model(model)
-
-
-def model_batches(
-    model: "TableModel",
-    data: Path,
-    reading: Reading,
-    target: str | None = None,
-    as_text: Sequence[str] | None = (),
-) -> "Iterator[Table]":
-    """The batches of a table that a model is to be applied to. Notes on it are told at the end."""
-    from margrave.tables.reading import read_batches
-    from margrave.tables.table import find_column
-
-    expected = [column.name for column in model.columns_] + ([target] if target else [])
-    for batch in read_batches(data, reading.options(model), expected, as_text):
-        if target is not None:
-            batch.source.target = find_column(target, batch.frame.columns, batch.source.name)
-        yield batch
-    tell(*batch.source.notes)

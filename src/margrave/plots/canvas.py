@@ -7,8 +7,8 @@ import numpy as np
 from margrave.runtime.extras import require
 from margrave.tables.bare import as_table_model
 from margrave.tables.examples import take_values
+from margrave.tables.frames import as_table
 from margrave.tables.model import TableModel
-from margrave.tables.reading import as_table
 from margrave.tables.targets import CLASSIFICATION, OUTLIERS, label_text, match_target
 
 mpl = require("matplotlib", "plot", "Plotting")

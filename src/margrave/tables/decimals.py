@@ -4,14 +4,16 @@ A decimal of up to 15 digits is m / 10^k, where m and 10^k are both exact in flo
 rounds as any correct parser does. A block that holds anything else is left to Polars.
 """
 
-from typing import Any, NamedTuple
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from margrave.runtime.jit import jit
+from margrave.runtime.threads import Team, thread_count
 
 _MOST_DIGITS = 15
-_TRIAL = 64  # Values that a power of ten is tried on first.
+_PIECE = 1 << 20  # Bytes that a thread takes at a time.
 _POWERS_OF_TEN = np.array([10**exponent for exponent in range(_MOST_DIGITS + 1)], np.float64)
 _DIVISORS = np.array([_POWERS_OF_TEN, -_POWERS_OF_TEN])  # A branch on the sign is often mispredicted.
 _LINE_FEED, _RETURN, _MINUS, _POINT, _ZERO = b"\n\r-.0"
@@ -27,14 +29,24 @@ def split_numbers(block: bytes, separator: str, is_number: list[bool]) -> Split 
     """Parse the columns marked, and set the others aside. None unless every row is whole and plain."""
     if b'"' in block or not block.endswith(b"\n"):
         return None
-    text = np.frombuffer(block, np.uint8)
-    rows = _count_lines(text)
-    if rows * len(is_number) > len(text):
+    text, kinds = np.frombuffer(block, np.uint8), np.array(is_number)
+    cuts = sorted({0, *(block.index(b"\n", at) + 1 for at in range(_PIECE, len(block), _PIECE)), len(block)})
+    pieces = [text[start:end] for start, end in pairwise(cuts)]
+    starts = list(accumulate(map(_count_lines, pieces), initial=0))
+    if starts[-1] * len(kinds) > len(text):
         return None
-    numbers, has_gaps = np.empty((sum(is_number), rows)), np.zeros(sum(is_number), bool)
-    others = np.empty(0 if all(is_number) else len(text) + rows, np.uint8)
-    length = _split(text, ord(separator), np.array(is_number), numbers, has_gaps, others)
-    return None if length < 0 else Split(numbers, has_gaps, others[:length].tobytes())
+    numbers, has_gaps = np.empty((kinds.sum(), starts[-1])), np.zeros(kinds.sum(), bool)
+
+    def split(at: int) -> bytes | None:
+        others = np.empty(0 if all(is_number) else len(pieces[at]) + starts[at + 1] - starts[at], np.uint8)
+        rows = starts[at], starts[at + 1]
+        length = _split(pieces[at], ord(separator), kinds, rows, numbers, has_gaps, others)
+        return None if length < 0 else others[:length].tobytes()
+
+    # Every core, not a share of them: whoever else is at work is mostly waiting for these rows.
+    with Team(thread_count(None)) as team:
+        others = team.map(split, range(len(pieces)))
+    return None if None in others else Split(numbers, has_gaps, b"".join(filter(None, others)))
 
 
 @jit
@@ -50,6 +62,7 @@ def _split(
     text: np.ndarray,
     separator: int,
     is_number: np.ndarray,
+    rows: tuple[int, int],
     numbers: np.ndarray,
     has_gaps: np.ndarray,
     others: np.ndarray,
@@ -58,7 +71,7 @@ def _split(
     # Unsigned positions spare a check for negative indices at every byte.
     at, one, ten, zero = np.uint64(0), np.uint64(1), np.uint64(10), np.uint64(_ZERO)
     length, last = 0, len(is_number) - 1
-    for row in range(numbers.shape[1]):
+    for row in range(rows[0], rows[1]):
         slot = np.uint64(0)
         for column in range(last + 1):
             if is_number[column]:
@@ -94,34 +107,3 @@ def _split(
             others[length] = _LINE_FEED
             length += 1
     return length
-
-
-class _Packed(NamedTuple):
-    mantissas: np.ndarray
-    power: float
-
-    def __reduce__(self) -> Any:
-        return np.divide, (self.mantissas, self.power)
-
-
-def packed(value: Any) -> Any:
-    """What to pickle in place of `value`: short decimals take half the room, and load as the same numbers."""
-    if type(value) is not np.ndarray or value.dtype != np.float64 or value.ndim != 1:
-        return value
-    values, mantissas = np.require(value, requirements="C").view(), np.empty(len(value), np.int32)
-    values.flags.writeable = False  # One compiled variant serves all.
-    for power in _POWERS_OF_TEN:
-        if _pack(values[:_TRIAL], power, mantissas) and _pack(values, power, mantissas):
-            return _Packed(mantissas, power)
-    return value
-
-
-@jit
-def _pack(values: np.ndarray, power: float, mantissas: np.ndarray) -> bool:
-    misses = 0
-    for at in range(len(values)):
-        mantissa = np.rint(values[at] * power)
-        mantissa = mantissa if abs(mantissa) < 2**31 else 0.0
-        mantissas[at] = mantissa
-        misses += mantissa / power != values[at]
-    return misses == 0

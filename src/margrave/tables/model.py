@@ -17,9 +17,9 @@ from margrave.inputs.targets import read_labels, read_targets
 from margrave.tables.columns import KINDS, Column
 from margrave.tables.encoding import SCALINGS, Encoder, style_for, suited
 from margrave.tables.examples import MATRIX, Examples, prepare
+from margrave.tables.frames import as_table
 from margrave.tables.matching import UNUSED, find_truth, read_values
 from margrave.tables.parts import NumberPart
-from margrave.tables.reading import as_table
 from margrave.tables.scores import Scorecard
 from margrave.tables.table import ReadOptions, Table
 from margrave.tables.targets import (

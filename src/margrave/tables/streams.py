@@ -6,7 +6,7 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,8 @@ from typing import Any
 FIRST_BLOCK = 1 << 20  # The layout is found from this much.
 BLOCK = 8 << 20  # Large enough to keep Polars' threads busy, small enough for its memory to be reused.
 LONGEST_LINE = 256 << 20
+
+NOT_TEXT = "is not text. Give a CSV, Excel, Parquet, JSON Lines, LIBSVM or .npz file."
 
 # Unicode, then Windows' code pages. A few accented letters fit many of them: the earlier one wins.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
@@ -39,8 +41,13 @@ def open_bytes(path: str | os.PathLike[str]) -> Iterator[Any]:
             ) from error
 
 
-def text_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator[bytes]:
-    """Yield the text as UTF-8, in blocks that end where a line does. Lines end in LF or CRLF."""
+def text_blocks(
+    stream: Any, name: str, encoding: str | None = None, note: Callable[[str], None] | None = None
+) -> Iterator[bytes]:
+    """Yield the text as UTF-8, in blocks that end where a line does. Lines end in LF or CRLF.
+
+    A code page can only be guessed, so `note` is told which was taken.
+    """
     decoder = None
     size, rest = FIRST_BLOCK, b""
     while block := stream.read(size):
@@ -48,7 +55,10 @@ def text_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator
             block += stream.readline(BLOCK)
         # ASCII reads the same in nearly all encodings, so the choice waits for the first other byte.
         if decoder is None and (encoding or not block.isascii() or b"\0" in block[:4]):
-            encoding = encoding or _find_encoding(block, name)
+            if not encoding:
+                encoding = _find_encoding(block, name)
+                if note and not encoding.lower().startswith("utf"):
+                    note(f"Read {name} as {encoding}. If its letters look wrong, name the right --encoding.")
             decoder = _decoder(encoding)
         if decoder is not None:
             try:
@@ -57,7 +67,7 @@ def text_blocks(stream: Any, name: str, encoding: str | None = None) -> Iterator
                 raise ValueError(
                     f"{name} is not all {encoding} text. Save it as UTF-8, or name the right --encoding."
                 ) from error
-        if b"\n" not in block[:FIRST_BLOCK].rstrip() and b"\r" in block:
+        if b"\r" in block and b"\n" not in block[:FIRST_BLOCK].rstrip():
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         block = rest + block
         end = block.rfind(b"\n") + 1
