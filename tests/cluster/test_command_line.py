@@ -18,6 +18,7 @@ from sklearn.preprocessing import StandardScaler
 
 import margrave
 from margrave.cli import models, run, scheduler, training_data
+from margrave.cli.sources import expand
 from margrave.solver.checkpoint import Checkpoint
 from margrave.svm.base import BaseSVM
 from margrave.tables import TableModel, streams, survey
@@ -298,3 +299,11 @@ def test_a_table_model_predicts_lazily_and_refuses_to_fit(client, estimator, met
         assert lazy.compute() == pytest.approx(expected)
     with pytest.raises(ValueError, match="only to predict"):
         model.fit(frame)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_glob_passes_over_parts_with_no_rows(kind, tmp_path):
+    (tmp_path / "_SUCCESS").touch()
+    for name, part in ("a", TABLE[:1]), ("b", TABLE[:0]), ("c", TABLE):
+        getattr(part, f"write_{kind}")(tmp_path / f"{name}.{kind}")
+    assert [path.stem for path in expand(tmp_path / "*")] == ["a", "c"]

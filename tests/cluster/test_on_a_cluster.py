@@ -12,12 +12,14 @@ from distributed import get_task_stream
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
 import margrave
 from margrave import SVC, AutoSVC
 from margrave.cluster import solving
 from margrave.cluster.rows import ClusterRows
 from margrave.cluster.shards import ClusterShards
+from margrave.svm import on_cluster
 from tests.solver.test_large_problems import make
 from tests.svm.oracle import assert_optimal, scores
 
@@ -79,7 +81,7 @@ def test_the_client_never_holds_all_the_rows(sharded, monkeypatch):
     assert 0 < max(fetched) < len(X) / 4
 
 
-def test_pairs_spread_over_the_workers_and_give_the_same_bits(client, monkeypatch):
+def test_pairs_spread_over_the_workers(client, monkeypatch):
     monkeypatch.setattr(solving, "_WORTH_SENDING", 0)
     model, labels = SVC(gamma=0.2, probability=True), np.arange(len(y)) * 6 // len(y)
     expected = in_process(model, X, labels)
@@ -170,6 +172,15 @@ def test_errors_name_the_partition():
         SVC(kernel="precomputed").fit(lazy(X), y)
 
 
+def test_a_cluster_fit_resumes_from_its_checkpoint(tmp_path):
+    whole = SVC(C=10).fit(X, y > 0).n_iter_[0]
+    model = SVC(C=10, checkpoint=tmp_path / "fit", max_iter=int(whole * 0.7))
+    with pytest.warns(ConvergenceWarning):
+        model.fit(lazy(X), y > 0)
+    assert model.set_params(max_iter=-1).fit(lazy(X), y > 0).n_iter_[0] < 0.8 * whole
+    assert_optimal(model, X, y > 0)
+
+
 def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
     expected, rounds, choose = in_process(SVC(C=10), X, y > 0), [], ClusterShards.choose
     victim = min(client.run(os.getpid).values())
@@ -185,3 +196,20 @@ def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
     assert rounds != sorted(rounds)  # The shards began again.
     assert_optimal(model, X, y > 0)
     assert_allclose(model.decision_function(X), expected.decision_function(X), atol=5e-3)
+
+
+def test_a_search_outlives_every_worker(client, monkeypatch):
+    search, killed, completed = AutoSVC({"C": [1], "gamma": [0.1, 0.3, 1]}, cv=4), [], on_cluster.completed
+    client.wait_for_workers(2)
+
+    def killing(*arguments):
+        for result in completed(*arguments):
+            if not killed:
+                killed.extend(os.kill(pid, signal.SIGKILL) for pid in client.run(os.getpid).values())
+            yield result
+
+    monkeypatch.setattr(on_cluster, "completed", killing)
+    scores = clone(search).fit(X, y).cv_results_["mean_test_score"]
+    monkeypatch.setattr("margrave.svm.folds.active_client", lambda: None)
+    assert len(killed) == 2
+    assert_allclose(scores, search.fit(X, y).cv_results_["mean_test_score"])

@@ -54,6 +54,12 @@ def test_another_file_is_left_alone(tmp_path):
         SVC(checkpoint=path, max_iter=5).fit(X, y)
     saved = path.read_bytes()
     for model, rows in (SVC(C=2, checkpoint=path), X), (SVC(checkpoint=path), X[::-1]):
-        with pytest.raises(ValueError, match="other data or parameters"):
+        with pytest.raises(ValueError, match="other data, partitions or parameters"):
             model.fit(rows, y)
     assert path.read_bytes() == saved
+
+
+def test_a_refused_fit_leaves_no_file_in_the_way(tmp_path):
+    with pytest.raises(ValueError, match="finite C"):
+        SVC(kernel="linear", C=float("inf"), checkpoint=tmp_path / "fit").fit(X[:200], y[:200])
+    assert not list(tmp_path.iterdir())

@@ -118,6 +118,7 @@ def test_no_header(save, text):
         ("a,a,,b\n1,2,3,4\n", ["a", "a_2", "column3", "b"], 1),
         ('text\n"one, two"\nthree four\n', ["text"], 2),
         ("name,staff\nShell,90\nBP,70\nTotal,100\n", ["name", "staff"], 3),
+        ("id,x,y\n1,5,6\n2,7,8\nC-77,,\n", ["id", "x", "y"], 3),
         ("^a$,*\n1,2\n", ["^a$", "*"], 1),
     ],
 )
@@ -129,6 +130,15 @@ def test_layouts(save, text, names, rows):
 def test_whatever_is_skipped_is_told(save):
     notes = " ".join(read_table(save("Members\n" + VARIANTS["total"])).source.notes)
     assert "'Members'" in notes and "row 9" in notes and "'Source: our own books'" in notes
+
+
+def test_a_repeated_name_is_told(save):
+    assert "'a_2'" in read_table(save("a,a\n1,2\n")).source.notes[0]
+
+
+def test_row_numbers_stay_out_when_rows_without_a_target_do(save):
+    rows = "".join(f"{at},{at % 7},{'' if at == 9 else at // 20}\n" for at in range(40))
+    assert list(prepare(read_table(save(",x,y\n" + rows)), "y").values) == ["x"]
 
 
 def test_tensorflow_header(save):
@@ -148,12 +158,19 @@ def test_stray_quotes_in_a_tsv_swallow_no_rows(save):
         ("cp1251", ["Москва большой город", "Хорошая погода сегодня", "Очень плохое обслуживание"]),
         ("cp932", ["東京は大きな都市です", "今日は天気がいいですね", "サービスがとても悪い"]),
         ("cp1252", ["crème brûlée", "£5", "niño’s"]),
+        ("cp1252", ["très élevé", "Århus", "25 °C"] * 30),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"] * 30),
+        ("cp1250", ["muž", "žena", "Přerov"]),
+        ("cp1254", ["İstanbul", "Muğla", "Eskişehir"]),
+        ("gbk", ["北京", "上海", "广州"]),
         ("utf-8", ["👩‍🔬 ✅", "55 ℃, 31 µm", "№ 23"]),
     ],
 )
 def test_encodings(save, encoding, words):
     text = "words;x\n" + "".join(f"{word};1\n" for word in words)
-    assert read_table(save(text.encode(encoding))).frame["words"].to_list() == words
+    table = read_table(save(text.encode(encoding)))
+    assert table.frame["words"].to_list() == words
+    assert ("--encoding" in "".join(table.source.notes)) == (encoding != "utf-8")
 
 
 def workbook(path, rows, *, notes_first=False):
@@ -246,7 +263,7 @@ def small_blocks(monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_blocks_join_up(save, small_blocks, encoding):
     """Accents, gaps and cells of several lines appear only after the first block."""
-    texts = ["plain"] * 50 + ['café\n"two",\n\nlines', "naïve", "x" * 200] * 20
+    texts = ["plain"] * 50 + ['café\n"two",\n\nlines', "Köln", "x" * 200] * 20
     numbers = [at / 4 for at in range(len(texts))]
     frame = pl.DataFrame({"x": numbers, "text": texts, "y": [0, 1] * 55})
     path = save(frame.write_csv().replace("25.0,", "NA,").encode(encoding))

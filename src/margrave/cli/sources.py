@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from margrave.tables.partitions import Workers
 
 
+_EMPTY_PART_BYTES = 2**16  # No header or schema alone is larger.
+
+
 def expand(data: Path | None, scheduler: str | None = None) -> list[Path]:
     """A glob's files, with part-2 before part-10. A file that has the very name is no glob."""
     if data is None:
@@ -24,11 +27,26 @@ def expand(data: Path | None, scheduler: str | None = None) -> list[Path]:
         paths = sorted(filter(Path.is_file, map(Path, set(found))), key=_natural_order)
         if not paths:
             raise ValueError(f"No file matches {data}. Check the pattern.")
+        largest = max(paths, key=lambda path: path.stat().st_size)
+        paths = [path for path in paths if path == largest or not _is_empty_part(path, largest)]
     if scheduler is None:
         return paths
     if data == STANDARD:
         raise ValueError("Workers cannot read standard input. Give files, or leave out --scheduler.")
     return [path.absolute() for path in paths]
+
+
+def _is_empty_part(path: Path, largest: Path) -> bool:
+    """Whether a file has no rows, as some parts of a table may: at most the others' header."""
+    if path.stat().st_size > _EMPTY_PART_BYTES:
+        return False
+    content = path.read_bytes()
+    if content.startswith(b"PAR1"):
+        import polars as pl
+
+        return bool(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() == 0)
+    with largest.open("rb") as file:
+        return content.strip() in (b"", file.readline(_EMPTY_PART_BYTES).strip())
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], str]:

@@ -12,6 +12,18 @@ from margrave.cluster.partitions import in_memory, in_partition, lengths_of, par
 
 # Data up to this size may be copied whole to each worker, which then solves whole problems on its own.
 REPLICATED_BYTES = 2**29
+PATIENCE = 30  # Seconds to wait for a first worker, or for a dead one to be replaced.
+
+
+def worker_threads(client: Any) -> dict[str, int]:
+    """Each worker's threads, by its address, once there is a worker."""
+    try:
+        client.wait_for_workers(1, timeout=PATIENCE)
+    except TimeoutError as error:
+        raise ConnectionError(
+            f"The Dask cluster has had no worker for {PATIENCE} s. Start one, or close the client."
+        ) from error
+    return dict(client.nthreads())
 
 
 class ClusterRows:
@@ -63,6 +75,7 @@ def read_on_cluster(
 
     `read` checks each partition on its worker. Ahead of that, `read_first` sees one row on the client.
     """
+    worker_threads(client)
     values = X, *others
     held = iter(client.persist([value for value in values if is_collection(value)]))
     X, *rest = (next(held) if is_collection(value) else value for value in values)

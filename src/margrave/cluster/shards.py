@@ -11,7 +11,7 @@ import numpy as np
 
 from margrave.cluster.host import Host, Recipe, Travelling
 from margrave.cluster.partitions import stacked
-from margrave.cluster.rows import ClusterRows
+from margrave.cluster.rows import ClusterRows, worker_threads
 from margrave.runtime.threads import Team
 from margrave.solver.optimality import Rule, merged
 from margrave.solver.problem import Problems, Settings, Variables
@@ -48,8 +48,7 @@ class ClusterShards:
         self._turn, self._kept = 0, problem.rows[:0]
         self._queued: list[tuple[Any, ...]] = []
         self._visitors: tuple[np.ndarray, Any] = self._kept, None
-        client.wait_for_workers(1)
-        rows, threads, futures = np.unique(problem.rows), client.nthreads(), {}
+        rows, threads, futures = np.unique(problem.rows), worker_threads(client), {}
         for worker, own in zip(
             sorted(threads), np.array_split(rows, min(len(threads), len(rows))), strict=False
         ):

@@ -1,15 +1,18 @@
 """Solving on a cluster: many problems as whole tasks, or one large problem on every worker at once."""
 
 import time
+import warnings
+from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
+import dask
 import numpy as np
 from distributed import as_completed
 
 from margrave.cluster.host import Recipe, Travelling
 from margrave.cluster.partitions import stacked
-from margrave.cluster.rows import REPLICATED_BYTES, ClusterRows
+from margrave.cluster.rows import REPLICATED_BYTES, ClusterRows, worker_threads
 from margrave.cluster.shards import ClusterShards, WorkerLostError
 from margrave.kernels.gram import Block, Gram
 from margrave.runtime.threads import Team
@@ -37,16 +40,13 @@ class ClusterSolver:
         return isinstance(self._X, ClusterRows) or (len(job.sizes) > 1 and is_long)
 
     def solve(self, job: Job) -> Solutions:
-        self._client.wait_for_workers(1)
-        threads, X = sum(self._client.nthreads().values()), self._X
-        are_whole = len(job.sizes) >= 2 * threads or job.sizes.max() < SHARDED_FROM
+        threads, X = sum(worker_threads(self._client).values()), self._X
+        # A whole task can be checkpointed only when it ends.
+        are_whole = len(job.sizes) >= 2 * threads or (job.sizes.max() < SHARDED_FROM and not job.checkpoint)
         if isinstance(X, ClusterRows) and not (are_whole and X.bytes <= REPLICATED_BYTES):
             return Solutions.join([self._sharded(job, X, number) for number in range(len(job.sizes))])
         if self._data is None:
-            self._data = (
-                replicated(self._client, X),
-                self._client.scatter(self._kept, broadcast=True, hash=False),
-            )
+            self._data = replicated(self._client, X), replicated(self._client, self._kept)
         costs = np.square(job.sizes, dtype=float).cumsum()
         cuts = np.flatnonzero(np.diff(costs * (_TASKS_PER_THREAD * threads) // costs[-1])) + 1
         settings, tasks = Travelling.of(job.settings), {}
@@ -55,11 +55,13 @@ class ClusterSolver:
                 _solve_whole, *self._data, self._recipe, job.start(numbers), settings, pure=False
             )
             tasks[task] = numbers
-        for task, solutions in as_completed(tasks, with_results=True):
+        results = {}
+        for task, solutions in completed(self._client, list(tasks)):
             if job.checkpoint:
                 job.checkpoint.record(tasks[task], solutions.written_into(job.build(tasks[task])))
             job.advance(job.sizes[tasks[task]].sum())
-        return Solutions.join(self._client.gather(list(tasks)))
+            results[task] = solutions
+        return Solutions.join([results[task] for task in tasks])
 
     def _sharded(self, job: Job, X: ClusterRows, number: int) -> Solutions:
         """The client has β, so after a loss the remaining workers share the rows anew and go on from it."""
@@ -86,10 +88,21 @@ class ClusterSolver:
                 job.record(numbers, problem)
 
 
+def completed(client: Any, tasks: list[Any]) -> Iterator[tuple[Any, Any]]:
+    """Yield each task with its result as it ends. On an error or Ctrl-C, the rest are cancelled."""
+    try:
+        yield from as_completed(tasks, with_results=True)
+    finally:
+        client.cancel(tasks)
+
+
 def replicated(client: Any, X: Any) -> Any:
-    """A future of all the rows, which each worker receives once."""
+    """A future of all the rows, or of any other value, which each worker receives once."""
     if not isinstance(X, ClusterRows):
-        return client.scatter([X], broadcast=True, hash=False)[0]
+        # Scattered data would be lost with its workers. The scheduler keeps this, which is worth the warning.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return client.compute(dask.delayed(X, traverse=False, pure=False))
     if X.bytes > REPLICATED_BYTES:
         raise ValueError(
             f"A search gives each worker all the rows, up to {REPLICATED_BYTES / 1e6:.0f} MB, and X has "

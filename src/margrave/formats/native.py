@@ -22,6 +22,7 @@ from margrave.runtime.files import replacing
 VERSION = 1
 HEADER = "model.json"
 MAGIC = b"PK\x03\x04"
+_EXPANSION = 20  # A later version might compress its header, which must still be read, within reason.
 
 # The classes that a file may name, by the module that exports them.
 _MODELS = {
@@ -84,14 +85,15 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 def _read_archive(archive: zipfile.ZipFile, size: int) -> tuple[int, Any]:
     """Return the format version and, if it is known, the model."""
-    members = archive.infolist()
-    if any(member.compress_type for member in members) or sum(member.file_size for member in members) > size:
-        raise ValueError("its contents claim more bytes than the file has, or are compressed")
-    header = json.loads(archive.read(HEADER))
+    with archive.open(HEADER) as stream:
+        header = json.loads(stream.read(_EXPANSION * size))
     if header["format"] != "margrave" or header["version"] < 1:
         raise ValueError("its header names another format")
     if header["version"] > VERSION:
         return header["version"], None
+    members = archive.infolist()
+    if any(member.compress_type for member in members) or sum(member.file_size for member in members) > size:
+        raise ValueError("its contents claim more bytes than the file has, or are compressed")
     arrays = {
         member.filename: _read_array(archive, member) for member in members if member.filename != HEADER
     }

@@ -23,7 +23,7 @@ class Checkpoint:
         self._path, self._fingerprint = Path(path), fingerprint
         self._saved: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._lock = threading.Lock()
-        if self._path.exists():
+        if self._path.is_file():
             self._read()
         self.save()  # A path that cannot be written fails now, not an hour in.
 
@@ -73,11 +73,11 @@ class Checkpoint:
                 places, values = (np.split(file[name], file["ends"]) for name in ("places", "values"))
         except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
             raise ValueError(
-                f"{self._path} is not a checkpoint, or is damaged. Choose another path."
+                f"{self._path} is not a checkpoint, or is damaged. Delete it, or choose another path."
             ) from error
         if fingerprint != self._fingerprint:
             raise ValueError(
-                f"{self._path} is the checkpoint of a fit with other data or parameters. "
+                f"{self._path} is the checkpoint of a fit with other data, partitions or parameters. "
                 "Delete it to start afresh, or choose another path."
             )
         self._saved = dict(zip(keys, zip(places, values, strict=True), strict=False))

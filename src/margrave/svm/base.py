@@ -33,6 +33,11 @@ CACHE_SIZE = 2000  # Megabytes, taken only as needed.
 _HARD_MARGIN = 1e11
 
 
+def _digest(X: Any) -> str:
+    """The same for the same values, whatever their order in memory."""
+    return str(joblib.hash(np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X))
+
+
 def _read_only(array: Any) -> Any:
     """Prediction keeps what it derives from the fitted arrays, so an edit to them would be half heard."""
     if isinstance(array, np.ndarray):
@@ -89,9 +94,15 @@ class BaseSVM(BaseEstimator):
             )
             try:
                 self._train(training, target)
-            finally:
+            except ValueError:  # The parameters must change, and the file would then be refused.
+                checkpoint.discard()
+                raise
+            except BaseException:
                 checkpoint.save()
-            if not self.fit_status_:
+                raise
+            if self.fit_status_:
+                checkpoint.save()
+            else:
                 checkpoint.discard()
         return self
 
@@ -112,7 +123,7 @@ class BaseSVM(BaseEstimator):
         """Stands for everything that decides which β are feasible and optimal."""
         parameters = [getattr(self, name, None) for name in ("C", "nu", "epsilon")]
         kernel = getattr(training.kernel, "__name__", repr(training.kernel))
-        data = map_rows(joblib.hash, training.X), target, training.kept, training.weights
+        data = map_rows(_digest, training.X), target, training.kept, training.weights
         return str(joblib.hash((type(self).__name__, parameters, kernel, data)))
 
     def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
@@ -136,6 +147,10 @@ class BaseSVM(BaseEstimator):
         require_number("cache_size", self.cache_size, above=0)
         require_number("max_iter", self.max_iter, least=-1, whole=True)
         require_flag("shrinking", self.shrinking)
+        if not (
+            self.checkpoint is None or (isinstance(self.checkpoint, str | os.PathLike) and self.checkpoint)
+        ):
+            raise ValueError(f"checkpoint must be a file's path or None, not {self.checkpoint!r}.")
         if self.max_time is not None:
             require_number("max_time", self.max_time, above=0)
         if hasattr(self, "C") and self.C != np.inf:

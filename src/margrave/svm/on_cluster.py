@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from distributed import as_completed
 
 from margrave.cluster.host import Recipe
-from margrave.cluster.rows import ClusterRows, read_on_cluster
-from margrave.cluster.solving import ClusterGram, ClusterSolver, replicated
+from margrave.cluster.rows import ClusterRows, read_on_cluster, worker_threads
+from margrave.cluster.solving import ClusterGram, ClusterSolver, completed, replicated
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import sample_rows, typical_row
 from margrave.runtime.threads import Team
@@ -51,8 +50,8 @@ def run_tasks(
     done: Callable[..., None],
 ) -> None:
     """Call `done(task, function(X, shared, task))` for each task. A worker gets X and `shared` once."""
-    client.wait_for_workers(1)
+    worker_threads(client)
     data = replicated(client, X), replicated(client, shared)
     futures = {client.submit(function, *data, task, pure=False): task for task in tasks}
-    for future, result in as_completed(futures, with_results=True):
+    for future, result in completed(client, list(futures)):
         done(futures[future], result)

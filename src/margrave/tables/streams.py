@@ -4,10 +4,12 @@ import codecs
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,10 @@ LONGEST_LINE = 256 << 20
 
 NOT_TEXT = "is not text. Give a CSV, Excel, Parquet, JSON Lines, LIBSVM or .npz file."
 
-# Unicode, then Windows' code pages. A few accented letters fit many of them: the earlier one wins.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
-_ENCODINGS += ["cp932", "gb18030", "cp949", "cp950", "cp1253", "cp1254", "cp1255", "cp1256"]
+# Unicode and Windows' code pages, which are what spreadsheets save.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1250"]
+_ENCODINGS += ["cp1251", "cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
+_TELLING_LINES = 5000
 
 
 def display_name(path: str | os.PathLike[str]) -> str:
@@ -91,24 +94,18 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
 
 
 def _find_encoding(block: bytes, name: str) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    # No other encoding passes for UTF-8 by chance, so any amount of odd punctuation is allowed.
-    matches = list(from_bytes(_telling_part(block), cp_isolation=_ENCODINGS, threshold=10))
-    if not matches:
-        raise ValueError(f"{name} is not text. Give a CSV, Excel, Parquet, JSON Lines, LIBSVM or .npz file.")
-    ranked = [
-        (encoding != "utf_8", round(match.chaos, 1), -round(match.coherence, 1), _ENCODINGS.index(encoding))
-        for match in matches
-        for encoding in match.could_be_from_charset
-    ]
-    return _ENCODINGS[min(ranked)[-1]]
+    found = chardet.detect(_telling_part(block), include_encodings=_ENCODINGS)["encoding"]
+    if found is None:
+        raise ValueError(f"{name} {NOT_TEXT}")
+    return found
 
 
 def _telling_part(block: bytes) -> bytes:
-    """The lines that are not ASCII: a table's numbers say nothing about its encoding."""
-    if b"\0" in block[:FIRST_BLOCK] and block.count(b"\0") > block.count(
-        b"\n"
-    ):  # Two or four bytes a letter.
-        return block[: len(block) // 4 * 4]
-    return b"\n".join(line for line in block.splitlines() if not line.isascii())
+    """Each word that is not ASCII, once: numbers and repeated categories would mislead the statistics."""
+    if b"\0" in block[:FIRST_BLOCK] and block.count(b"\0") > block.count(b"\n"):  # UTF-16 or UTF-32.
+        return block
+    lines = islice((line for line in io.BytesIO(block) if not line.isascii()), _TELLING_LINES)
+    words = re.split(rb'[\s,;"\d.]+', b"".join(lines))
+    return b" ".join(dict.fromkeys(word for word in words if not word.isascii()))
