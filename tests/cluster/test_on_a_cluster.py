@@ -108,13 +108,16 @@ def test_unknown_chunk_sizes_and_frames(sharded):
     assert_optimal(model, frame.drop(columns="label"), frame["label"].to_numpy())
     answers = model.predict(table.drop(columns="label")).compute()
     assert_array_equal(answers, model.predict(frame.drop(columns="label")))
+    for fitted in model, margrave.GaussianNB().fit(table.drop(columns="label"), table["label"], 2.0):
+        expected = fitted.score(frame.drop(columns="label"), frame["label"])
+        assert fitted.score(table.drop(columns="label"), table["label"]) == expected
 
 
 @pytest.mark.parametrize(
     "name", ["GaussianNB", "NormalBayes", "MultinomialNB", "BernoulliNB", "ComplementNB", "CategoricalNB"]
 )
 def test_bayes_equals_the_model_from_memory(name):
-    A, weights = np.round(X), np.where(np.arange(len(y)) < 1200, 0, 1.5)
+    A, weights = np.round(X), np.where(np.arange(len(y)) < 3001, 0, 1.5)
     model = getattr(margrave, name)(class_weight="balanced")
     expected = clone(model).fit(A, y, weights).predict_proba(A)
     for labels in y, lazy(y), da.from_array(y, 999):

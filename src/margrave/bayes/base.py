@@ -6,10 +6,10 @@ Fitting, streaming, merging, forgetting, priors, predicting and saving follow fr
 
 import copy
 from collections.abc import Mapping
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from inspect import signature
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol, Self, cast
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,10 +20,11 @@ from margrave.bayes.blocks import UNWEIGHTED, UnusableValueError, class_totals, 
 from margrave.bayes.classes import check_priors, class_priors, require_enough_priors, unite
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
 from margrave.bayes.moments import forgetting_scales
+from margrave.bayes.on_dask import learn_partitions
 from margrave.bayes.series import read_classes
 from margrave.bayes.states import checked
 from margrave.bayes.tiles import LANES, new_scores
-from margrave.cluster import is_collection, lazy_on_dask
+from margrave.cluster import ScoresOnDask, is_collection, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing, require_number
 from margrave.inputs.targets import read_class_weights, read_labels, read_weights
 from margrave.runtime.threads import Team, spans
@@ -72,13 +73,7 @@ def _defaults(constructor: Any) -> dict[str, Any]:
     return {name: parameters[name].default for name in parameters if name not in ("self", "n_jobs")}
 
 
-def _learn_partition(blank: "BayesClassifier", declared: Any, X: Any, y: Any, weights: Any) -> Any:
-    if weights is not None and not np.any(weights):
-        return None
-    return copy.copy(blank).partial_fit(X, y, declared, weights)
-
-
-class BayesClassifier(ClassifierMixin, BaseEstimator):
+class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
     """Mergeable statistics plus a log-likelihood.
 
     `_statistics` and `_seen`, each class's summed row weight, are kept without class weights, so that
@@ -93,7 +88,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         """Learn from X and y, replacing what was learnt before."""
         with all_or_nothing(self), Team(self.n_jobs) as team:
             if is_collection(X):
-                self._become(self._learn_partitions(X, y, None, sample_weight))
+                self._become(learn_partitions(self, X, y, None, sample_weight))
             else:
                 self._learn(X, y, None, sample_weight, team, fresh=True)
             self._fitted = self._derive(team)
@@ -104,7 +99,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         with all_or_nothing(self), Team(self.n_jobs) as team:
             fresh = not self.__sklearn_is_fitted__()
             if is_collection(X):
-                batch = self._learn_partitions(X, y, classes, sample_weight)
+                batch = learn_partitions(self, X, y, classes, sample_weight)
                 self._become(batch if fresh else self._merged(batch, batch._settings.forgetting))
             else:
                 self._learn(X, y, classes, sample_weight, team, fresh)
@@ -253,17 +248,6 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             self._remember(classes, statistics, seen, seen)
         elif seen.any():
             self._absorb(classes, positions, statistics, seen, seen, self._settings.forgetting)
-
-    def _learn_partitions(self, X: Any, y: Any, declared: Any, sample_weight: Any) -> Self:
-        """A new model of a Dask collection: one for each partition, merged."""
-        from margrave.cluster.merging import learn_and_merge
-
-        blank = type(self)(**self.get_params(deep=False))
-        blank._settle()
-        model = learn_and_merge(partial(_learn_partition, blank, declared), X, y, sample_weight)
-        if model is None:
-            raise ValueError("X has no rows with a positive weight. Check its partitions.")
-        return cast(Self, model)
 
     def _become(self, other: Self) -> None:
         self.__dict__.clear()

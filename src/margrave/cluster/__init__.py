@@ -48,3 +48,20 @@ def lazy_on_dask(method: Method) -> Method:
         return predict_lazily(self, method.__name__, X)
 
     return cast(Method, predict)
+
+
+class ScoresOnDask:
+    """Goes ahead of scikit-learn's classifier or regressor mixin, whose metrics need data in memory."""
+
+    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, and R² for a regressor."""
+        if not any(map(is_collection, (X, y, sample_weight))):
+            return super().score(X, y, sample_weight)  # type: ignore[misc]
+        from sklearn.metrics import accuracy_score, r2_score
+
+        from margrave.cluster.partitions import in_memory
+
+        y, answers, weights = in_memory(y, self.predict(X), sample_weight)
+        return float(
+            (accuracy_score if hasattr(self, "classes_") else r2_score)(y, answers, sample_weight=weights)
+        )

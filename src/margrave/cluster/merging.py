@@ -15,10 +15,13 @@ _FAN_IN = 8  # Results that one task merges.
 def learn_and_merge(learn: Callable[..., Any], X: Any, *by_row: Any) -> Any:
     """Merge `learn(partition, *its part of by_row)` over X's partitions, in order, by the results' `merge`.
 
-    `learn` may return None, for nothing learnt. So does this, if every partition is empty.
+    The result is None if every partition is empty.
     """
     parts, shared = partitions(X), dask.delayed(learn, pure=False)
-    columns = [[None] * len(parts) if values is None else _aligned(values, X) for values in by_row]
+    columns = [
+        [values] * len(parts) if values is None or np.isscalar(values) else _aligned(values, X)
+        for values in by_row
+    ]
     results = [
         dask.delayed(_learn)(number, shared, *part)
         for number, part in enumerate(zip(parts, *columns, strict=True))

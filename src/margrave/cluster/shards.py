@@ -40,6 +40,7 @@ class ClusterShards:
         self._X, self._kept_rows, self._recipe, self._team = X, kept, recipe, team
         self._beta, self._split, self._settings = problem.beta, int(problem.splits[0]), settings
         self._hosts: dict[str, Any] = {}
+        self._futures: dict[str, Any] = {}
         self._problem, self._size = problem, working_set_size(len(problem.beta))
 
     def start(self) -> None:
@@ -48,7 +49,7 @@ class ClusterShards:
         self._turn, self._kept = 0, problem.rows[:0]
         self._queued: list[tuple[Any, ...]] = []
         self._visitors: tuple[np.ndarray, Any] = self._kept, None
-        rows, threads, futures = np.unique(problem.rows), worker_threads(client), {}
+        rows, threads, futures = np.unique(problem.rows), worker_threads(client), self._futures
         for worker, own in zip(
             sorted(threads), np.array_split(rows, min(len(threads), len(rows))), strict=False
         ):
@@ -79,7 +80,8 @@ class ClusterShards:
         for host in self._hosts.values():
             with suppress(RuntimeError):
                 host.close()
-        self._hosts = {}
+        self._X.client.cancel(list(self._futures.values()))
+        self._hosts, self._futures = {}, {}
 
     def refresh(self, sources: np.ndarray, weights: np.ndarray) -> None:
         self._send_rows(sources)

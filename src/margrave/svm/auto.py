@@ -168,6 +168,8 @@ class BaseAuto(BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The best model's score by `scoring`."""
+        if self.scoring is None:
+            return float(self._best.score(X, y, sample_weight))
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(check_scoring(self._best, self.scoring)(self._best, X, y, **weights))
 

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from margrave.cluster import lazy_on_dask
+from margrave.cluster import ScoresOnDask, lazy_on_dask
 from margrave.inputs.parameters import require_choice, require_flag, store_parameters
 from margrave.inputs.targets import read_class_weights, read_labels
 from margrave.runtime.threads import Team
@@ -40,7 +40,7 @@ def _has_probability(model: "BaseClassifier") -> bool:
     return True
 
 
-class BaseClassifier(ClassifierMixin, BaseSVM):
+class BaseClassifier(ScoresOnDask, ClassifierMixin, BaseSVM):
     probability: bool
     class_weight: Any
     decision_function_shape: str

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from margrave.cluster import lazy_on_dask
+from margrave.cluster import ScoresOnDask, lazy_on_dask
 from margrave.inputs.parameters import require_number, store_parameters
 from margrave.inputs.targets import read_targets
 from margrave.runtime.threads import Team
@@ -17,7 +17,7 @@ from margrave.svm.base import CACHE_SIZE, BaseSVM
 from margrave.svm.training import Training, report
 
 
-class BaseRegressor(RegressorMixin, BaseSVM):
+class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
     _groups: int
 
     def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
