@@ -72,8 +72,10 @@ def contenders(name, parameters, X):
         from sklearnex import svm as intelex
 
         model = getattr(intelex, name)
+        # In float64, a 2 GB cache kept it on w8a for over six minutes.
         ways["intelex"] = [
-            Estimator(model(**parameters, cache_size=2000), t) for t in (np.float32, np.float64)
+            Estimator(model(**parameters, cache_size=2000), np.float32),
+            Estimator(model(**parameters)),
         ]
     if not sparse.issparse(X):
         ways["OpenCV"] = [OpenCV(name, parameters)]
