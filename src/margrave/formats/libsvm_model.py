@@ -16,9 +16,10 @@ import polars as pl
 from scipy import sparse
 
 from margrave.formats.labels import integer_labels
-from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM, dense, require_class_count
+from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM, require_class_count
 from margrave.formats.sources import blaming, shown, text_blocks
 from margrave.kernels.functions import Kernel
+from margrave.kernels.rows import dense
 from margrave.runtime.files import replacing
 from margrave.runtime.threads import spans
 from margrave.svm.machine import Machine

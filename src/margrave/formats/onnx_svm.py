@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from margrave.formats.onnx_graph import Graph
-from margrave.formats.pairwise import dense
 from margrave.kernels.functions import Kernel
+from margrave.kernels.rows import dense
 from margrave.svm import OneClassSVM
 from margrave.svm.machine import Machine, class_pairs
 from margrave.svm.origin import pairs_in_order

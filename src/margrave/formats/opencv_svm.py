@@ -9,8 +9,9 @@ from scipy import sparse
 from margrave.formats.labels import integer_labels
 from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, matrix
 from margrave.formats.opencv_sigmoid import find_sign
-from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM, dense, require_class_count
+from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM, require_class_count
 from margrave.kernels.functions import Kernel
+from margrave.kernels.rows import dense
 
 NAME = "opencv_ml_svm"
 # OpenCV's names, in the order in which it numbers them, with ours and the parameters that each uses.

@@ -199,10 +199,6 @@ def group(functions: sparse.csr_matrix, favoured: np.ndarray, other: np.ndarray,
     return Grouped(keys % size, np.bincount(keys // size, minlength=classes), coefficients)
 
 
-def dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
-
-
 def _picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
     if matrix is None:
         return None

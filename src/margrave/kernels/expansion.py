@@ -13,7 +13,7 @@ from margrave.kernels.functions import EXP, Formula
 from margrave.kernels.gram import FeatureGram, entry_cost
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, as_rows, plain
+from margrave.kernels.rows import SparseRows, as_rows, dense, plain
 from margrave.kernels.tiles import Panels, make_panels, write_rows
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.simd import item, lane_count, lanes
@@ -125,7 +125,7 @@ class LinearExpansion:
         outputs, columns = weights.shape
         self._compute: Callable[[Any], np.ndarray]
         if outputs <= 3:
-            self._vectors = plain(weights.toarray() if sparse.issparse(weights) else weights, np.float64)
+            self._vectors = plain(dense(weights), np.float64)
             self._compute, self.cost = self._project, outputs * min(columns, 1000) / 4
         elif sparse.issparse(weights):
             self._by_column, self._outputs = as_rows(weights.T.tocsr()), outputs

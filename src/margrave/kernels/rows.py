@@ -40,6 +40,11 @@ def as_rows(X: Any, dtype: Any = np.float64) -> np.ndarray | SparseRows:
     return SparseRows(data, plain(X.indices, np.int32), indptr, _squares(data, indptr), int(X.shape[1]))
 
 
+def dense(matrix: Any) -> np.ndarray:
+    """An array, whether or not the matrix is sparse."""
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+
+
 class _Writable:
     """Presents an array's memory without its read-only flag."""
 

@@ -17,6 +17,7 @@ from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from margrave.kernels.gram import Gram
+from margrave.kernels.rows import dense
 from margrave.runtime.threads import spans
 from margrave.solver.problem import Variables
 
@@ -79,7 +80,7 @@ def solve_factored(
     G = sparse.hstack([factor, groups], "csr") if sparse.issparse(factor) else np.hstack([factor, groups])
     is_weight = np.arange(G.shape[1]) < rank
     sums = np.where(is_weight, 0, start.beta @ G)
-    reach = _dense(abs(G).max(axis=0)).ravel()[:rank]
+    reach = dense(abs(G).max(axis=0)).ravel()[:rank]
 
     scale = np.abs(linear).max() or len(low) * (reach @ reach) * np.abs(start.beta).mean() or 1.0
     room = np.stack([high - low, high - low]) / 2  # x and s
@@ -167,7 +168,7 @@ def _root(G: Any, is_weight: np.ndarray, scales: np.ndarray, check: Callable[[],
     def pieces() -> Iterator[np.ndarray]:
         for span in spans(G.shape[0], 2**18 // G.shape[1] + 256):
             check()
-            yield _dense(G[span]) * scales[span, None]
+            yield dense(G[span]) * scales[span, None]
 
     root = np.diag(is_weight.astype(np.float64))
     if sparse.issparse(G):
@@ -183,10 +184,6 @@ def _root(G: Any, is_weight: np.ndarray, scales: np.ndarray, check: Callable[[],
     return root
 
 
-def _dense(matrix: Any) -> np.ndarray:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
-
-
 def _restore(G: Any, wanted: np.ndarray, beta: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
     """Move the free variables, each in proportion to its room, so that Gᵀβ is `wanted` again."""
     for _ in range(2):
@@ -194,7 +191,7 @@ def _restore(G: Any, wanted: np.ndarray, beta: np.ndarray, low: np.ndarray, high
         room = np.minimum(beta - low, high - beta)[free]
         roomiest = np.argsort(-room, kind="stable")[: max(2**22 // G.shape[1], 2 * G.shape[1])]
         free, room = free[roomiest], room[roomiest]
-        scaled = _dense(G[free]) * room[:, None]
+        scaled = dense(G[free]) * room[:, None]
         unit = np.linalg.norm(scaled, axis=0)
         unit[unit == 0] = np.inf
         if len(free):

@@ -137,7 +137,7 @@ class _Search:
             try:
                 if training is None:
                     training, target = model._prepare(team, rows, self.y[train], weights)
-                    training.cluster = None
+                    training.cluster = None  # Threads on an in-process worker can see the client.
                     training.fast = shared and shared.stand_in(training.gram, train[training.kept])
                 elif model.max_time is not None:
                     training.settings = replace(training.settings, deadline=time.monotonic() + model.max_time)

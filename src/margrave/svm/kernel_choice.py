@@ -11,7 +11,7 @@ from margrave.cluster import is_on_cluster, map_rows
 from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import CallableGram, Gram, TableGram, feature_gram
 from margrave.kernels.narrowing import narrowed, used_columns
-from margrave.kernels.rows import plain
+from margrave.kernels.rows import dense, plain
 from margrave.runtime.jit import jit_sums
 from margrave.runtime.threads import Team, spans
 
@@ -121,7 +121,7 @@ def _chi2_excess(X: Any, shares: np.ndarray, means: np.ndarray) -> float:
 def call_kernel(function: Callable[..., Any], A: Any, B: Any) -> np.ndarray:
     """Call the user's kernel, and check what it returns."""
     values = function(A, B)
-    values = np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+    values = dense(values).astype(np.float64, copy=False)
     if values.shape != (expected := (row_count(A), row_count(B))):
         raise ValueError(
             f"The kernel function returned shape {values.shape}. It must return {expected}: K(A, B)."
@@ -145,7 +145,7 @@ def make_gram(
         X = _symmetric(X).astype(np.float64)
         return CallableGram(team, lambda a, b: X[kept[a]][:, kept[b]].toarray(), len(kept))
     if kernel is None:
-        return TableGram(team, _symmetric(X.toarray() if sparse.issparse(X) else X), kept)
+        return TableGram(team, _symmetric(dense(X)), kept)
     if len(kept) < row_count(X):
         X = _safe_indexing(X, kept)
     if isinstance(kernel, Kernel):

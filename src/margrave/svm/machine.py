@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
-from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.gram import WHOLE_PANELS, split_work
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights, one_output
-from margrave.kernels.rows import as_rows
+from margrave.kernels.rows import as_rows, dense
 from margrave.runtime.threads import Team, spans
 from margrave.svm.kernel_choice import call_kernel, row_count
 from margrave.svm.voting import unbeaten
@@ -34,6 +33,14 @@ def class_pairs(classes: int) -> tuple[np.ndarray, np.ndarray]:
     """
     first, second = map(np.ascontiguousarray, np.triu_indices(classes, 1))
     return (second, first) if classes == 2 else (first, second)
+
+
+def output_table(classes: int) -> np.ndarray:
+    """Entry (i, j) is the output that sets class i against class j. The diagonal means nothing."""
+    favoured, other = class_pairs(classes)
+    table = np.zeros((classes, classes), np.intp)
+    table[favoured, other] = table[other, favoured] = np.arange(len(other))
+    return table
 
 
 @dataclass
@@ -102,9 +109,7 @@ class Machine:
             values = self._expansion(self._narrowed(X))
         elif len(self.support):
             kernel: Any = call_kernel(self.kernel, X, self.vectors) if self.kernel else X[:, self.support]
-            values = np.ascontiguousarray(
-                self.by_output() @ (kernel.toarray() if sparse.issparse(kernel) else kernel).T
-            )
+            values = np.ascontiguousarray(self.by_output() @ dense(kernel).T)
         else:
             values = np.zeros((len(self.intercepts), row_count(X)))
         values += self.intercepts[:, None]
@@ -128,9 +133,7 @@ class Machine:
             return one_output(self.coefficients[0].copy())
         # Row j - (j > i) of a vector of class i belongs to the output for classes i and j.
         classes = len(self.counts)
-        output_of = np.zeros((classes, classes - 1), np.intp)
-        for own, rival in permutations(class_pairs(classes)):
-            output_of[own, rival - (rival > own)] = np.arange(len(own))
+        output_of = output_table(classes)[~np.eye(classes, dtype=bool)].reshape(classes, classes - 1)
         values = self.coefficients.T.ravel()
         used = np.flatnonzero(values != 0)
         starts = used.searchsorted(np.arange(0, len(values) + 1, classes - 1))

@@ -10,7 +10,7 @@ from sklearn.utils.extmath import row_norms
 from sklearn.utils.validation import check_array
 
 from margrave.kernels.functions import Kernel
-from margrave.svm.machine import Machine, class_pairs
+from margrave.svm.machine import Machine, class_pairs, output_table
 from margrave.svm.probability import Calibration, libsvm_probabilities
 from margrave.svm.voting import tally
 
@@ -21,10 +21,7 @@ _FARTHEST = 0.001  # LIBSVM's P(normal) below the first mark, and P(outlier) abo
 def pairs_in_order(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each pair of a tool that lists the classes in `order`: our output, and the sign between them."""
     first, second = (order[side] for side in np.triu_indices(len(order), 1))
-    favoured, other = class_pairs(len(order))
-    output_of = np.zeros((len(order),) * 2, np.intp)
-    output_of[favoured, other] = output_of[other, favoured] = np.arange(len(other))
-    outputs = output_of[first, second]
+    favoured, outputs = class_pairs(len(order))[0], output_table(len(order))[first, second]
     return outputs, np.where(favoured[outputs] == first, 1.0, -1.0)
 
 
