@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
@@ -11,6 +12,8 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import joblib
+import numpy as np
+from llvmlite import binding
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("MARGRAVE_SHARED", ROOT.parent / "shared"))
@@ -42,6 +45,27 @@ def in_fresh_process(function, *arguments):
     os.environ["OMP_NUM_THREADS"] = str(joblib.cpu_count())  # A pool's worker would otherwise take one core.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def is_avx512_off():
+    return "-avx512f" in os.environ.get("NUMBA_CPU_FEATURES", "")
+
+
+def switch_off_avx512():
+    """Start this command again, with Numba, NumPy, OpenBLAS, MKL, OpenCV and the C library held to AVX2."""
+    if is_avx512_off():
+        return
+    numpy_targets = np.show_config("dicts")["SIMD Extensions"]["found"]
+    os.environ.update(
+        NUMBA_CPU_FEATURES=binding.get_host_cpu_features().flatten().replace("+avx512", "-avx512"),
+        NPY_DISABLE_CPU_FEATURES=" ".join(name for name in numpy_targets if re.search("AVX512|V4", name)),
+        OPENBLAS_CORETYPE="Haswell",
+        MKL_ENABLE_INSTRUCTIONS="AVX2",
+        OPENCV_CPU_DISABLE="AVX512-SKX",
+        OPENCV_IPP="avx2",
+        GLIBC_TUNABLES="glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW,-AVX512DQ,-AVX512CD",
+    )
+    os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
 
 
 def duration(seconds):
