@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from margrave.cli.console import tell
-from margrave.tables.libsvm import LibsvmData, LibsvmFormatError, libsvm_batches, stack_rows
+from margrave.tables.libsvm import LibsvmData, LibsvmFormatError, libsvm_batches, read_libsvm
 from margrave.tables.streams import open_bytes, text_blocks
 
 
@@ -78,21 +78,24 @@ def opening(message: str) -> Iterator[None]:
         raise CommandError(message, error.strerror or str(error)) from error
 
 
-def data_batches(path: str, failure: str = "can't open input file") -> Iterator[LibsvmData]:
+@contextmanager
+def _reading(path: str, failure: str) -> Iterator[None]:
     try:
-        with opening(f"{failure} {path}"), open_bytes(path) as stream:
-            yield from libsvm_batches(text_blocks(stream, path), path, allow_blank_lines=False)
+        with opening(f"{failure} {path}"):
+            yield
     except LibsvmFormatError as error:
         raise CommandError(f"Wrong input format at line {error.line}", str(error)) from error
 
 
+def data_batches(path: str) -> Iterator[LibsvmData]:
+    with _reading(path, "can't open input file"), open_bytes(path) as stream:
+        yield from libsvm_batches(text_blocks(stream, path), path, allow_blank_lines=False)
+
+
 def read_data(path: str, failure: str = "can't open input file") -> tuple[Any, np.ndarray]:
     """All rows, with column j as index j, and their labels."""
-    batches = list(data_batches(path, failure))
-    if not batches:
-        raise ValueError(f"{path} is empty. Give a file with a row of data on each line.")
-    labels = np.concatenate([batch.labels for batch in batches])
-    return stack_rows(batch.features for batch in batches), labels
+    with _reading(path, failure):
+        return read_libsvm(path, allow_blank_lines=False)[:2]
 
 
 def regression_scores(predictions: np.ndarray, targets: np.ndarray) -> tuple[float, float]:

@@ -18,7 +18,8 @@ from margrave.cli.libsvm_shell import (
 )
 from margrave.cli.paths import check_paths
 from margrave.formats.libsvm_ranges import Interval, Ranges
-from margrave.libsvm_tools.scaling import data_lines, measure, scaled_blocks
+from margrave.libsvm_tools.scaling import measure, scaled_blocks
+from margrave.tables.libsvm import libsvm_lines
 
 USAGE = """\
 Usage: svm-scale [options] data_filename
@@ -65,7 +66,7 @@ def _scale(arguments: Sequence[str]) -> None:
             tell(f"WARNING: scaling factors with indices smaller than 1 are not stored to the file {path}.")
     labels, done, written = ranges.transform_targets(labels), 0, 0
     for block in scaled_blocks(rows, ranges):
-        sys.stdout.write(data_lines(labels[done : done + block.shape[0]], block))
+        sys.stdout.write(libsvm_lines(labels[done : done + block.shape[0], None], block, "%.6g").decode())
         done, written = done + block.shape[0], written + block.nnz
     if written > rows.nnz:
         tell(

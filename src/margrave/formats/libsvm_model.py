@@ -3,18 +3,18 @@
 A vector's line holds its coefficient against each other class, then its `index:value` pairs.
 """
 
-import io
 import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
+from margrave import numerals
 from margrave.formats.labels import integer_labels
 from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM, require_class_count
 from margrave.formats.sources import blaming, shown, text_blocks
@@ -24,7 +24,7 @@ from margrave.runtime.files import replacing
 from margrave.runtime.threads import spans
 from margrave.svm.machine import Machine
 from margrave.svm.origin import DENSITY_MARKS
-from margrave.tables.libsvm import LibsvmFormatError, libsvm_batches, stack_rows
+from margrave.tables.libsvm import LibsvmFormatError, joined, libsvm_batches, libsvm_lines
 
 # LIBSVM's names, in the order in which it numbers them, with ours and the parameters that each uses.
 KERNELS = {
@@ -108,19 +108,14 @@ class _Header(dict[str, bytes]):
         return word
 
     def numbers(self, key: str, count: int, whole: bool = False) -> np.ndarray:
-        values = _finite(self.words(key, count), f"its {key} line")
+        words, values = self.words(key, count), np.zeros(0)
+        with suppress(ValueError):
+            values = numerals.parse(b" ".join(words))
+        if len(values) != count or not np.isfinite(values).all():
+            raise ValueError(f"its {key} line holds something other than finite numbers")
         if whole and ((values % 1 != 0) | (values < -(2**31)) | (values >= 2**31)).any():
             raise ValueError(f"its {key} line holds a number that is not a 32-bit whole one")
         return values.astype(np.int64) if whole else values
-
-
-def _finite(words: list[bytes], place: str) -> np.ndarray:
-    try:
-        if np.isfinite(values := np.fromiter(map(float, words), np.float64, len(words))).all():
-            return values
-    except ValueError:
-        pass
-    raise ValueError(f"{place} holds something other than finite numbers")
 
 
 def _split(blocks: Iterator[bytes]) -> tuple[_Header, Iterator[bytes]]:
@@ -141,35 +136,20 @@ def _split(blocks: Iterator[bytes]) -> tuple[_Header, Iterator[bytes]]:
 
 def _read_vectors(blocks: Iterator[bytes], width: int, skipped: int) -> tuple[np.ndarray, sparse.csr_matrix]:
     """Return `width` × vectors coefficients, and the vectors with column j as index j."""
-    leading: list[np.ndarray] = []
 
-    def as_data() -> Iterator[bytes]:
-        """A line's last coefficient stands where a data file has its label. Set the others aside."""
-        for block in filter(None, blocks):
-            if not block.endswith(b"\n"):
-                raise ValueError(
-                    "its last line is cut short. Copy it again or, if it is whole, end that line"
-                )
-            if width > 1:
-                lines = [line.split(None, width - 1) for line in block[:-1].split(b"\n")]
-                if any(0 < len(words) < width for words in lines):
-                    raise ValueError(f"a vector has fewer than {width} coefficients")
-                leading.append(_finite([word for words in lines for word in words[:-1]], "a vector's line"))
-                block = b"\n".join(words[-1] if words else b"" for words in lines) + b"\n"
-            yield block
+    def whole(block: bytes) -> bytes:
+        if not block.endswith(b"\n"):
+            raise ValueError("its last line is cut short. Copy it again or, if it is whole, end that line")
+        return block
 
     try:
-        parts = list(libsvm_batches(as_data(), ""))
+        data = joined(libsvm_batches(map(whole, filter(None, blocks)), "", leading=width))
     except LibsvmFormatError as error:
         raise ValueError(
             f"line {skipped + error.line} is not {width} coefficient{'s' * (width > 1)} and then index:value "
             "pairs with rising indices"
         ) from error
-    if not parts:
-        return np.zeros((width, 0)), sparse.csr_matrix((0, 1))
-    last = np.concatenate([part.labels for part in parts])
-    others = np.concatenate([np.zeros(0), *leading]).reshape(len(last), width - 1)
-    return np.vstack([others.T, last]), stack_rows(part.features for part in parts)
+    return np.ascontiguousarray(data.labels.reshape(-1, width).T), data.features
 
 
 def _serials(vectors: sparse.csr_matrix) -> np.ndarray:
@@ -228,30 +208,21 @@ def write_model(svm: PairwiseSVM, path: str | os.PathLike[str]) -> None:
         assert svm.serials is not None
         vectors, first_index = svm.serials[:, None] + 1.0, 0
     per_row = vectors.nnz // max(1, vectors.shape[0]) if sparse.issparse(vectors) else vectors.shape[1]
-    template = b"%.17g " * len(coefficients)
     with replacing(path) as draft, draft.open("wb") as file:
         file.write("\n".join([*lines, "SV\n"]).encode())
         for span in spans(len(rows), _BLOCK_VALUES // (per_row + len(coefficients)) + 1):
-            pairs = _pairs(vectors[rows[span]], 1 if first_index is None else first_index)
-            for own, text in zip(coefficients[:, span].T.tolist(), pairs, strict=True):
-                file.writelines((template % tuple(own), text, b"\n"))
+            block = _indexed(vectors[rows[span]], 1 if first_index is None else first_index)
+            is_whole = np.abs(block.data).max(initial=0) < 2**53 and (block.data == block.data.round()).all()
+            file.write(libsvm_lines(coefficients[:, span].T, block, "%d" if is_whole else "%r"))
 
 
-def _pairs(rows: Any, first_index: int) -> list[memoryview]:
-    """Each row's `index:value ` pairs."""
+def _indexed(rows: Any, first_index: int) -> sparse.csr_matrix:
+    """The rows with column j as index j."""
     if sparse.issparse(rows):
         rows.sort_indices()
-        indices, values, ends = rows.indices, rows.data, rows.indptr
-    else:
+        values, indices, ends = rows.data, rows.indices, rows.indptr
+    else:  # SciPy's conversion takes several times as long.
         is_filled = rows != 0
         indices = np.broadcast_to(np.arange(rows.shape[1], dtype=np.int32), rows.shape)[is_filled]
         values, ends = rows[is_filled], np.concatenate([[0], is_filled.sum(axis=1).cumsum()])
-    is_whole = np.abs(values).max(initial=0) < 2**53 and (values == np.trunc(values)).all()
-    table = pl.DataFrame(
-        {"index": indices + first_index, "value": values.astype(np.int64) if is_whole else values}
-    )
-    stream = io.BytesIO()
-    table.write_csv(stream, include_header=False, separator=":", line_terminator=" ", quote_style="never")
-    text = stream.getbuffer()
-    starts = np.concatenate([[-1], np.flatnonzero(np.frombuffer(text, np.uint8) == ord(" "))])[ends] + 1
-    return [text[start:end] for start, end in itertools.pairwise(starts.tolist())]
+    return sparse.csr_matrix((values, indices + first_index, ends), (rows.shape[0], rows.shape[1] + 1))

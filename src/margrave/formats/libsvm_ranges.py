@@ -31,11 +31,13 @@ class Ranges:
 
     def transform(self, X: Any) -> np.ndarray:
         """Scale an array or sparse matrix whose column 0 is index 1. The result is dense."""
+        from margrave.kernels.rows import dense  # `svm-scale` does not wait for Numba.
+
         X = sparse.csr_matrix(X) if sparse.issparse(X) else np.asarray(X, np.float64)
         if X.ndim != 2:
             raise ValueError(f"X has shape {X.shape}. Give a matrix with a row for each sample.")
         scaled = np.zeros((X.shape[0], max(X.shape[1], self.indices.max(initial=0))))
-        scaled[:, : X.shape[1]] = X.toarray() if sparse.issparse(X) else X
+        scaled[:, : X.shape[1]] = dense(X)
         values = stretch(scaled[:, self.indices - 1], self.observed, self.limits)
         scaled[:] = 0
         scaled[:, self.indices - 1] = values

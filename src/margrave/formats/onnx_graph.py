@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from margrave.kernels.rows import dense
 from margrave.runtime.extras import require
 
 onnx = require("onnx", "onnx", "Writing an ONNX file")
@@ -41,7 +41,7 @@ class Graph:
     def constant(self, value: Any) -> str:
         root = self._root
         root._bytes += self.require_room(np.shape(value))
-        array = value.toarray() if sparse.issparse(value) else np.asarray(value)
+        array = dense(value)
         if array.dtype.kind in "iu":
             array = array.astype(np.int64)
         root._constants.append(onnx.numpy_helper.from_array(array, name := next(root._names)))

@@ -1,5 +1,6 @@
 """The fields of an OpenCV model, between its text and its meaning."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -44,15 +45,12 @@ class Fields:
         return int(self.integers(key, 1, least)[0])
 
     def numbers(self, key: str, size: int | None = None) -> np.ndarray:
-        return _numbers(self[key], key, size)
+        return joined([self[key]], key, size)
 
     def integers(
         self, key: str, size: int | None = None, least: int = -(2**31), below: int = 2**31
     ) -> np.ndarray:
-        values = self.numbers(key, size)
-        if len(values) and ((values % 1).any() or values.min() < least or values.max() >= below):
-            raise ValueError(f"its {key} must be whole, from {least} to {below - 1}")
-        return values.astype(np.int64)
+        return whole(self.numbers(key, size), key, least, below)
 
     def items(self, key: str, count: int | None = None) -> list[Any]:
         if not isinstance(items := self[key], list):
@@ -65,7 +63,7 @@ class Fields:
 
     def table(self, key: str, rows: int, size: int) -> np.ndarray:
         """A list of number lists or of matrices, each as one row."""
-        return np.array([_numbers(item, key, size) for item in self.items(key, rows)]).reshape(rows, size)
+        return joined(self.items(key, rows), key, size).reshape(rows, size)
 
     def used_columns(self, width: int) -> np.ndarray:
         """`var_idx` as a mask over the input's columns."""
@@ -77,8 +75,30 @@ class Fields:
         return is_used
 
 
-def _numbers(value: Any, key: str, size: int | None) -> np.ndarray:
-    """A number, a list or a matrix, flattened."""
+def whole(values: np.ndarray, key: str, least: int = 0, below: int = 2**31) -> np.ndarray:
+    if len(values) and (values.min() < least or values.max() >= below or (values != values.round()).any()):
+        raise ValueError(f"its {key} must be whole, from {least} to {below - 1}")
+    return values.astype(np.int64)
+
+
+def joined(items: list[Any], key: str, sizes: int | list[int] | None) -> np.ndarray:
+    """The numbers of several fields, end to end. `sizes` is how many each must have."""
+    parts = [item if isinstance(item, np.ndarray) else _flattened(item, key) for item in items]
+    expected = [sizes] * len(parts) if isinstance(sizes, int) else sizes
+    if expected not in (None, found := list(map(len, parts))):
+        has, size = next(pair for pair in zip(found, expected or (), strict=True) if pair[0] != pair[1])
+        raise ValueError(f"its {key} has {has} numbers in place of {size}")
+    with np.errstate(invalid="ignore"):
+        values = np.concatenate([(), *parts], dtype=np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError(f"its {key} holds a number that is not finite")
+    return values
+
+
+def _flattened(value: Any, key: str) -> Any:
+    """A number, a list or a matrix, as a sequence."""
+    if isinstance(value, float):
+        return (value,)
     if isinstance(value, dict) and not isinstance(value.get("data"), dict):
         matrix = Fields(value)
         shape = (
@@ -86,14 +106,7 @@ def _numbers(value: Any, key: str, size: int | None) -> np.ndarray:
             if "sizes" in matrix
             else [matrix.count("rows"), matrix.count("cols")]
         )
-        value = matrix.numbers("data", int(np.prod(shape, dtype=object)))
-    is_list = isinstance(value, list) and all(isinstance(item, float) for item in value)
-    if not (is_list or isinstance(value, float | np.ndarray)):
+        return matrix.numbers("data", math.prod(shape))
+    if not (isinstance(value, list) and all(isinstance(item, float) for item in value)):
         raise ValueError(f"its {key} holds something other than numbers")
-    with np.errstate(invalid="ignore"):
-        values = np.asarray(value, np.float64).ravel()
-    if size not in (None, len(values)):
-        raise ValueError(f"its {key} has {len(values)} numbers in place of {size}")
-    if not np.isfinite(values).all():
-        raise ValueError(f"its {key} holds a number that is not finite")
-    return values
+    return value

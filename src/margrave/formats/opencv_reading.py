@@ -2,17 +2,19 @@
 
 `cv2.FileStorage` parses the structure. From Python it hands a list over one item at a time, each reached by
 walking from the first. So the number lists are lifted out beforehand and parsed in bulk, and a marker
-stands for each run of them.
+stands for each run of them. So are the decision functions, of which many classes make thousands.
 """
 
 import base64
 import re
 import sys
-from typing import Any
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
+from margrave import numerals
 from margrave.formats.opencv_fields import Fields
 from margrave.runtime.extras import require
 from margrave.runtime.progress import progress_bar
@@ -20,20 +22,49 @@ from margrave.runtime.progress import progress_bar
 MOST_DEPTH = 32  # A model needs 5. OpenCV's parsers recurse without a limit.
 _LONGEST_YAML_LINE = 1000  # Apart from numbers. It bounds the nesting that needs no brackets.
 _MOST_ITEMS = 20_000  # In a map or list that is left to FileStorage.
-_FUNCTIONS_AT_ONCE = 200
-_BLOCK, _SHOW_PROGRESS_FROM = 8 << 20, 100 << 20
+_BATCH, _SHOW_PROGRESS_FROM = 1 << 20, 100 << 20
 
-# A list of numbers as text (group 1) or in base 64 (a later group), and what parts two lists in one run.
-_XML_LIST = re.compile(rb'>\s*+([-+.\d][-+.\deE\s]*+)(?=<)| type_id="binary">([^<]*+)')
-_XML_GAP = re.compile(rb"</_>\s*<_")
-_FLOW_LIST = re.compile(
-    rb'\[([-+.,\deE\s]*+)\]|"\$base64\$([^"]*+)"|!!binary \|((?:\s++[A-Za-z\d+/=]++(?=\r?\n|\Z))++)'
+# A repeated group is made atomic with (?>…), since Python 3.11.0 to 3.11.4 get its possessive form wrong.
+_XML_BINARY = rb'| type_id=("binary">[^<]*+)'
+_FLOW_BINARY = rb'|("\$base64\$[^"]*+"|!!binary \|(?>(?:\s++[A-Za-z\d+/=]++(?=\r?\n|\Z))+))'
+
+
+class _Syntax(NamedTuple):
+    """A list's pattern has its text as group 1, or its base 64 as group 2."""
+
+    number_list: bytes
+    likely_list: bytes  # Several times quicker: it takes whatever starts as a number.
+    gap: bytes  # Between two lists of one run.
+    marker: bytes
+    function: bytes  # After its lists are lifted, and only if another follows.
+    functions_marker: bytes
+
+
+_XML = _Syntax(
+    rb">\s*+([-+.\d][-+.\deE\s]*+)(?=<)" + _XML_BINARY,
+    rb">\s*+([-+.\d][^<]*+)" + _XML_BINARY,
+    rb"</_>\s*<_",
+    b'>"@%d"',
+    rb'<_>\s*+<sv_count>("@\d+")</sv_count>\s*+<rho>("@\d+")</rho>\s*+<alpha>("@\d+")</alpha>\s*+'
+    rb'<index>("@\d+")</index>\s*+</_>\s*+(?=<_>\s*+<sv_count>)',
+    b'<_>"@%d"</_>',
 )
-_FLOW_GAP = re.compile(rb"\s*[-,]\s*")
-_FUNCTION_START = re.compile(rb'(?:-\s*+\{?|\{|<_>)\s*+["<]?sv_count')
-_YAML_START = re.compile(rb"%YAML.*\n(?:\s*\n|\s*#.*\n)*+(?:---\s*\n(?:\s*#.*\s*\n)*+)?\w[\w -]*:")
+_YAML = _Syntax(
+    rb"\[([-+.,\deE\s]*+)\]" + _FLOW_BINARY,
+    rb"\[(\s*+[-+.\d][^\]]*+)\]?" + _FLOW_BINARY,
+    rb"\s*[-,]\s*",
+    b'"@%d"',
+    rb'-\s*+\{?\s*+sv_count: *+(\d+),?\s*+rho: *+([-+.\deE]+),?\s*+alpha:\s*+("@\d+"),?\s*+index:\s*+("@\d+")'
+    rb"\s*+\}?\s*+(?=-\s*+\{?\s*+sv_count)",
+    b'- "@%d"\n',
+)
+_JSON = _YAML._replace(
+    function=rb'\{\s*+"sv_count": *+(\d+),\s*+"rho": *+([-+.\deE]+),\s*+"alpha":\s*+("@\d+"),\s*+'
+    rb'"index":\s*+("@\d+")\s*+\},\s*+(?=\{\s*+"sv_count")',
+    functions_marker=b'"@%d",',
+)
+_YAML_START = re.compile(rb"%YAML.*\n(?>(?:\s*\n|\s*#.*\n)*)(?:---\s*\n(?>(?:\s*#.*\s*\n)*))?\w[\w -]*:")
 _YAML_BREAK = re.compile(rb"\n\.\.\.\s*(?:\n---|\Z)")  # Appending to a file starts a new document.
-_ONE_A_LINE = bytes.maketrans(b", \t\r\f\v", b"\n" * 6)
 _BINARY_TYPES = {b"i": "<i4", b"f": "<f4", b"d": "<f8"}
 _MODEL_KEYS = {"svmType", "svm_type", "cls_labels"}
 
@@ -41,68 +72,82 @@ _MODEL_KEYS = {"svmType", "svm_type", "cls_labels"}
 def read_tree(text: bytes, name: str = "") -> Fields:
     """The fields of the top-level node of this name, by default the first."""
     text = text.lstrip()
-    is_xml = text.startswith(b"<")
-    skeleton, runs = _lift(text, is_xml)
-    skeleton = _YAML_BREAK.sub(b"\n", skeleton)
-    _check_structure(skeleton, is_xml)
-    # Many classes make the list of functions long. Parse a few at a time, and the last to close the file.
-    starts = [found.start() for found in _FUNCTION_START.finditer(skeleton)]
-    if len(starts) <= _FUNCTIONS_AT_ONCE or name:
-        return Fields(_parse(skeleton, runs, name))
-    head, tail, functions = skeleton[: starts[0]], skeleton[starts[-1] :], []
-    for first in range(0, len(starts) - 1, _FUNCTIONS_AT_ONCE):
-        part = skeleton[starts[first] : starts[min(first + _FUNCTIONS_AT_ONCE, len(starts) - 1)]]
-        tree = _parse(head + part + tail, runs, name)
-        listed = Fields(tree).items("decision_functions")
-        functions += listed[:-1]
-    return Fields(tree | {"decision_functions": functions + listed[-1:]})
-
-
-def _lift(text: bytes, is_xml: bool) -> tuple[bytes, list[list[np.ndarray]]]:
-    """Return the text with `"@n"` in place of run n, and the runs."""
-    lists, gap = (_XML_LIST, _XML_GAP) if is_xml else (_FLOW_LIST, _FLOW_GAP)
-    pieces, end, reported = [], 0, 0
-    runs: list[list[Any]] = []
-    waiting: list[tuple[list[Any], int]] = []
-    show = len(text) > _SHOW_PROGRESS_FROM and sys.stderr is not None and sys.stderr.isatty()
-    with progress_bar("Reading", len(text), show) as advance:
-        for found in lists.finditer(text):
-            if not (runs and gap.fullmatch(text, end, found.start())):
-                pieces += [text[end : found.start()], b">" * is_xml + b'"@%d"' % len(runs)]
-                runs.append([])
-            if found.lastindex == 1:
-                waiting.append((runs[-1], len(runs[-1])))
-            runs[-1].append(found[1] if found.lastindex == 1 else _decode(found[found.lastindex or 0]))
-            end = found.end()
-            if end - reported > _BLOCK:
-                _parse_numbers(waiting)
-                advance(end - reported)
-                waiting, reported = [], end
-        _parse_numbers(waiting)
-        advance(len(text) - reported)
-    return b"".join([*pieces, text[end:], b"\n"]), runs
-
-
-def _parse_numbers(places: list[tuple[list[Any], int]]) -> None:
-    """Replace the text at each place with its numbers. No list can spell NaN, so NaN parts them."""
-    column = b" nan ".join([b"number", *(run[at] for run, at in places)]).translate(_ONE_A_LINE)
+    syntax = {b"<": _XML, b"{": _JSON}.get(text[:1], _YAML)
     try:
-        values = (
-            pl.read_csv(column, schema={"number": pl.Float64}, quote_char=None)["number"]
-            .drop_nulls()
-            .to_numpy()
-        )
-    except pl.exceptions.PolarsError as error:
-        raise ValueError("a list in it holds something that is not a number") from error
-    edges = [*np.flatnonzero(np.isnan(values)).tolist(), len(values)]
-    for (run, at), start, end in zip(places, edges, edges[1:], strict=False):
-        run[at] = values[start + 1 : end]
+        skeleton, runs = _lift_lists(text, syntax, syntax.likely_list)
+    except ValueError:  # Another node may hold text that starts with a digit.
+        skeleton, runs = _lift_lists(text, syntax, syntax.number_list)
+    skeleton = _lift_functions(_YAML_BREAK.sub(b"\n", skeleton), syntax, runs)
+    _check_structure(skeleton, syntax is _XML)
+    return Fields(_parse(skeleton, runs, name))
+
+
+def _lift_lists(text: bytes, syntax: _Syntax, pattern: bytes) -> tuple[bytes, list[list[Any]]]:
+    """Return the text with `"@n"` in place of run n, and the runs."""
+    *parts, tail = re.split(pattern, text)
+    if not tail and pattern == syntax.likely_list:
+        raise ValueError("its last list may be cut short")
+    numbers = iter(_parse_lists([part for part in parts[1::3] if part is not None]))
+    is_gap = cache(re.compile(syntax.gap).fullmatch)
+    pieces: list[bytes] = []
+    runs: list[list[Any]] = []
+    for before, binary in zip(parts[::3], parts[2::3], strict=True):
+        if not (runs and is_gap(before)):
+            pieces += before, syntax.marker % len(runs)
+            runs.append([])
+        runs[-1].append(next(numbers) if binary is None else _decode(binary))
+    return b"".join([*pieces, tail, b"\n"]), runs
+
+
+def _parse_lists(texts: list[bytes]) -> list[np.ndarray]:
+    def parse(batch: list[bytes]) -> list[np.ndarray]:
+        """No list of numbers spells NaN, so NaN parts them."""
+        text = b" nan ".join([b"", *batch, b""])
+        try:
+            values = numerals.parse(text)
+            (edges,) = np.isnan(values).nonzero()
+        except ValueError:
+            edges = np.zeros(0, np.intp)
+        if len(edges) != len(batch) + 1:
+            raise ValueError("a list in it holds something that is not a number")
+        advance(len(text))
+        return [values[start + 1 : end] for start, end in pairwise(edges.tolist())]
+
+    ends = np.cumsum([0, *map(len, texts)])
+    cuts = sorted({*ends.searchsorted(np.arange(0, ends[-1], _BATCH)).tolist(), 0, len(texts)})
+    show = ends[-1] > _SHOW_PROGRESS_FROM and sys.stderr is not None and sys.stderr.isatty()
+    with progress_bar("Reading", int(ends[-1]), show) as advance:
+        batches = numerals.in_threads(parse, [texts[start:end] for start, end in pairwise(cuts)])
+    return [values for batch in batches for values in batch]
+
+
+def _lift_functions(skeleton: bytes, syntax: _Syntax, runs: list[list[Any]]) -> bytes:
+    """Add a run for each row of decision functions that are laid out as usual, and put in its marker."""
+
+    def value(word: bytes) -> Any:
+        if word[0] != ord('"'):
+            return float(word)
+        return runs[at][0] if (at := int(word[2:-1])) < len(runs) and len(runs[at]) == 1 else None
+
+    pieces: list[bytes] = []
+    end = 0
+    for found in re.finditer(syntax.function, skeleton):
+        if found.start() > end:
+            before = skeleton[end : found.start()]
+            indent = before[len(before.rstrip(b" ")) :]
+            pieces += before, syntax.functions_marker % len(runs), indent
+            runs.append([])
+        count, rho, alpha, index = map(value, found.groups())
+        runs[-1].append({"sv_count": count, "rho": rho, "alpha": alpha, "index": index})
+        end = found.end()
+    return b"".join([*pieces, skeleton[end:]])
 
 
 def _decode(text: bytes) -> np.ndarray:
-    """Base 64 of a 24-byte type code, such as `1i`, and then little-endian values."""
+    """After its lead, base 64 of a 24-byte type code, such as `1i`, and then little-endian values."""
     try:
-        data = base64.b64decode(b"".join(text.split()), validate=True)
+        digits = re.split(rb"[>|]|64\$", text, maxsplit=1)[1].removesuffix(b'"')
+        data = base64.b64decode(b"".join(digits.split()), validate=True)
         return np.frombuffer(data, _BINARY_TYPES[data[:24].strip().lstrip(b"0123456789")], offset=24)
     except (KeyError, ValueError):
         raise ValueError("a base-64 list in it is damaged") from None
@@ -120,7 +165,7 @@ def _check_structure(skeleton: bytes, is_xml: bool) -> None:
         marks = re.findall(rb"<[^?!]", re.sub(rb"(?s)<!--.*?(?:-->|\Z)", b"", skeleton))
         steps = [-1 if mark == b"</" else 1 for mark in marks]
     else:
-        marks = re.findall(rb"""[][{}]|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#.*|//.*""", skeleton)
+        marks = re.findall(rb"""[][{}]|"(?>(?:[^"\\\n]|\\.)*)"?|'[^'\n]*+'?|#.*|//.*""", skeleton)
         steps = [(mark in b"[{") - (mark in b"]}") for mark in marks]
     if np.cumsum([0, *steps]).max() > MOST_DEPTH:
         raise ValueError(f"it nests more than {MOST_DEPTH} levels deep")
@@ -138,7 +183,7 @@ def _check_structure(skeleton: bytes, is_xml: bool) -> None:
         raise ValueError("it is not one YAML map. If it was cut short, copy it again")
 
 
-def _parse(skeleton: bytes, runs: list[list[np.ndarray]], name: str) -> Any:
+def _parse(skeleton: bytes, runs: list[list[Any]], name: str) -> Any:
     cv2 = require("cv2", "vision", "Reading an OpenCV model")
     storage = cv2.FileStorage()
     try:
@@ -155,7 +200,7 @@ def _parse(skeleton: bytes, runs: list[list[np.ndarray]], name: str) -> Any:
         raise ValueError("OpenCV cannot parse it. If it was cut short or edited, copy it again") from error
 
 
-def from_node(node: Any, runs: list[list[np.ndarray]] | None = None, depth: int = 0) -> Any:
+def from_node(node: Any, runs: list[list[Any]] | None = None, depth: int = 0) -> Any:
     """Convert a `cv2.FileNode`. Without `runs`, it comes from a file that the user has opened."""
     if node.isString():
         text = node.string()
@@ -181,5 +226,5 @@ def from_node(node: Any, runs: list[list[np.ndarray]] | None = None, depth: int 
     }
 
 
-class _Run(list[np.ndarray]):
-    """Number lists that follow one another."""
+class _Run(list[Any]):
+    """Number lists, or functions, that follow one another."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.formats.labels import integer_labels
-from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, matrix
+from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, joined, matrix, whole
 from margrave.formats.opencv_sigmoid import find_sign
 from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM, require_class_count
 from margrave.kernels.functions import Kernel
@@ -66,22 +66,23 @@ def read_svm(fields: Fields, text: bytes, sigmoid_sign: int | None) -> PairwiseS
 
 
 def _read_functions(fields: Fields, count: int, total: int, needs_index: bool) -> tuple[Any, np.ndarray]:
-    alphas, indices, rho = [np.zeros(0)], [np.zeros(0, np.int64)], []
-    for function in map(Fields, fields.items("decision_functions", count)):
-        size = function.count("sv_count")
-        alphas.append(function.numbers("alpha", size))
-        rho.append(function.number("rho"))
-        if "index" in function:
-            indices.append(function.integers("index", size, 0, total))
-        elif needs_index or size != total:
-            raise ValueError(
-                "it has no index, so its coefficients cannot be matched to their vectors. Either it is cut "
-                "short, or it is a two-class model from OpenCV 3.1, which lost the index. Train it again"
-            )
-        else:
-            indices.append(np.arange(total))
-    parts = np.concatenate(alphas), np.concatenate(indices), np.cumsum(list(map(len, alphas)))
-    return sparse.csr_matrix(parts, (count, total)), np.array(rho)
+    functions = list(map(Fields, fields.items("decision_functions", count)))
+
+    def column(key: str, sizes: Any) -> np.ndarray:
+        return joined([function[key] for function in functions], key, sizes)
+
+    sizes = whole(column("sv_count", 1), "sv_count").tolist()
+    alphas = column("alpha", sizes)
+    if all("index" in function for function in functions):
+        indices = whole(column("index", sizes), "index", 0, total)
+    elif needs_index or set(sizes) != {total}:
+        raise ValueError(
+            "it has no index, so its coefficients cannot be matched to their vectors. Either it is cut "
+            "short, or it is a two-class model from OpenCV 3.1, which lost the index. Train it again"
+        )
+    else:
+        indices = np.tile(np.arange(total), count)
+    return sparse.csr_matrix((alphas, indices, np.cumsum([0, *sizes])), (count, total)), column("rho", 1)
 
 
 def _single(values: np.ndarray) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from margrave.kernels.rows import dense
+
 if TYPE_CHECKING:
     from margrave.formats.pairwise import PairwiseSVM
 
@@ -72,7 +74,7 @@ class Preprocessing:
             parts = rows.data * factors[rows.indices], self.columns[rows.indices], rows.indptr
             return sparse.csr_matrix(parts, (rows.shape[0], self.width))
         placed = np.zeros((rows.shape[0], self.width))
-        placed[:, self.columns] = (rows.toarray() if sparse.issparse(rows) else rows) * factors + offsets
+        placed[:, self.columns] = dense(rows) * factors + offsets
         return placed
 
 

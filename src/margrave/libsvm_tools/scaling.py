@@ -43,14 +43,3 @@ def scaled_blocks(rows: sparse.csr_matrix, ranges: Ranges) -> Iterator[sparse.cs
         parts = table.ravel(), np.tile(filled, shape[0]), np.arange(shape[0] + 1) * len(filled)
         rest = sparse.csr_matrix((values[~over], (row[~over], indices[known[~over]])), shape)
         yield sparse.csr_matrix(parts, shape) + rest  # The sum drops zeros.
-
-
-def data_lines(labels: np.ndarray, rows: sparse.csr_matrix) -> str:
-    """Labels with 17 digits and values with 6, as `svm-scale` prints them."""
-    items: list[float] = [0] * (2 * rows.nnz)
-    items[::2], items[1::2] = rows.indices.tolist(), rows.data.tolist()
-    lengths = np.diff(rows.indptr).tolist()
-    lines = (
-        f"{label:.17g} {'%d:%g ' * length}\n" for label, length in zip(labels.tolist(), lengths, strict=True)
-    )
-    return "".join(lines) % tuple(items)

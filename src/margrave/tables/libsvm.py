@@ -1,29 +1,29 @@
-"""LIBSVM's data format: on each line a label, then `index:value` pairs with rising indices."""
+"""LIBSVM's data format: on each line a label, then `index:value` pairs with rising indices.
+
+The vectors in its model files are written alike, with several coefficients in the label's place.
+"""
 
 import math
 import os
-import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
+from margrave import numerals
 from margrave.tables.streams import display_name, open_bytes, text_blocks
-from margrave.tables.table import quoted
 
 LARGEST_INDEX = 2**31 - 2  # LIBSVM's indices are C ints.
-
-_NEW_LINE = -1  # Stands as the index of each label.
-_TOKENS_AS_LINES = bytes.maketrans(b" \t\r", b"\n\n\n")
+_PIECE = 1 << 19  # Bytes that a thread takes at a time.
 
 
 class LibsvmData(NamedTuple):
     """Column j of `features` is the file's index j. Most files start at 1: use `features[:, 1:]`."""
 
     features: sparse.csr_matrix
-    labels: np.ndarray
+    labels: np.ndarray  # The `leading` numbers of each row in turn.
     lines: np.ndarray
 
 
@@ -37,9 +37,16 @@ def read_libsvm(path: str | os.PathLike[str], *, allow_blank_lines: bool = True)
     """Read a whole file, gzipped or not; "-" is standard input. Zeros that it spells out stay stored."""
     name = display_name(path)
     with open_bytes(path) as stream:
-        parts = list(libsvm_batches(text_blocks(stream, name), name, allow_blank_lines))
-    if not any(len(part.labels) for part in parts):
+        data = joined(libsvm_batches(text_blocks(stream, name), name, allow_blank_lines))
+    if not len(data.lines):
         raise ValueError(f"{name} is empty. Give a file with a row of data on each line.")
+    return data
+
+
+def joined(batches: Iterable[LibsvmData]) -> LibsvmData:
+    parts = list(batches) or [_data([], [0], [], [])]
+    if len(parts) == 1:
+        return parts[0]
     features, labels, lines = zip(*parts, strict=True)
     return LibsvmData(stack_rows(features), np.concatenate(labels), np.concatenate(lines))
 
@@ -54,71 +61,104 @@ def stack_rows(matrices: Iterable[sparse.csr_matrix]) -> sparse.csr_matrix:
 
 
 def libsvm_batches(
-    blocks: Iterable[bytes], name: str, allow_blank_lines: bool = True
+    blocks: Iterable[bytes], name: str, allow_blank_lines: bool = True, leading: int = 1
 ) -> Iterator[LibsvmData]:
     first_line = 1
     for block in blocks:
-        block = block.removesuffix(b"\n")
-        line_count = block.count(b"\n") + 1
-        data = _parse(block, first_line, line_count)
-        if data is None:  # Comments and indents are rare, so only now is time spent on them.
-            block = b"\n".join(line.partition(b"#")[0].strip() for line in block.split(b"\n"))
-            data = _parse(block, first_line, line_count)
-        if data is None or not (allow_blank_lines or len(data.labels) == line_count):
-            for number, line in enumerate(block.decode().split("\n"), first_line):
-                if fault := _find_fault(line.split(), allow_blank_lines):
-                    raise LibsvmFormatError(name, number, fault)
-            raise LibsvmFormatError(name, first_line, "from here on, the text is not in LIBSVM's format")
-        yield data
-        first_line += line_count
+        block = block if block.endswith(b"\n") else block + b"\n"
+        if (data := _read_quickly(block, leading)) is not None:
+            yield data._replace(lines=data.lines + first_line)
+            first_line += len(data.lines)
+            continue
+        # Comments and blank lines are rare, so only now is time spent on them.
+        lines = [line.partition(b"#")[0].strip() for line in block[:-1].split(b"\n")]
+        kept = {at: line for at, line in enumerate(lines, first_line) if line or not allow_blank_lines}
+        data = _read_quickly(b"\n".join([*kept.values(), b""]), leading) or _read_plainly(kept, name, leading)
+        yield data._replace(lines=np.fromiter(kept, np.intp))
+        first_line += len(lines)
 
 
-def _parse(block: bytes, first_line: int, line_count: int) -> LibsvmData | None:
-    """Give every token a line of its own, so that Polars reads them as a two-column table. None if faulty."""
-    tokens = (b"\n" + block).replace(b"\n", b"\n%d:" % _NEW_LINE).translate(_TOKENS_AS_LINES)
-    schema = {"index": pl.Int32, "value": pl.Float64}
+def _data(leading: Any, ends: Any, indices: Any, values: Any) -> LibsvmData:
+    indices, count = np.asarray(indices, np.int32), len(ends) - 1
+    shape = count, int(indices.max(initial=0)) + 1
+    features = sparse.csr_matrix((np.asarray(values, np.float64), indices, ends), shape)
+    return LibsvmData(features, np.asarray(leading, np.float64).ravel(), np.arange(count))
+
+
+def _read_quickly(block: bytes, leading: int) -> LibsvmData | None:
+    """None if the block is short, or if a line in it is faulty or unusual."""
+    if not numerals.is_long(len(block)):
+        return None
+    from margrave.numerals.reading import read_rows
+
+    text = np.frombuffer(block, np.uint8)
+    cuts = sorted({0, *(block.index(b"\n", at) + 1 for at in range(_PIECE, len(block), _PIECE)), len(block)})
+    pieces = [text[start:end] for start, end in pairwise(cuts)]
+    rows, pairs = (np.cumsum([0, *(np.count_nonzero(piece == mark) for piece in pieces)]) for mark in b"\n:")
+    if rows[-1] * leading > len(block):
+        return None
+    numbers, ends = np.empty((rows[-1], leading)), np.zeros(rows[-1] + 1, np.intp)
+    indices, values = np.empty(pairs[-1], np.int32), np.empty(pairs[-1])
+
+    def read(at: int) -> bool:
+        own = slice(rows[at], rows[at + 1])
+        return read_rows(pieces[at], numbers[own], ends[1:][own], pairs[at], indices, values)
+
+    return (
+        _data(numbers, ends, indices, values) if all(numerals.in_threads(read, range(len(pieces)))) else None
+    )
+
+
+def _read_plainly(lines: dict[int, bytes], name: str, leading: int) -> LibsvmData:
+    numbers, ends, indices, values = [], [0], [], []
+    for number, line in lines.items():
+        if len(words := line.split()) < leading:
+            raise LibsvmFormatError(name, number, "the line is too short" if words else "the line is blank")
+        for word in words[:leading]:
+            numbers.append(_number(word))
+            if not math.isfinite(numbers[-1]):
+                raise LibsvmFormatError(name, number, f"the label {_quoted(word)} is not a finite number")
+        previous = -1
+        for word in words[leading:]:
+            head, _, tail = word.removeprefix(b"+").partition(b":")
+            if not (head.isdigit() and len(head) < 19 and math.isfinite(value := _number(tail))):
+                raise LibsvmFormatError(name, number, f"{_quoted(word)} is not an index and a finite number")
+            if (index := int(head)) > LARGEST_INDEX:
+                raise LibsvmFormatError(
+                    name, number, f"the index {index} is above the limit of {LARGEST_INDEX}"
+                )
+            if index <= previous:
+                raise LibsvmFormatError(
+                    name, number, f"the index {index} follows {previous}, and indices must rise"
+                )
+            indices.append(previous := index)
+            values.append(value)
+        ends.append(len(values))
+    return _data(numbers, ends, indices, values)
+
+
+def _number(word: bytes) -> float:
     try:
-        pairs = pl.read_csv(b"index:value" + tokens, separator=":", quote_char=None, schema=schema)
-    except pl.exceptions.PolarsError:
-        return None
-    pairs = pairs.filter(pl.any_horizontal(pl.all().is_not_null()))
-    index, value = pairs["index"].fill_null(_NEW_LINE - 1).to_numpy(), pairs["value"].to_numpy()
-    is_label = index == _NEW_LINE
-    starts = np.flatnonzero(is_label)
-    if len(starts) != line_count or index.max() > LARGEST_INDEX:
-        return None
-    lengths = np.diff(starts, append=len(index)) - 1
-    filled = (lengths > 0) | pairs["value"].gather(starts).is_not_null().to_numpy()
-    labels, values = value[starts[filled]], value[~is_label]
-    rising = (index[1:] > index[:-1]) | is_label[1:]
-    if not (rising.all() and np.isfinite(labels).all() and np.isfinite(values).all()):
-        return None
-    offsets = np.concatenate([[0], lengths[filled].cumsum()])
-    shape = len(labels), max(int(index.max()), 0) + 1
-    features = sparse.csr_matrix((values, index[~is_label], offsets), shape=shape)
-    return LibsvmData(features, labels, first_line + np.flatnonzero(filled))
-
-
-def _find_fault(tokens: list[str], allow_blank: bool) -> str | None:
-    if not tokens:
-        return None if allow_blank else "the line is blank"
-    if not _is_number(tokens[0]):
-        return f"the label {quoted(tokens[0])} is not a finite number"
-    previous = -1
-    for token in tokens[1:]:
-        index, _, value = token.partition(":")
-        if not re.fullmatch(r"\+?[0-9]{1,18}", index) or not _is_number(value):
-            return f"{quoted(token)} is not an index and a finite number"
-        if int(index) > LARGEST_INDEX:
-            return f"the index {index} is above the limit of {LARGEST_INDEX}"
-        if int(index) <= previous:
-            return f"the index {index} follows {previous}, and indices must rise"
-        previous = int(index)
-    return None
-
-
-def _is_number(text: str) -> bool:
-    try:
-        return math.isfinite(float(text)) and text.isascii() and "_" not in text
+        return math.nan if ord("_") in word else float(word)
     except ValueError:
-        return False
+        return math.nan
+
+
+def _quoted(word: bytes) -> str:
+    from margrave.tables.table import quoted  # That module takes Polars with it.
+
+    return quoted(word.decode(errors="replace"))
+
+
+def libsvm_lines(leading: np.ndarray, rows: sparse.csr_matrix, value_format: str) -> bytes:
+    """For each row, its `leading` numbers with 17 digits and then its pairs. A space follows each."""
+    (count, width), formats = leading.shape, ["%d:", "%.17g ", f"{value_format} "]
+    starts = 2 * rows.indptr.astype(np.intp) + width * np.arange(count + 1)
+    places = (starts[:-1, None] + np.arange(width)).ravel()
+    pairs, is_pair = np.empty((rows.nnz, 2)), np.ones(starts[-1], bool)
+    pairs[:, 0], pairs[:, 1], is_pair[places] = rows.indices, rows.data, False
+    numbers, kinds = np.empty(len(is_pair)), np.ones(len(is_pair), np.uint8)
+    numbers[places], numbers[is_pair] = leading.ravel(), pairs.ravel()
+    kinds[is_pair] = np.frombuffer(b"\0\2" * rows.nnz, np.uint8)
+    kinds[starts[1:] - 1] += len(formats)
+    return numerals.render(numbers, kinds, formats + [f"{format}\n" for format in formats])
