@@ -1,5 +1,6 @@
 import multiprocessing
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -27,11 +28,29 @@ def test_maps_keep_their_order_and_nest():
 
 
 def test_the_first_failure_is_raised_and_ends_the_rest():
-    done, threads = [], threading.active_count()
+    done = []
     with pytest.raises(ZeroDivisionError), Team(2) as team:
         team.map(lambda n: done.append(1 / n), range(10**6))
     assert len(done) < 10**6 - 1
-    assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_helpers_join_in_and_end_with_their_team(is_closed):
+    team, barrier, local, ended = Team(3), threading.Barrier(3), threading.local(), threading.Semaphore(0)
+
+    def meet(_):
+        barrier.wait(30)
+        if not hasattr(local, "mark"):
+            local.mark = set()
+            weakref.finalize(local.mark, ended.release)  # A thread's locals go when it ends.
+        return threading.get_ident()
+
+    assert len({thread for _ in range(5) for thread in team.map(meet, range(3))}) == 3
+    if is_closed:
+        team.__exit__()
+    else:
+        team = None
+    assert ended.acquire(timeout=30) and ended.acquire(timeout=30)
 
 
 def test_teams_in_several_threads_share_the_cores():

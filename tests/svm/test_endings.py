@@ -104,13 +104,16 @@ def test_a_scale_beyond_float64_warns():
 @pytest.mark.parametrize("call", ["fit", "predict"])
 def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(monkeypatch, call):
     model = SVC(n_jobs=2).fit(X, y)
-    before, threads, calls, multiply = model.dual_coef_, threading.active_count(), [], products.multiply
+    before, calls, ended, multiply = model.dual_coef_, [], [], products.multiply
 
     def interrupting(*arguments):
-        calls.append(None)
+        calls.append(threading.get_ident())
         if len(calls) == 5:
             _thread.interrupt_main()
-        multiply(*arguments)
+        try:
+            multiply(*arguments)
+        finally:
+            ended.append(threading.get_ident())
 
     monkeypatch.setattr(products, "multiply", interrupting)
     with pytest.raises(KeyboardInterrupt):
@@ -118,7 +121,7 @@ def test_ctrl_c_stops_every_thread_and_keeps_the_old_model(monkeypatch, call):
             np.tile(X, (200, 1))
         )
     assert len(calls) < 20
-    assert threading.active_count() == threads
+    assert all(calls.count(thread) == ended.count(thread) for thread in set(calls) - {threading.get_ident()})
     assert_array_equal(model.dual_coef_, before)
 
 

@@ -1,18 +1,20 @@
 """Threads for compiled code that releases the GIL.
 
-A team lives for one public call and joins its threads on the way out, so nothing survives an
+A team lives for one public call and waits for its tasks on the way out, so no work survives an
 interrupt or is inherited by a fork. Split work by the size of the data, never by the size of the
 team: results must not depend on the thread count.
 """
 
+import _thread
 import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from numbers import Integral
+from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 import joblib
@@ -42,9 +44,11 @@ class Team:
     """The calling thread and its helpers, which start only when there is work for them."""
 
     def __init__(self, n_jobs: int | None = None) -> None:
+        self._offers: SimpleQueue[_Offer | None] = SimpleQueue()  # None sends the helpers home.
         self.size = thread_count(n_jobs)
         self._shares_cores = n_jobs is None
-        self._pool: ThreadPoolExecutor | None = None
+        self._open_offers: set[_Offer] = set()
+        self._unstarted = list(range(self.size - 1))
         self._failure: BaseException | None = None
         self._parent: Team | None = None
 
@@ -54,12 +58,12 @@ class Team:
 
     def __exit__(self, *_: object) -> None:
         _open_teams.discard(self)
-        if self._pool is not None:
-            self._pool.shutdown(wait=False, cancel_futures=True)
-            # The pool itself loses track of a thread if Ctrl-C comes while that thread starts.
-            for thread in threading.enumerate():
-                if thread.name.startswith(f"margrave-{id(self)}_") and thread.is_alive():
-                    thread.join()
+        self._offers.put(None)
+        for offer in list(self._open_offers):  # Only Ctrl-C leaves any.
+            offer.close()
+
+    def __del__(self) -> None:
+        self._offers.put(None)
 
     def alone(self) -> "Team":
         """A team of one, for a task that keeps to its own thread. It is cancelled with this one."""
@@ -90,24 +94,50 @@ class Team:
             except BaseException as error:
                 self._failure = self._failure or error
 
+        offers = [_Offer(work) for _ in range(min(threads, len(items), most or threads) - 1)]
         try:
-            helpers = [
-                self._helpers().submit(work) for _ in range(min(threads, len(items), most or threads) - 1)
-            ]
+            for offer in offers:
+                self._post(offer)
             work()
-            for helper in helpers:
-                if not helper.cancel():
-                    helper.result()
+            for offer in offers:
+                offer.close()
+            self._open_offers.difference_update(offers)
         except BaseException as error:
             self._failure = error
         if self._failure is not None:
             raise self._failure
         return results
 
-    def _helpers(self) -> ThreadPoolExecutor:
-        if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.size - 1, thread_name_prefix=f"margrave-{id(self)}")
-        return self._pool
+    def _post(self, offer: "_Offer") -> None:
+        self._open_offers.add(offer)
+        self._offers.put(offer)
+        if len(self._open_offers) + len(self._unstarted) >= self.size and _claim(self._unstarted) is not None:
+            # `Thread.start` and `join` wait for the thread to be scheduled: 4 ms where its core is busy.
+            _thread.start_new_thread(_help, (self._offers,))
+
+
+class _Offer:
+    """Work that a helper may join in. Nobody waits for a helper that comes too late."""
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        self._work: Callable[[], None] | None = work
+        self._lock = threading.Lock()
+
+    def take(self) -> None:
+        with self._lock:
+            if work := self._work:
+                work()
+
+    def close(self) -> None:
+        self._work = None
+        with self._lock:
+            pass
+
+
+def _help(offers: "SimpleQueue[_Offer | None]") -> None:
+    for offer in iter(offers.get, None):
+        offer.take()
+    offers.put(None)
 
 
 def _claim(unclaimed: list[int]) -> int | None:
