@@ -1,75 +1,28 @@
-"""Time the SVM tasks beside the peers: `python -m benchmarks.svm [TASK ...]`.
+"""Time the SVM tasks beside the peers: `python -m benchmarks.svm [TASK ... | --no-avx512]`.
 
 A run of every task also rewrites the tables and the chart in docs/benchmarks-svm.md.
 """
 
 import sys
-from statistics import geometric_mean
-from typing import NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import r2_score
 
 import margrave
 from benchmarks.harness import (
     ROOT,
-    SHARED,
     duration,
     in_fresh_process,
     machine,
-    median_seconds,
     peak_megabytes,
     publish,
+    switch_off_avx512,
     table,
 )
-from benchmarks.svm_peers import contenders
-
-sys.path.insert(0, str(SHARED))
-import tasks
+from benchmarks.svm_peers import lead, leads, measure, summary, tasks
 
 LIBRARIES = ("Margrave", "scikit-learn", "intelex", "OpenCV")
-SAME_SCORE = 0.003  # Solutions within tol of each other differ on a few borderline rows.
-TINY = 2e-3  # Calls this short measure overhead, and are left out of the means.
-
-
-class Run(NamedTuple):
-    fit: float
-    predict: float
-    one_row: float
-    score: float
-    answers: np.ndarray
-
-
-def run(way, task):
-    X, queries = way.convert(task.X_train), way.convert(task.X_test)
-    fit = median_seconds(lambda: way.fit(X, task.y_train), 1.5)
-    answers, row = way.predict(queries), queries[:1]
-    if task.estimator == "OneClassSVM":
-        score = np.mean(answers < 0)
-    else:
-        score = r2_score(task.y_test, answers) if "SVR" in task.estimator else np.mean(answers == task.y_test)
-    predict = median_seconds(lambda: way.predict(queries), 0.4)
-    return Run(fit, predict, median_seconds(lambda: way.predict(row), 0.05), score, answers)
-
-
-def measure(task):
-    """Return each library's run, and the share of test rows that Margrave answers as scikit-learn does."""
-    ways = contenders(task.estimator, task.params, task.X_train)
-    runs = {"scikit-learn": run(ways.pop("scikit-learn")[0], task)}
-    reference = runs["scikit-learn"]
-    for library, options in ways.items():
-        right = (r for way in options if abs((r := run(way, task)).score - reference.score) <= SAME_SCORE)
-        if result := next(right, None):
-            runs[library] = result
-    model = ways["Margrave"][0].model
-    if "SVC" in task.estimator:
-        model.set_params(break_ties=False)  # scikit-learn's rule for a tied vote.
-    agreement = np.mean(np.abs(model.predict(task.X_test) - reference.answers) < 0.01)
-    if "Margrave" not in runs or agreement < 0.995:
-        raise SystemExit(f"Margrave agrees with scikit-learn on only {agreement:.2%} of the rows.")
-    return runs, agreement
 
 
 def memory(name):
@@ -82,21 +35,9 @@ def memory(name):
     return size / 1e6, fit, peak_megabytes(lambda: model.predict(task.X_test))
 
 
-def fastest_peer(runs, call):
-    return min(getattr(run, call) for library, run in runs.items() if library != "Margrave")
-
-
-def lead(runs, call):
-    return fastest_peer(runs, call) / getattr(runs["Margrave"], call)
-
-
 def times(runs, call):
     cells = [duration(getattr(runs[library], call)) if library in runs else "" for library in LIBRARIES]
     return [*cells, f"{lead(runs, call):.1f}x"]
-
-
-def leads(results, call):
-    return {name: lead(runs, call) for name, runs in results.items() if fastest_peer(runs, call) >= TINY}
 
 
 def draw(results):
@@ -129,14 +70,9 @@ def main(names):
         print(
             *checks[-1], *times(results[name], "fit"), *times(results[name], "predict"), sep=" | ", flush=True
         )
-    summary = [
-        [call, len(ratios), f"{geometric_mean(ratios.values()):.1f}x", f"{ratios[worst]:.1f}x ({worst})"]
-        for call in ("fit", "predict")
-        if (ratios := leads(results, call)) and (worst := min(ratios, key=ratios.get))
-    ]
     columns = ["Task", "Training rows × columns", "Score", "scikit-learn's", "Same answers"]
     sections = {
-        "summary": table(["Against the fastest peer", "Tasks", "Geometric mean", "Worst"], summary),
+        "summary": summary(results),
         "checks": table([*columns, "Data, MB", "Fit, MB", "Predict, MB"], checks),
         "machine": machine("scikit-learn", "scikit-learn-intelex", "opencv-contrib-python-headless"),
     }
@@ -152,5 +88,14 @@ def main(names):
         draw(results)
 
 
+def without_avx512():
+    switch_off_avx512()
+    print(text := summary({name: measure(tasks.load(name), 0.8)[0] for name in tasks.SVM_TASKS}))
+    publish("docs/benchmarks-svm.md", "avx2", text)
+
+
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    if sys.argv[1:] == ["--no-avx512"]:
+        without_avx512()
+    else:
+        main(sys.argv[1:])

@@ -46,3 +46,11 @@ def test_bad_targets(y, message):
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
         read_weights(weights, 2)
+
+
+@pytest.mark.parametrize("rare", ["a", "m", "zebra"])
+def test_a_label_that_stands_once_among_many_is_found(rare):
+    y = np.array(["b", "x"] * 3000 + [rare, "b"])[::-1]
+    classes, codes = read_labels(None, y, len(y))
+    assert classes.tolist() == sorted(["b", "x", rare])
+    assert (classes[codes] == y).all()

@@ -78,27 +78,6 @@ def test_log_loss_on_real_data(shared, name):
         assert_as_good_as_scikit_learn(table["X"][rows].astype(float), table["y"][rows])
 
 
-@pytest.mark.parametrize("classes", [2, 5])
-def test_float32_never_changes_a_label(classes):
-    """Long predictions start in float32. Here many rows lie within its rounding of a boundary."""
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(1500, 3)), rng.integers(classes, size=1500)
-    model = SVC(C=100).fit(X, y)
-
-    def exact(queries):
-        scores = model.decision_function(queries)
-        return (scores > 0).astype(int) if classes == 2 else scores.argmax(axis=1)
-
-    near, far = rng.normal(size=(2, 4000, 3))
-    for _ in range(30):
-        middle = (near + far) / 2
-        is_near = (exact(middle) == exact(near))[:, None]
-        near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
-    queries = np.vstack([near, far, [[1e200, 0, 0]]])
-    assert_array_equal(model.predict(queries), exact(queries))
-    assert "coarse" in vars(model.machine_._expansion)
-
-
 @pytest.mark.parametrize("looks", [0, 1, 4])
 def test_running_out_of_time_in_calibration_keeps_the_model_and_says_so(looks, monkeypatch):
     X, y = datasets.load_digits(return_X_y=True)

@@ -7,9 +7,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from margrave.runtime.jit import jit_sums
+from margrave.kernels.rows import plain
+from margrave.runtime.jit import jit, jit_sums
+from margrave.runtime.threads import Team, spans
 
 FLOATS = (np.float64, np.float32)
+_PIECE = 2**20  # Values that one thread checks at a time.
 
 
 def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True) -> Any:
@@ -18,46 +21,96 @@ def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True
     With `reset`, record the width and column names on the model; without, hold X to them.
     The values are not read: see `require_finite`.
     """
-    is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype in FLOATS
-    # scikit-learn's general check takes 30 µs, which is more than many a prediction.
-    if is_plain and "feature_names_in_" not in vars(model):
-        if reset:
-            model.n_features_in_ = X.shape[1]
-        if X.shape[1] == model.n_features_in_:
-            return X
+    # scikit-learn's general check takes 30 to 400 µs, which is more than many a prediction.
+    is_csr = accept_sparse and type(X) in (sparse.csr_matrix, sparse.csr_array)
+    values, names = (X, None) if is_csr or type(X) is np.ndarray else _frame_values(X)
+    is_plain = (
+        values is not None and values.ndim == 2 and 0 not in values.shape and values.dtype.kind in "biuf"
+    )
+    if is_plain and hold_columns(model, values.shape[1], names, reset=reset):
+        values = _canonical(values) if is_csr else values
+        return values if values.dtype in FLOATS else values.astype(np.float64)
     formats = "csr" if accept_sparse else False
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     try:
         X = validate_data(model, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False)
     except ValueError as error:
-        if (
-            "could not convert string" in str(error)
-            and (frame := nw.from_native(X, pass_through=True)) is not X
-        ):
+        frame = nw.from_native(X, pass_through=True)
+        if "could not convert string" in str(error) and frame is not X:
             text = [
-                name
-                for name, dtype in frame.schema.items()
-                if not (dtype.is_numeric() or dtype == nw.Boolean)
+                name for name, kind in frame.schema.items() if not (kind.is_numeric() or kind == nw.Boolean)
             ]
             raise ValueError(
                 f"{type(model).__name__} takes numbers, and the columns {text} hold something else "
                 f"({error}). Encode them, or use margrave.tables.TableModel."
             ) from error
         raise
-    if sparse.issparse(X):
-        X = sparse.csr_matrix(X)
-        X.check_format(full_check=True)  # Compiled loops trust the indices.
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
+    return _canonical(X) if sparse.issparse(X) else X
+
+
+def _canonical(X: Any) -> sparse.csr_matrix:
+    """The same CSR matrix with sorted columns and no repeats. Compiled loops trust its indices."""
+    X = X if type(X) is sparse.csr_matrix else sparse.csr_matrix(X)
+    indices, starts = plain(X.indices, X.indices.dtype), plain(X.indptr, X.indptr.dtype)
+    is_whole = len(starts) == X.shape[0] + 1 and starts[0] == 0 and starts[-1] == len(indices) == len(X.data)
+    if not (is_whole and _ascend(indices, starts, X.shape[1])):
+        X = X.copy()
+        X.check_format(full_check=True)
+        X.sum_duplicates()
     return X
+
+
+def _frame_values(X: Any) -> tuple[Any, list[str] | None]:
+    """A pandas or Polars frame's array and its column names, if those are distinct strings."""
+    if type(X).__name__ != "DataFrame":
+        return None, None
+    library = type(X).__module__.partition(".")[0]
+    # Polars would turn a date into a number.
+    if library == "pandas" or (library == "polars" and all(kind.is_numeric() for kind in set(X.dtypes))):
+        names = np.asarray(X.columns, object).tolist()
+        if set(map(type, names)) == {str} and len(set(names)) == len(names):
+            return X.to_numpy(), names
+    return None, None
+
+
+def hold_columns(model: Any, width: int, names: list[str] | None, *, reset: bool) -> bool:
+    """Record the columns on the model, or say whether they are the ones that it has."""
+    if reset:
+        model.n_features_in_ = width
+        vars(model).pop("feature_names_in_", None)
+        if names is not None:
+            model.feature_names_in_ = np.array(names, object)
+        return True
+    known = vars(model).get("feature_names_in_")
+    return bool(width == model.n_features_in_ and names == (known if known is None else known.tolist()))
+
+
+@jit
+def _ascend(indices: np.ndarray, starts: np.ndarray, width: int) -> bool:
+    """Whether each row's columns ascend, within the width."""
+    for row in range(len(starts) - 1):
+        if not starts[row] <= starts[row + 1] <= len(indices):
+            return False
+        last, is_sound = -1, True
+        for column in indices[starts[row] : starts[row + 1]]:
+            is_sound &= last < column
+            last = column
+        if not (is_sound and last < width):
+            return False
+    return True
 
 
 def require_finite(model: Any, X: Any) -> None:
     """Refuse NaN and infinity, naming the first."""
-    values = X.data if sparse.issparse(X) else X
-    if not _all_finite(values.ravel("K")):
+    values = X if isinstance(X, np.ndarray) else X.data
+    flat = plain(values.ravel("K"), values.dtype)
+    if len(flat) <= _PIECE:
+        is_finite = all_finite(flat)
+    else:
+        with Team(getattr(model, "n_jobs", None)) as team:
+            is_finite = all(team.map(lambda span: all_finite(flat[span]), spans(len(flat), _PIECE)))
+    if not is_finite:
         place, value = first_entry(model, X, ~np.isfinite(values))
         cause = "NaN" if np.isnan(value) else "infinity"
         raise ValueError(
@@ -78,7 +131,7 @@ def first_entry(model: Any, X: Any, marked: np.ndarray) -> tuple[str, float]:
 
 
 @jit_sums
-def _all_finite(values: np.ndarray) -> bool:
+def all_finite(values: np.ndarray) -> bool:
     residue = values.dtype.type(0)
     for at in range(len(values)):
         residue += values[at] * values.dtype.type(0)

@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
+from margrave.kernels.rows import plain
+
 
 def read_labels(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted distinct labels, in their own type, and each row's index among them."""
@@ -16,18 +18,21 @@ def read_labels(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
         and rows > 256
         and -rows < (least := int(y.min())) <= (most := int(y.max())) < rows
     ):
-        codes = (
-            np.subtract(y, least, dtype=np.intp, casting="unsafe") if least else y.astype(np.intp, copy=False)
-        )
+        codes = np.subtract(y, least, dtype=np.intp, casting="unsafe") if least else plain(y, np.intp)
         present = np.zeros(most - least + 1, bool)
         present[codes] = True
         classes = (np.flatnonzero(present) + least).astype(y.dtype)
         return classes, codes if present.all() else (np.cumsum(present) - 1)[codes]
     if y.dtype == object:
         return _read_object_labels(y)
-    classes = np.unique(y)
+    # Sorting is slow, of text above all, and a sample has most classes.
+    classes = np.unique(y[:: rows // 1024 + 1])
+    codes = classes.searchsorted(y)
+    if len(missed := y[classes.take(codes, mode="clip") != y] if rows >= 1024 else y[:0]):
+        classes = np.union1d(classes, missed)
+        codes = classes.searchsorted(y)
     _require_discrete(y, classes)
-    return classes, classes.searchsorted(y)
+    return classes, codes
 
 
 def _read_object_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -85,7 +90,8 @@ def _column(model: Any, y: Any, rows: int) -> np.ndarray:
         given, y = y, y if sparse.issparse(y) else np.asarray(y)
         if isinstance(given, list | tuple) and y.dtype.kind == "U" and y.ndim == 1:
             y = y if all(isinstance(label, str) for label in given) else np.array(given, object)
-        y = column_or_1d(y, warn=True)
+        if y.ndim != 1 or y.dtype.kind == "c" or sparse.issparse(y):
+            y = column_or_1d(y, warn=True)
     if len(y) != rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}.")
     return y
@@ -97,9 +103,9 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
-    weights = check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight"
-    )
+    weights = sample_weight
+    if not (type(weights) is np.ndarray and weights.dtype == np.float64 and np.isfinite(weights).all()):
+        weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}. Give one weight for each of {rows} rows.")
     if weights.min() < 0:
@@ -107,7 +113,7 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         raise ValueError(f"sample_weight is negative at row {row}: {weights[row]}. Use 0 to leave a row out.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
-    return weights
+    return plain(weights, np.float64)
 
 
 def read_class_weights(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:

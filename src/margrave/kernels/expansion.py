@@ -9,19 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from margrave.kernels import products
-from margrave.kernels.functions import EXP, Formula
+from margrave.kernels.functions import DOT, EXP, EXPANDED, MINIMUM, Formula, link_in_place
 from margrave.kernels.gram import FeatureGram, entry_cost
-from margrave.kernels.linear import project
+from margrave.kernels.linear import add_sparse_product, project, project_each
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, as_rows, dense, plain
-from margrave.kernels.tiles import Panels, make_panels, write_rows
-from margrave.runtime.jit import jit, jit_sums
-from margrave.runtime.simd import item, lane_count, lanes
+from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows, values_of
+from margrave.kernels.tiles import Panels, make_panels
+from margrave.runtime.simd import lane_count, padded
 from margrave.runtime.threads import Team
 
 # Single values can be this many times further off than their stated rounding.
 _SAFETY = 3
 _FEW = lane_count(np.float64) // 4
+_FIRST = np.arange(_FEW)
 
 
 class Expansion:
@@ -35,87 +35,87 @@ class Expansion:
         adopt: Callable[[Any], Any] = as_rows,
     ) -> None:
         self._formula, self._rows, self._weights, self._adopt = formula, vectors, weights, adopt
+        self._is_sparse, self._dtype = isinstance(vectors, SparseRows), values_of(vectors).dtype
         self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
+        self._stride = padded(len(self._sources), self._dtype)
+        self._starts = _FIRST * self._stride
         self._per_thread = threading.local()
         self.cost = len(self._sources) * entry_cost(formula, vectors) + len(weights.values) / 20
-
-    @cached_property
-    def coarse(self) -> tuple["Expansion", np.ndarray] | None:
-        """The same sums from float32 tiles, and a bound on each output's error whatever the query."""
-        if self._formula.link != EXP or not len(self._sources):  # Other kernels' errors grow with the query.
-            return None
-        exact = FeatureGram(Team(1), self._formula, self._rows)
-        if (gram := exact.coarse()) is exact:
-            return None
-        sizes, bounds = (
-            self._weights._replace(values=np.abs(self._weights.values)),
-            np.empty((self._weights.width, 1)),
-        )
-        _weigh(gram.rounding[None], sizes, bounds)
-        return Expansion(self._formula, gram.rows, self._weights, gram.adopt), _SAFETY * bounds[:, 0]
+        # Up to this many queries would leave most lanes idle, and take another route: `kernel_values`.
+        self.few = _FEW if not self._is_sparse or formula.metric in (DOT, EXPANDED) else 0
+        self.bounds = np.zeros(weights.width)  # On each output's error, beyond float64's.
 
     def __call__(self, X: Any) -> np.ndarray:
         """Return outputs × queries."""
-        is_sparse = isinstance(self._rows, SparseRows)
-        if sparse.issparse(X) != is_sparse:
-            X = sparse.csr_matrix(X) if is_sparse else X.toarray()
-        queries, out = self._adopt(X), np.empty((self._weights.width, X.shape[0]))
-        if not is_sparse and len(queries) <= _FEW:
-            _sum_few(self._formula, queries, self._sources, self._vector_panels, self._weights, out)
-            return out
+        if X.shape[0] <= self.few:
+            return project_each(self.by_output, self.kernel_values(X))
+        queries, out = self._queries(X), np.empty((self._weights.width, X.shape[0]))
         scratch = getattr(self._per_thread, "scratch", None)
-        if scratch is None or is_sparse:  # A sparse panel's size depends on the queries.
+        if scratch is None:
             scratch = products.make_scratch(make_panels(queries), self._weights.width)
-            self._per_thread.scratch = None if is_sparse else scratch
+            self._per_thread.scratch = (
+                None if self._is_sparse else scratch
+            )  # Its size depends on the queries.
         targets = np.arange(X.shape[0])
         products.multiply(
             self._formula, self._rows, self._sources, self._weights, queries, targets, scratch, out
         )
         return out
 
+    def kernel_values(self, X: Any) -> np.ndarray:
+        """Queries × vectors, and some padding, for a `few` queries."""
+        queries, count, vectors = self._queries(X), X.shape[0], self._rows
+        if not isinstance(vectors, SparseRows):
+            out, panels = np.empty(count * self._stride, self._dtype), self._vector_panels
+            products.compute_rows(
+                self._formula, queries, _FIRST[:count], self._sources, panels, out, self._starts[:count]
+            )
+            return out.reshape(count, self._stride)
+        out = np.zeros((count, self._stride), self._dtype)
+        add_sparse_product(queries, self._by_column, out)
+        if self._formula.metric == EXPANDED:
+            with np.errstate(all="ignore"):
+                metrics = out[:, : len(self._sources)]
+                np.maximum(queries.squares[:, None] + vectors.squares - 2 * metrics, 0, out=metrics)
+        link_in_place(self._formula, out.ravel())
+        return out
+
+    def coarse(self, X: Any) -> "Expansion":
+        """The same sums from float32 tiles if their error on these queries has `bounds`, or else self."""
+        # A dot product's error grows with the query. So does a minimum's, once the query is negative.
+        is_bounded = self._formula.link == EXP or (self._formula.metric == MINIMUM and X.min() >= 0)
+        return (is_bounded and self._coarse) or self
+
+    @cached_property
+    def _coarse(self) -> "Expansion | None":
+        if not len(self._sources):
+            return None
+        exact = FeatureGram(Team(1), self._formula, self._rows)
+        if (gram := exact.coarse()) is exact:
+            return None
+        coarse = Expansion(self._formula, gram.rows, self._weights, gram.adopt)
+        coarse.bounds = _SAFETY * self._weights.total_sizes(gram.rounding)
+        return coarse
+
+    def _queries(self, X: Any) -> Any:
+        if isinstance(X, np.ndarray) == self._is_sparse:
+            X = sparse.csr_matrix(X) if self._is_sparse else X.toarray()
+        return self._adopt(X)
+
+    @cached_property
+    def by_output(self) -> SparseRows:
+        return sparse_rows(self._weights.by_output())
+
+    @cached_property
+    def _by_column(self) -> SparseRows:
+        assert isinstance(self._rows, SparseRows)
+        return self._rows.transposed()
+
     @cached_property
     def _vector_panels(self) -> Panels:
         panels = make_panels(self._rows, max(1, len(self._sources)))
         products.pack_all(self._rows, self._sources, panels)
         return panels
-
-
-@jit
-def _sum_few(
-    formula: Formula,
-    queries: np.ndarray,
-    vectors: np.ndarray,
-    panels: Panels,
-    weights: Weights,
-    out: np.ndarray,
-) -> None:
-    """A few queries would leave most lanes idle, so here the vectors take the lanes."""
-    stride = len(vectors) + -len(vectors) % lanes(queries)
-    values, order = np.empty((len(queries), stride), queries.dtype), np.empty((2, len(queries)), np.intp)
-    for query in range(len(queries)):
-        order[0, query], order[1, query] = query, query * stride
-    write_rows(formula, queries, order[0], vectors, panels, values.reshape(-1), order[1])
-    _weigh(values, weights, out)
-
-
-@jit_sums
-def _weigh(values: np.ndarray, weights: Weights, out: np.ndarray) -> None:
-    """out[p, q] = Σₖ weights[k, p] · values[q, k]."""
-    totals = np.empty(weights.width)
-    for query in range(len(values)):
-        row, total = values[query], 0.0
-        if weights.width == 1:
-            for k in range(len(weights.values)):
-                total += weights.values[k] * row[k]
-            out[0, query] = total
-            continue
-        for output in range(len(totals)):
-            totals[output] = 0
-        for k in range(len(weights.starts) - 1):
-            for entry in range(weights.starts[k], weights.starts[k + 1]):
-                totals[np.uintp(item(weights.outputs, entry))] += item(weights.values, entry) * row[k]
-        for output in range(len(totals)):
-            out[output, query] = totals[output]
 
 
 class LinearExpansion:
@@ -140,27 +140,11 @@ class LinearExpansion:
 
     def _project(self, X: Any) -> np.ndarray:
         queries, targets = as_rows(X), np.arange(X.shape[0])
-        return np.array([project(queries, targets, vector) for vector in self._vectors]).reshape(
-            -1, len(targets)
-        )
+        if len(self._vectors) == 1:
+            return project(queries, targets, self._vectors[0])[None]
+        return np.array([project(queries, targets, vector) for vector in self._vectors])
 
     def _scatter(self, X: Any) -> np.ndarray:
         out = np.zeros((X.shape[0], self._outputs))
-        _multiply_sparse(as_rows(X if sparse.issparse(X) else sparse.csr_matrix(X)), self._by_column, out)
+        add_sparse_product(as_rows(X if sparse.issparse(X) else sparse.csr_matrix(X)), self._by_column, out)
         return np.ascontiguousarray(out.T)
-
-
-@jit
-def _multiply_sparse(left: Any, right: Any, out: np.ndarray) -> None:
-    """out += left · right."""
-    for row in range(len(out)):
-        totals = out[row]
-        for entry in range(left.indptr[row], left.indptr[row + 1]):
-            column, value = left.indices[entry], left.data[entry]
-            first, last = right.indptr[column], right.indptr[column + 1]
-            if last - first == len(totals):  # A common word: no indices to follow, so this vectorises.
-                for output in range(len(totals)):
-                    totals[output] += value * item(right.data, first + output)
-            else:
-                for at in range(first, last):
-                    totals[np.uintp(item(right.indices, at))] += value * item(right.data, at)

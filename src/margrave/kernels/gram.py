@@ -29,19 +29,25 @@ from margrave.kernels.tiles import SOURCES_AT_ONCE, make_panels
 from margrave.runtime.threads import Team, spans
 
 # Costs are rough nanoseconds of one core. They size tasks and choose between methods, never answers.
-_SHORTEST_TASK = 150e3  # Below this, waking a thread costs more than it saves.
+WORTH_SPLITTING = 250e3  # A helper takes about a third of this to join in.
+_SHORTEST_TASK = 100e3
 _LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
-_TASKS = 8  # Pieces of a job of middling size.
+_TASKS_PER_THREAD = 4
 WHOLE_PANELS = 64  # A multiple of every lane count.
 
 
-def split_work(count: int, cost_each: float, most: int = 2**62) -> list[slice]:
+def split_work(team: Team, count: int, cost_each: float, most: int = 2**62) -> list[slice]:
     """Cut `count` targets into tasks of whole panels, of about `most` targets at most."""
-    cost = min(max(count * cost_each / _TASKS, _SHORTEST_TASK), _LONGEST_TASK)
-    if count * cost_each < 4 * _SHORTEST_TASK:  # Starting a thread takes as long as two such tasks.
-        cost = 4 * _SHORTEST_TASK
-    step = (min(int(cost / max(cost_each, 1e-3)), most) // WHOLE_PANELS + 1) * WHOLE_PANELS
-    return spans(count, step if most >= WHOLE_PANELS else max(1, most))
+    if most < WHOLE_PANELS:
+        return spans(count, max(1, most))
+    cost = _LONGEST_TASK
+    if team.size > 1 and count * cost_each > WORTH_SPLITTING:
+        cost = min(max(count * cost_each / (_TASKS_PER_THREAD * team.size), _SHORTEST_TASK), cost)
+    tasks = spans(count, (min(int(cost / max(cost_each, 1e-3)), most) // WHOLE_PANELS + 1) * WHOLE_PANELS)
+    if len(tasks) > 1 and count - tasks[-1].start <= WHOLE_PANELS // 4:
+        # A few queries are summed in another order, which must not depend on the team.
+        tasks[-2:] = [slice(tasks[-2].start, count)]
+    return tasks
 
 
 def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:
@@ -146,7 +152,7 @@ class FeatureGram(Gram):
             )
 
         out = np.empty(len(targets))
-        self.team.map(multiply, split_work(len(targets), (len(sources) + 32) * self.cost))
+        self.team.map(multiply, split_work(self.team, len(targets), (len(sources) + 32) * self.cost))
         return out
 
     def write_rows(
@@ -158,18 +164,20 @@ class FeatureGram(Gram):
                 self.formula, self.rows, sources, targets[span], panels, out[span.start :], starts
             )
 
-        self.team.map(write, split_work(len(targets), (len(sources) + 32) * self.cost))
+        self.team.map(write, split_work(self.team, len(targets), (len(sources) + 32) * self.cost))
 
     def coarse(self) -> "FeatureGram":
         # float32 spans 1e±38. These limits keep squares and products well inside.
         if not (1e-12 < self.diagonal.max() < 1e12 and 1e-16 < self.formula.gamma < 1e16):
             return self
-        origin: Any = 0.0
+        origin = np.zeros(self.rows.shape[1] if isinstance(self.rows, np.ndarray) else 0)
         if self.formula.metric == functions.SQUARED and isinstance(self.rows, np.ndarray):
             # Distances ignore an offset, and float32 has no digits to spare for one.
             origin = typical_row(self.rows) if self._origin is None else self._origin
         with np.errstate(over="ignore", invalid="ignore"):
-            coarse = FeatureGram(self.team, self.formula, single_precision(self.rows, origin), origin)
+            coarse = FeatureGram(
+                self.team, self.formula, single_precision(self.rows, origin, self.team), origin
+            )
         return coarse if coarse.rounding.max() < 1e-2 * self.diagonal.max() else self
 
     def _scratch(self) -> products.Scratch:
@@ -203,7 +211,7 @@ class LinearGram(FeatureGram):
         self, rows: np.ndarray | SparseRows, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         vector = linear.combine(rows, sources, weights)
-        tasks = split_work(len(targets), terms_per_row(self.rows) / 2)
+        tasks = split_work(self.team, len(targets), terms_per_row(self.rows) / 2)
         return np.concatenate(
             self.team.map(lambda span: linear.project(self.rows, targets[span], vector), tasks)
         )
@@ -222,7 +230,7 @@ def feature_gram(team: Team, kernel: Kernel, X: Any, *, zero_sum: bool, origin: 
 def table_product(
     team: Team, table: Table, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    tasks = split_work(len(targets), len(sources) / 2)
+    tasks = split_work(team, len(targets), len(sources) / 2)
     return np.concatenate(
         team.map(lambda at: products.multiply_table(table, sources, weights, targets[at]), tasks)
     )

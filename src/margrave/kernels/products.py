@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from margrave.kernels.functions import Formula, apply_link
 from margrave.kernels.rows import Rows, Table
@@ -21,6 +22,20 @@ class Weights(NamedTuple):
     outputs: np.ndarray
     starts: np.ndarray
     width: int  # The number of outputs.
+
+    def by_output(self) -> sparse.csr_matrix:
+        """The outputs × sources matrix."""
+        if not len(self.starts):
+            return sparse.csr_matrix(self.values[None])
+        return sparse.csc_matrix(self[:3], (self.width, len(self.starts) - 1)).tocsr()
+
+    def total_sizes(self, scales: np.ndarray) -> np.ndarray:
+        """For each output, Σₖ |weights[k]|·scales[k]."""
+        if not len(self.starts):
+            return (np.abs(self.values) * scales).sum(keepdims=True)
+        return np.bincount(
+            self.outputs, np.abs(self.values) * scales.repeat(np.diff(self.starts)), self.width
+        )
 
 
 _NO_INDICES = np.zeros(0, np.intp)

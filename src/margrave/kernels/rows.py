@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from margrave.runtime.jit import jit_sums
+from margrave.runtime.jit import jit, jit_sums
+from margrave.runtime.threads import Team, spans
 
 MAX_COLUMNS = 2**31 - 1  # Column numbers are int32.
 
@@ -18,6 +19,10 @@ class SparseRows(NamedTuple):
     indptr: np.ndarray
     squares: np.ndarray
     width: int
+
+    def transposed(self) -> "SparseRows":
+        matrix = sparse.csr_matrix(self[:3], (len(self.squares), self.width))
+        return sparse_rows(matrix.T.tocsr(), self.data.dtype)
 
 
 class Table(NamedTuple):
@@ -32,8 +37,10 @@ Rows = np.ndarray | SparseRows | Table
 
 def as_rows(X: Any, dtype: Any = np.float64) -> np.ndarray | SparseRows:
     """View an array or a CSR matrix as rows, copying only what has another type or order."""
-    if not sparse.issparse(X):
-        return plain(X, dtype)
+    return plain(X, dtype) if isinstance(X, np.ndarray) else sparse_rows(X, dtype)
+
+
+def sparse_rows(X: Any, dtype: Any = np.float64) -> SparseRows:
     if X.shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has {X.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop the empty ones.")
     data, indptr = plain(X.data, dtype), plain(X.indptr, np.intp)
@@ -59,9 +66,9 @@ def plain(array: np.ndarray, dtype: Any) -> np.ndarray:
     Numba compiles everything again for read-only arrays, such as memory maps, so the view hides the flag.
     """
     array = np.ascontiguousarray(array, dtype)
-    if not array.flags.aligned:
-        return array.copy()
-    return array if array.flags.writeable else np.asarray(_Writable(array))
+    if array.flags.behaved:
+        return array
+    return np.asarray(_Writable(array)) if array.flags.aligned else array.copy()
 
 
 def sample_rows(count: int) -> np.ndarray:
@@ -90,12 +97,29 @@ def centred(X: Any, centre: np.ndarray) -> Any:
     return X - (sparse.csr_matrix(centre)[np.zeros(X.shape[0], int)] if sparse.issparse(X) else centre)
 
 
-def single_precision(rows: np.ndarray | SparseRows, origin: np.ndarray | float) -> np.ndarray | SparseRows:
+def single_precision(
+    rows: np.ndarray | SparseRows, origin: np.ndarray, team: Team | None = None
+) -> np.ndarray | SparseRows:
     """A float32 copy, less `origin` if the rows are dense."""
-    with np.errstate(over="ignore"):
-        if isinstance(rows, SparseRows):
+    if isinstance(rows, SparseRows):
+        with np.errstate(over="ignore"):
             return rows._replace(data=rows.data.astype(np.float32), squares=rows.squares.astype(np.float32))
-        return np.subtract(rows, origin, out=np.empty(rows.shape, np.float32), casting="same_kind")
+    out = np.empty(rows.shape, np.float32)
+    if team is None:
+        _subtract(rows, origin, out)
+    else:
+        team.map(
+            lambda span: _subtract(rows[span], origin, out[span]),
+            spans(len(rows), 2**18 // rows.shape[1] + 1),
+        )
+    return out
+
+
+@jit
+def _subtract(rows: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(rows)):
+        for column in range(len(origin)):
+            out[row, column] = rows[row, column] - origin[column]
 
 
 def values_of(rows: Rows) -> np.ndarray:

@@ -4,6 +4,7 @@ import inspect
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,6 +12,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.sigutils import normalize_signature
 from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -63,10 +66,28 @@ def _cached(function: Function, **options: Any) -> Function:
     # Numba notices edits to a function's own file only. It names cache files after __qualname__, so a
     # digest there also retires code that was built from an older version of an imported helper.
     function.__qualname__ += f"_{_digest(function.__module__):08x}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS, **options)(function))
-    except RuntimeError:  # No folder is writable: compile in each process.
-        return cast(Function, numba.njit(**_OPTIONS, **options)(function))
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in each process.
+        compiled._cache = _ForgivingCache(function)
+    return cast(Function, compiled)
+
+
+class _ForgivingCache(FunctionCache):
+    """Numba's own cache fails the call when the disk is full or a file is damaged. This one compiles."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            code = super().load_overload(signature, context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Two processes that compile at once may save different signatures under one name.
+        return code if code and code.signature.args == normalize_signature(signature)[0] else None
+
+    def save_overload(self, signature: Any, code: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, code)
 
 
 @cache

@@ -251,10 +251,11 @@ class BaseSVM(BaseEstimator):
     def _read_queries(self, X: Any) -> tuple[Machine, Any]:
         machine = self.machine_
         kernel = machine.kernel.name if isinstance(machine.kernel, Kernel) else machine.kernel
-        read = partial(self._read, kernel=kernel, reset=False)
         if self._origin is None:
-            return machine, read(X)
-        return self._origin.adapt(machine, X, self.n_features_in_, read)
+            return machine, self._read(X, kernel, reset=False)
+        return self._origin.adapt(
+            machine, X, self.n_features_in_, partial(self._read, kernel=kernel, reset=False)
+        )
 
     # Fitted attributes. Those that scikit-learn makes sparse after a sparse fit are sparse here too.
 

@@ -9,20 +9,22 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from margrave.inputs.features import all_finite
 from margrave.kernels.expansion import Expansion, LinearExpansion
 from margrave.kernels.functions import KERNELS, Kernel
-from margrave.kernels.gram import WHOLE_PANELS, split_work
+from margrave.kernels.gram import WHOLE_PANELS, WORTH_SPLITTING, split_work
+from margrave.kernels.linear import project_each
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights, one_output
-from margrave.kernels.rows import as_rows, dense
+from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows
 from margrave.runtime.threads import Team, spans
 from margrave.svm.kernel_choice import call_kernel, row_count
-from margrave.svm.voting import unbeaten
+from margrave.svm.voting import knock_out, unbeaten
 
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
 _PIECE = 2**20
 _LARGE_MODEL = 4e3  # Nanoseconds a query. One query alone then waits on memory, and float32 halves that.
-_WORTH_COARSE = 2e6  # Nanoseconds of work that repay a second pass.
+_WORTH_COARSE = 3e5  # Nanoseconds of work that repay a second pass.
 
 
 @lru_cache(8)
@@ -69,18 +71,19 @@ class Machine:
 
         float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
         """
-        cost = self._expansion.cost if isinstance(self.kernel, Kernel) else 0
-        is_long = row_count(X) * cost > _WORTH_COARSE or (cost > _LARGE_MODEL and row_count(X) == 1)
-        fills_panels = is_long and _PIECE // self._widest(X) >= WHOLE_PANELS
-        if not (fills_panels and isinstance(self._expansion, Expansion) and self._expansion.coarse):
+        count, expansion, intercepts = row_count(X), self._expansion, plain(self.intercepts, np.float64)
+        if not isinstance(expansion, Expansion):
             return self.evaluate(X, winners, n_jobs)
-        (coarse, bounds), classes = self._expansion.coarse, len(self.counts)
-        pairs = class_pairs(classes)
-        codes = self._in_pieces(
-            X,
-            lambda piece: unbeaten(coarse(self._narrowed(piece)), self.intercepts, bounds, *pairs, classes),
-            n_jobs,
-        )
+        if count == 1 and expansion.few:
+            expansion = expansion.coarse(X) if expansion.cost > _LARGE_MODEL else expansion
+            values = expansion.kernel_values(self._narrowed(X))
+            code = knock_out(values, expansion.by_output, intercepts, expansion.bounds, self._table)
+            return np.array([code]) if code >= 0 else self.evaluate(X, winners, n_jobs)
+        is_long = count * expansion.cost > _WORTH_COARSE and _PIECE // self._widest(X) >= WHOLE_PANELS
+        if not is_long or (coarse := expansion.coarse(X)) is expansion:
+            return self.evaluate(X, winners, n_jobs)
+        rules = intercepts, coarse.bounds, *class_pairs(len(self.counts)), len(self.counts)
+        codes = self._in_pieces(X, lambda piece: unbeaten(coarse(self._narrowed(piece)), *rules), n_jobs)
         doubtful = np.flatnonzero(codes < 0)
         for span in spans(len(doubtful), 8 * _PIECE // self._widest(X) + 1):
             codes[doubtful[span]] = self.evaluate(X[doubtful[span]], winners, n_jobs)
@@ -90,14 +93,17 @@ class Machine:
         count = row_count(X)
         if count == 1:
             return function(X)
-        if not isinstance(self.kernel, Kernel):  # The time goes into the user's code, or their matrix.
+        if callable(self.kernel):  # The time goes into the user's code.
             pieces = spans(count, _PIECE // max(len(self.intercepts), len(self.support)) + 1)
             return np.concatenate([function(_safe_indexing(X, span)) for span in pieces])
-        pieces = split_work(count, self._expansion.cost + 2 * len(self.intercepts), _PIECE // self._widest(X))
-        if len(pieces) == 1:
+        cost = 2 * len(self.intercepts) + (self._expansion.cost if self._expansion else X.shape[1] / 2)
+        most = _PIECE // self._widest(X)
+        if count * cost < WORTH_SPLITTING and count <= most:
             return function(X)
         with Team(n_jobs) as team:
-            return np.concatenate(team.map(lambda span: function(X[span]), pieces))
+            return np.concatenate(
+                team.map(lambda span: function(X[span]), split_work(team, count, cost, most))
+            )
 
     def _widest(self, X: Any) -> int:
         """The most numbers that a query takes up on its way."""
@@ -105,15 +111,15 @@ class Machine:
         return int(max(len(self.intercepts), X.nnz // X.shape[0] if stays_sparse else X.shape[1]))
 
     def _outputs(self, X: Any) -> np.ndarray:
-        if isinstance(self.kernel, Kernel):
+        if self._expansion:
             values = self._expansion(self._narrowed(X))
-        elif len(self.support):
-            kernel: Any = call_kernel(self.kernel, X, self.vectors) if self.kernel else X[:, self.support]
-            values = np.ascontiguousarray(self.by_output() @ dense(kernel).T)
-        else:
+        elif not len(self.support):
             values = np.zeros((len(self.intercepts), row_count(X)))
+        else:
+            given = call_kernel(self.kernel, X, self.vectors) if callable(self.kernel) else dense(X)
+            values = project_each(self._by_given_column, plain(given, given.dtype))
         values += self.intercepts[:, None]
-        if not np.isfinite(values).all():
+        if not all_finite(values.ravel()):
             raise ValueError(
                 "The kernel has no finite value for some row of X: its numbers are too large, or a "
                 "fractional degree met a negative product. Scale X as the training data were scaled."
@@ -122,10 +128,17 @@ class Machine:
 
     def by_output(self) -> sparse.csr_matrix:
         """The coefficients as an outputs × vectors matrix."""
-        values, outputs, starts, count = self._by_vector
-        if count == 1:
-            return sparse.csr_matrix(values[None])
-        return sparse.csc_matrix((values, outputs, starts), (count, len(self.support))).tocsr()
+        return self._by_vector.by_output()
+
+    @cached_property
+    def _by_given_column(self) -> SparseRows:
+        """`by_output`, over the columns of a precomputed kernel or of a callable one's result."""
+        rows = sparse_rows(self.by_output())
+        return rows if self.kernel else rows._replace(indices=self.support[rows.indices].astype(np.int32))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return output_table(len(self.counts))
 
     @cached_property
     def _by_vector(self) -> Weights:
@@ -149,8 +162,9 @@ class Machine:
         return narrowed(X, self._columns, keep_others=self.weights is None)  # They add to a distance.
 
     @cached_property
-    def _expansion(self) -> Expansion | LinearExpansion:
-        assert isinstance(self.kernel, Kernel)
+    def _expansion(self) -> Expansion | LinearExpansion | None:
+        if not isinstance(self.kernel, Kernel):
+            return None
         if self.weights is not None:
             return LinearExpansion(narrowed(self.weights, self._columns))
         rows = as_rows(narrowed(self.vectors, self._columns))

@@ -1,8 +1,11 @@
 """From one value for each pair of classes to one score for each class."""
 
+from typing import Any
+
 import numpy as np
 
-from margrave.runtime.jit import jit
+from margrave.kernels.linear import sparse_dot
+from margrave.runtime.jit import index, jit, jit_helper
 
 
 @jit
@@ -60,3 +63,31 @@ def unbeaten(
         for label in range(classes):
             winners[query] = label if wins[label, query] == classes - 1 else winners[query]
     return winners
+
+
+@jit
+def knock_out(
+    kernel_values: np.ndarray, by_output: Any, intercepts: np.ndarray, bounds: np.ndarray, table: np.ndarray
+) -> int:
+    """`unbeaten` for one query, from twice as many pairs as classes. `table` is `output_table`'s.
+
+    Each class in turn challenges the last winner. Only the one left standing can have won all its pairs.
+    """
+    champion = index(0)
+    for rival in range(1, len(table)):
+        if not _lead(kernel_values, by_output, intercepts, table, champion, rival) > 0:
+            champion = rival
+    for rival in range(len(table)):
+        if rival != champion:
+            lead = _lead(kernel_values, by_output, intercepts, table, champion, rival)
+            if not bounds[table[champion, rival]] < lead < np.inf:
+                return -1
+    return champion
+
+
+@jit_helper
+def _lead(
+    kernel_values: np.ndarray, by_output: Any, intercepts: np.ndarray, table: np.ndarray, own: int, rival: int
+) -> float:
+    value = sparse_dot(by_output, table[own, rival], kernel_values) + intercepts[table[own, rival]]
+    return value if (own < rival) == (len(table) > 2) else -value
