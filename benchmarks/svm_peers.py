@@ -40,7 +40,9 @@ class Estimator:
             self.model.fit(X, y, sample_weight=self.weights)
 
     def predict(self, X):
-        return self.model.predict_proba(X).argmax(axis=1) if self.gives_probabilities else self.model.predict(X)
+        return (
+            self.model.predict_proba(X).argmax(axis=1) if self.gives_probabilities else self.model.predict(X)
+        )
 
 
 class OpenCV:
