@@ -39,13 +39,17 @@ class Fields:
         return choices[word]
 
     def number(self, key: str) -> float:
-        return float(self.numbers(key, 1)[0])
+        value = self[key]
+        if isinstance(value, np.ndarray) and len(value) == 1:
+            value = float(value[0])
+        return value if isinstance(value, float) and math.isfinite(value) else float(self.numbers(key, 1)[0])
 
     def count(self, key: str, least: int = 0) -> int:
-        return int(self.integers(key, 1, least)[0])
+        is_good = (value := self.number(key)).is_integer() and least <= value < 2**31
+        return int(value if is_good else self.integers(key, 1, least)[0])
 
     def numbers(self, key: str, size: int | None = None) -> np.ndarray:
-        return joined([self[key]], key, size)
+        return _joined([self[key]], key, size)
 
     def integers(
         self, key: str, size: int | None = None, least: int = -(2**31), below: int = 2**31
@@ -63,7 +67,11 @@ class Fields:
 
     def table(self, key: str, rows: int, size: int) -> np.ndarray:
         """A list of number lists or of matrices, each as one row."""
-        return joined(self.items(key, rows), key, size).reshape(rows, size)
+        return _joined(self.items(key, rows), key, size).reshape(rows, size)
+
+    def column(self, key: str, rows: int, field: str, sizes: int | list[int]) -> np.ndarray:
+        """One field's numbers from each of a list of maps, end to end."""
+        return _joined([Fields(item)[field] for item in self.items(key, rows)], field, sizes)
 
     def used_columns(self, width: int) -> np.ndarray:
         """`var_idx` as a mask over the input's columns."""
@@ -81,7 +89,7 @@ def whole(values: np.ndarray, key: str, least: int = 0, below: int = 2**31) -> n
     return values.astype(np.int64)
 
 
-def joined(items: list[Any], key: str, sizes: int | list[int] | None) -> np.ndarray:
+def _joined(items: list[Any], key: str, sizes: int | list[int] | None) -> np.ndarray:
     """The numbers of several fields, end to end. `sizes` is how many each must have."""
     parts = [item if isinstance(item, np.ndarray) else _flattened(item, key) for item in items]
     expected = [sizes] * len(parts) if isinstance(sizes, int) else sizes

@@ -69,6 +69,25 @@ _BINARY_TYPES = {b"i": "<i4", b"f": "<f4", b"d": "<f8"}
 _MODEL_KEYS = {"svmType", "svm_type", "cls_labels"}
 
 
+class _Runs:
+    """What was lifted out, in one flat list: a list for each run would burden the garbage collector."""
+
+    def __init__(self) -> None:
+        self.items: list[Any] = []
+        self._starts: dict[str, int] = {}
+
+    def begin(self) -> int:
+        """Start a run with the next item, and return its number."""
+        self._starts[f"@{len(self._starts)}"] = len(self.items)
+        return len(self._starts) - 1
+
+    def named(self, marker: str) -> list[Any]:
+        """Empty unless this is a marker."""
+        if marker not in self._starts:
+            return []
+        return self.items[self._starts[marker] : self._starts.get(f"@{int(marker[1:]) + 1}")]
+
+
 def read_tree(text: bytes, name: str = "") -> Fields:
     """The fields of the top-level node of this name, by default the first."""
     text = text.lstrip()
@@ -82,7 +101,7 @@ def read_tree(text: bytes, name: str = "") -> Fields:
     return Fields(_parse(skeleton, runs, name))
 
 
-def _lift_lists(text: bytes, syntax: _Syntax, pattern: bytes) -> tuple[bytes, list[list[Any]]]:
+def _lift_lists(text: bytes, syntax: _Syntax, pattern: bytes) -> tuple[bytes, _Runs]:
     """Return the text with `"@n"` in place of run n, and the runs."""
     *parts, tail = re.split(pattern, text)
     if not tail and pattern == syntax.likely_list:
@@ -90,12 +109,11 @@ def _lift_lists(text: bytes, syntax: _Syntax, pattern: bytes) -> tuple[bytes, li
     numbers = iter(_parse_lists([part for part in parts[1::3] if part is not None]))
     is_gap = cache(re.compile(syntax.gap).fullmatch)
     pieces: list[bytes] = []
-    runs: list[list[Any]] = []
+    runs = _Runs()
     for before, binary in zip(parts[::3], parts[2::3], strict=True):
-        if not (runs and is_gap(before)):
-            pieces += before, syntax.marker % len(runs)
-            runs.append([])
-        runs[-1].append(next(numbers) if binary is None else _decode(binary))
+        if not (pieces and is_gap(before)):
+            pieces += before, syntax.marker % runs.begin()
+        runs.items.append(next(numbers) if binary is None else _decode(binary))
     return b"".join([*pieces, tail, b"\n"]), runs
 
 
@@ -121,13 +139,13 @@ def _parse_lists(texts: list[bytes]) -> list[np.ndarray]:
     return [values for batch in batches for values in batch]
 
 
-def _lift_functions(skeleton: bytes, syntax: _Syntax, runs: list[list[Any]]) -> bytes:
+def _lift_functions(skeleton: bytes, syntax: _Syntax, runs: _Runs) -> bytes:
     """Add a run for each row of decision functions that are laid out as usual, and put in its marker."""
 
     def value(word: bytes) -> Any:
         if word[0] != ord('"'):
             return float(word)
-        return runs[at][0] if (at := int(word[2:-1])) < len(runs) and len(runs[at]) == 1 else None
+        return run[0] if len(run := runs.named(word[1:-1].decode())) == 1 else None
 
     pieces: list[bytes] = []
     end = 0
@@ -135,10 +153,9 @@ def _lift_functions(skeleton: bytes, syntax: _Syntax, runs: list[list[Any]]) -> 
         if found.start() > end:
             before = skeleton[end : found.start()]
             indent = before[len(before.rstrip(b" ")) :]
-            pieces += before, syntax.functions_marker % len(runs), indent
-            runs.append([])
+            pieces += before, syntax.functions_marker % runs.begin(), indent
         count, rho, alpha, index = map(value, found.groups())
-        runs[-1].append({"sv_count": count, "rho": rho, "alpha": alpha, "index": index})
+        runs.items.append({"sv_count": count, "rho": rho, "alpha": alpha, "index": index})
         end = found.end()
     return b"".join([*pieces, skeleton[end:]])
 
@@ -183,7 +200,7 @@ def _check_structure(skeleton: bytes, is_xml: bool) -> None:
         raise ValueError("it is not one YAML map. If it was cut short, copy it again")
 
 
-def _parse(skeleton: bytes, runs: list[list[Any]], name: str) -> Any:
+def _parse(skeleton: bytes, runs: _Runs, name: str) -> Any:
     cv2 = require("cv2", "vision", "Reading an OpenCV model")
     storage = cv2.FileStorage()
     try:
@@ -200,12 +217,10 @@ def _parse(skeleton: bytes, runs: list[list[Any]], name: str) -> Any:
         raise ValueError("OpenCV cannot parse it. If it was cut short or edited, copy it again") from error
 
 
-def from_node(node: Any, runs: list[list[Any]] | None = None, depth: int = 0) -> Any:
+def from_node(node: Any, runs: _Runs | None = None, depth: int = 0) -> Any:
     """Convert a `cv2.FileNode`. Without `runs`, it comes from a file that the user has opened."""
     if node.isString():
-        text = node.string()
-        is_marker = runs and text[:1] == "@" and text[1:].isdecimal() and int(text[1:]) < len(runs)
-        return _Run(runs[int(text[1:])]) if runs and is_marker else text
+        return (runs and _Run(runs.named(node.string()))) or node.string()
     if node.isReal() or node.isInt():
         return node.real()
     if depth > MOST_DEPTH or (runs is not None and node.size() > _MOST_ITEMS):

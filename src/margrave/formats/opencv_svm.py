@@ -1,13 +1,14 @@
 """The fields of OpenCV's SVM, in the layouts of 2.4 and of 3 to 5."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margrave.formats.labels import integer_labels
-from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, joined, matrix, whole
+from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, matrix, whole
 from margrave.formats.opencv_sigmoid import find_sign
 from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM, require_class_count
 from margrave.kernels.functions import Kernel
@@ -66,14 +67,10 @@ def read_svm(fields: Fields, text: bytes, sigmoid_sign: int | None) -> PairwiseS
 
 
 def _read_functions(fields: Fields, count: int, total: int, needs_index: bool) -> tuple[Any, np.ndarray]:
-    functions = list(map(Fields, fields.items("decision_functions", count)))
-
-    def column(key: str, sizes: Any) -> np.ndarray:
-        return joined([function[key] for function in functions], key, sizes)
-
+    column = partial(fields.column, "decision_functions", count)
     sizes = whole(column("sv_count", 1), "sv_count").tolist()
     alphas = column("alpha", sizes)
-    if all("index" in function for function in functions):
+    if all("index" in function for function in fields["decision_functions"]):
         indices = whole(column("index", sizes), "index", 0, total)
     elif needs_index or set(sizes) != {total}:
         raise ValueError(

@@ -21,6 +21,7 @@ _PER_LINE = 8  # OpenCV 3 reads a line into a buffer of fixed size.
 _LINE_BREAKS = {"xml": "\n      ", "yaml": ",\n" + " " * 13, "json": ",\n" + " " * 16}  # Deeper than any key.
 _FORMATS = "%.9g", "%r", "%d"  # For float32, float64 and integers. Each gives back every bit.
 _BATCH = 1 << 20  # Numbers that are turned into text together.
+_MOST_PIECES = 2000  # In a batch. Keeping more would set off Python's full garbage collection.
 _GZIP_LEVEL = 3  # Higher levels gain little on digits, and take several times as long.
 _SHOW_PROGRESS_FROM = 20_000_000
 
@@ -34,21 +35,28 @@ class _Lists(NamedTuple):
 
 def write_tree(name: str, tree: dict[str, Any], path: str | os.PathLike[str], syntax: str) -> None:
     """`syntax` is "xml", "yaml" or "json". A name that ends in .gz is zipped."""
-    pieces = list({"xml": _xml, "yaml": _yaml, "json": _json}[syntax](name, tree))
-    total = sum(piece.values.size for piece in pieces if isinstance(piece, _Lists))
-    show = total > _SHOW_PROGRESS_FROM and sys.stderr is not None and sys.stderr.isatty()
+    is_watched = sys.stderr is not None and sys.stderr.isatty()
+    total = _size(tree) if is_watched else 0
     with replacing(path) as draft, ExitStack() as stack:
         file: Any = stack.enter_context(draft.open("wb"))
         if str(path).lower().endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
-        advance = stack.enter_context(progress_bar("Writing", total, show))
-        start = size = 0
-        for end, piece in enumerate(pieces, 1):
-            size += piece.values.size if isinstance(piece, _Lists) else 0
-            if size >= _BATCH or end == len(pieces):
-                file.write(_text(pieces[start:end], syntax))
+        advance = stack.enter_context(progress_bar("Writing", total, total > _SHOW_PROGRESS_FROM))
+        batch, size = [], 0
+        for piece in {"xml": _xml, "yaml": _yaml, "json": _json}[syntax](name, tree):
+            batch.append(piece)
+            size += 0 if isinstance(piece, str) else piece.values.size
+            if size >= _BATCH or len(batch) == _MOST_PIECES:
+                file.write(_text(batch, syntax))
                 advance(size)
-                start, size = end, 0
+                batch, size = [], 0
+        file.write(_text(batch, syntax))
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return value.size if isinstance(value, np.ndarray) else 0
 
 
 def _text(pieces: list[str | _Lists], syntax: str) -> bytes:

@@ -177,19 +177,22 @@ def require_class_count(classes: int) -> None:
 
 def group(functions: sparse.csr_matrix, favoured: np.ndarray, other: np.ndarray, classes: int) -> Grouped:
     """Give each vector to the class that its coefficient pulls towards, and copy one that has several."""
+    functions = functions.copy()
+    functions.sum_duplicates()
+    functions.eliminate_zeros()
     entries = functions.tocoo()
-    entries.sum_duplicates()
-    entries.eliminate_zeros()
     if classes == 1:
-        order = entries.col.argsort()
-        return Grouped(entries.col[order], np.array([entries.nnz]), entries.data[None, order])
+        return Grouped(entries.col, np.array([entries.nnz]), entries.data[None])
     first, second, size = favoured[entries.row], other[entries.row], max(1, functions.shape[1])
-    # Under OpenCV's old sigmoid kernel, every coefficient pulls away from its vector's class.
-    owners = np.where(entries.data > 0, first, second), np.where(entries.data > 0, second, first)
-    choices = [
-        np.unique(owner.astype(np.int64) * size + entries.col, return_inverse=True) for owner in owners
-    ]
-    keys, places = min(choices, key=lambda choice: len(choice[0]))
+
+    def owned(is_first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        owners = np.where(is_first, first, second).astype(np.int64)
+        return np.unique(owners * size + entries.col, return_inverse=True)
+
+    keys, places = owned(entries.data > 0)
+    if len(keys) > np.count_nonzero(np.bincount(entries.col)):
+        # Under OpenCV's old sigmoid kernel, every coefficient pulls away from its vector's class.
+        keys, places = min((keys, places), owned(entries.data < 0), key=lambda choice: len(choice[0]))
     if (classes - 1) * len(keys) > MOST_COEFFICIENTS:
         raise ValueError(f"{len(keys):,} vectors in {classes:,} classes are over the limit on coefficients")
     own = (keys // size)[places]
@@ -210,6 +213,8 @@ def _picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
 
 
 def _product(functions: sparse.csr_matrix, vectors: Any) -> Any:
+    if not sparse.issparse(vectors):
+        return functions @ vectors
     used = used_columns(vectors)  # SciPy's product takes memory for every column.
-    product = functions @ narrowed(vectors, used)
-    return widened(product.sorted_indices(), used, vectors.shape[1]) if sparse.issparse(product) else product
+    product = functions.tocsc() @ narrowed(vectors, used)  # Converting back sorts it, quicker than a sort.
+    return widened(product.tocsr(), used, vectors.shape[1])
