@@ -15,6 +15,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from margrave import bayes, load, save
+from margrave.bayes.blocks import dense_rows
 
 DEFAULTS = [getattr(bayes, name)() for name in bayes.__all__]
 MIXED = bayes.NaiveBayes(likelihoods={0: "categorical", 1: "bernoulli", 2: "multinomial", 3: "multinomial"})
@@ -249,3 +250,35 @@ def test_a_series_of_priors_goes_by_label():
     assert_allclose(
         bayes.GaussianNB(priors=pd.Series([0.5, 0.2, 0.3])).fit(X, y).class_prior_, [0.5, 0.2, 0.3]
     )
+
+
+@every_model
+def test_a_weightless_batch_still_brings_its_classes(model):
+    X, y = make()
+    weights = 1.0 * (y < 2)
+    stream = clone(model).partial_fit(X[y < 2], y[y < 2])
+    stream.partial_fit(X[y == 2], y[y == 2], sample_weight=weights[y == 2])
+    assert_same(stream, clone(model).fit(X, y, weights), X)
+
+
+@every_model
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_frame_of_numbers_is_held_to_its_column_names(model, frame):
+    X, y = make()
+    columns = dict(zip("abcde", X.T, strict=True))
+    model = clone(model).fit(frame(columns), y)
+    assert model.feature_names_in_.tolist() == list("abcde")
+    assert_allclose(model.predict_proba(frame(columns)), clone(model).fit(X, y).predict_proba(X))
+    swapped = frame({name: columns[name] for name in "bacde"})
+    if isinstance(model, bayes.NaiveBayes | bayes.CategoricalNB):
+        assert_allclose(model.predict_proba(swapped), model.predict_proba(frame(columns)))
+    else:
+        with pytest.raises(ValueError, match="same order"):
+            model.predict(swapped)
+    assert not hasattr(model.fit(pd.DataFrame(X), y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("shape", [(9001, 13), (30_000, 3), (5, 20_000)])
+def test_a_long_column_major_matrix_is_copied_exactly(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    assert_array_equal(dense_rows(np.asfortranarray(X), slice(1, shape[0])), X[1:])

@@ -114,3 +114,20 @@ def test_text_is_classified_as_by_scikit_learn(shared):
         model = MultinomialNB().fit(X, y)
         assert_array_equal(model.predict(X_test), naive_bayes.MultinomialNB().fit(X, y).predict(X_test))
         assert model.score(X_test, y_test) > least
+
+
+def test_without_smoothing_rounding_in_the_weights_is_no_absence():
+    X, y = np.array([[1.0, 1], [0, 1]] * 500), [0, 1] * 500
+    for seed in range(5):
+        model = BernoulliNB(alpha=0).fit(X, y, np.random.default_rng(seed).random(1000))
+        assert np.isneginf(model.predict_joint_log_proba([[0, 1]])).tolist() == [[True, False]]
+
+
+def test_a_huge_class_does_not_swamp_its_own_complement():
+    model = ComplementNB().fit([[1e17, 1e17], [1, 5]], [0, 1])
+    assert_allclose(model.feature_log_prob_[0], -np.log([2 / 8, 6 / 8]))
+
+
+def test_a_single_column_has_no_normalised_weight():
+    model = ComplementNB(norm=True).fit([[48], [3]], [0, 1])  # 49 · (1 / 49) is not 1.
+    assert_array_equal(model.feature_log_prob_, 0)

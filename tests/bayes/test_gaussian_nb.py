@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import naive_bayes
 from sklearn.datasets import load_digits, load_wine
 
@@ -94,3 +95,20 @@ def test_a_class_with_one_value_in_a_column_is_not_vetoed_by_another_value():
 def test_a_column_of_text_is_named():
     with pytest.raises(ValueError, match=r"Column 'b' holds text.* Use NaiveBayes"):
         GaussianNB().fit(pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), [0, 1])
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_mostly_empty_matrix_is_its_dense_form(is_weighted):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(300, 80)) * (rng.random((300, 80)) < 0.03), np.arange(300) % 3
+    X[:, 0], X[y == 1, 1], X[::7, 2], X[:, 3] = 1e6 + rng.normal(size=300), 5, np.nan, 0
+    weights = 10 ** rng.uniform(-3, 3, 300) if is_weighted else None
+    ours, dense = (GaussianNB().fit(rows, y, weights) for rows in (sparse.csr_matrix(X), X))
+    assert_allclose(ours.var_, dense.var_, rtol=1e-8)
+    assert_allclose(
+        ours.predict_joint_log_proba(sparse.csr_matrix(X)), dense.predict_joint_log_proba(X), rtol=1e-7
+    )
+    X[200, 9] = np.inf
+    for call in ours.predict, lambda rows: ours.fit(rows, y):
+        with pytest.raises(ValueError, match="infinity at row 200, column 9"):
+            call(sparse.csr_matrix(X))

@@ -15,23 +15,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from margrave.bayes import posterior
-from margrave.bayes.blocks import UNWEIGHTED, UnusableValueError, class_totals, placed, run_all
+from margrave.bayes import posterior, scoring
+from margrave.bayes.blocks import UNWEIGHTED, Batch, UnusableValueError, class_totals, placed
 from margrave.bayes.classes import check_priors, class_priors, require_enough_priors, unite
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
 from margrave.bayes.moments import forgetting_scales
 from margrave.bayes.on_dask import learn_partitions
 from margrave.bayes.series import read_classes
 from margrave.bayes.states import checked
-from margrave.bayes.tiles import LANES, new_scores
 from margrave.cluster import ScoresOnDask, is_collection, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing, require_number
 from margrave.inputs.targets import read_class_weights, read_labels, read_weights
-from margrave.runtime.threads import Team, spans
+from margrave.kernels.rows import plain
+from margrave.runtime.threads import Team
 
-# A block of rows to score: long enough to hide the interpreter, with scores that stay in the cache.
-_BLOCK_NANOSECONDS = 500_000
-_BLOCK_SCORES = 1 << 16
 # A class that stays away fades to this share of all the weight, and no further, lest it underflow.
 _FAINTEST = 1e-30
 
@@ -44,20 +41,8 @@ class Statistics(Protocol):
     def placed(self, positions: np.ndarray, classes: int) -> Self: ...
 
 
-class Batch(NamedTuple):
-    """Rows to learn: each one's class index and weight, and each class's summed weight."""
-
-    codes: np.ndarray
-    weights: np.ndarray
-    class_weight: np.ndarray
-    team: Team
-
-
 class Fitted(NamedTuple):
-    """What follows from the statistics and the parameters, with class weights applied.
-
-    The scorer has `add_scores(X, rows, scores)`, and `row_cost(X)`, a row's rough time in nanoseconds.
-    """
+    """What follows from the statistics and the parameters, with class weights applied. See `scoring`."""
 
     class_weight: np.ndarray
     statistics: Any
@@ -162,6 +147,11 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "classes_" in vars(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Every loop would be compiled again for the read-only arrays of a memory-mapped model.
+        is_mapped = "_seen" in state and not state["_seen"].flags.writeable
+        super().__setstate__(copy.deepcopy(state) if is_mapped else state)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
@@ -226,11 +216,12 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
         self._settle()
         X = self._read(X, fresh)
         classes, codes = read_classes(self, y, X.shape[0])
-        codes, weights = np.ascontiguousarray(codes), UNWEIGHTED
+        codes, weights = plain(codes, np.intp), UNWEIGHTED
         if sample_weight is not None:
             # A batch that weighs nothing is harmless once the model has learnt something.
             idle = not fresh and np.shape(sample_weight) == codes.shape and not np.any(sample_weight)
-            weights = np.zeros(len(codes)) if idle else np.asarray(read_weights(sample_weight, len(codes)))
+            given: Any = np.zeros(len(codes)) if idle else read_weights(sample_weight, len(codes))
+            weights = plain(given, np.float64)
         if declared is not None:
             classes, _, moved = unite(read_labels(self, declared, len(declared))[0], classes)
             codes = moved[codes]
@@ -246,8 +237,9 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
             raise
         if fresh:
             self._remember(classes, statistics, seen, seen)
-        elif seen.any():
-            self._absorb(classes, positions, statistics, seen, seen, self._settings.forgetting)
+        elif seen.any() or len(classes) > len(positions):
+            keep = self._settings.forgetting if seen.any() else None
+            self._absorb(classes, positions, statistics, seen, seen, keep)
 
     def _become(self, other: Self) -> None:
         self.__dict__.clear()
@@ -307,31 +299,13 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
     # Predicting.
 
     def _predict(self, X: Any, kind: int | None) -> np.ndarray:
-        """The table of one of `posterior`'s kinds, or with None the index of each row's class."""
         *_, log_prior, scorer = self._fitted
         X = self._read_query(X)
-        rows, classes = X.shape[0], len(log_prior)
-        out = np.empty(rows, np.intp) if kind is None else np.empty((rows, classes))
-
-        def score(block: slice) -> None:
-            scores = new_scores(block.stop - block.start, log_prior)
-            scorer.add_scores(X, block, scores)
-            if kind is None:
-                posterior.write_winners(scores, log_prior, out[block])
-            else:
-                posterior.write_table(scores, log_prior, kind, out[block])
-
         try:
-            if rows <= LANES:
-                score(slice(0, rows))
-                return out
-            step = min(int(_BLOCK_NANOSECONDS / (scorer.row_cost(X) + classes)), _BLOCK_SCORES // classes)
-            with Team(self.n_jobs) as team:
-                run_all(team, score, spans(rows, (step // LANES + 1) * LANES))
+            return scoring.predict(scorer, log_prior, X, kind, self.n_jobs)
         except UnusableValueError:
             self._refuse(X)
             raise
-        return out
 
     # Saving.
 

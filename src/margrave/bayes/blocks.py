@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from margrave.bayes.memory import require_memory
+from margrave.bayes.vectors import SIDE, transpose
+from margrave.kernels.rows import dense, plain
 from margrave.runtime.jit import jit
 from margrave.runtime.threads import Team
 
@@ -18,6 +20,18 @@ Result = TypeVar("Result")
 UNWEIGHTED = np.empty(0)
 # Up to this many values, NumPy reorders a block well enough, and nothing need be compiled.
 _CACHED_VALUES = 1 << 16
+_TRANSPOSED = (np.float64, np.float32, np.int64)
+# Rows of a column that are copied in one run, which is long enough for the processor to fetch ahead.
+_BAND = 256
+
+
+class Batch(NamedTuple):
+    """Rows to learn: each one's class index and weight, and each class's summed weight."""
+
+    codes: np.ndarray
+    weights: np.ndarray
+    class_weight: np.ndarray
+    team: Team
 
 
 class UnusableValueError(ValueError):
@@ -28,24 +42,43 @@ def dense_rows(X: Any, rows: slice) -> np.ndarray:
     """Return `X[rows]` as C-ordered float32 or float64, which is a view where X already is."""
     block = X[rows]
     if type(block) is not np.ndarray:
-        block = block.toarray() if sparse.issparse(block) else np.asarray(block)
-    if block.size > _CACHED_VALUES and block.strides[0] < block.strides[1] and block.dtype == np.float64:
+        block = dense(block)
+    is_by_column = block.strides[0] == block.itemsize < block.strides[1] and block.flags.aligned
+    if is_by_column and block.size > _CACHED_VALUES and block.dtype in _TRANSPOSED:
         _copy_columns(block, out := np.empty(block.shape))
         return out
-    return np.ascontiguousarray(block, None if block.dtype == np.float32 else np.float64)
+    return plain(block, np.float32 if block.dtype == np.float32 else np.float64)
+
+
+def sparse_rows(X: Any, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A CSR matrix's data and indices, and the part of indptr that marks out these rows."""
+    return plain(X.data, None), plain(X.indices, None), plain(X.indptr[rows.start : rows.stop + 1], None)
 
 
 @jit
 def _copy_columns(columns: np.ndarray, out: np.ndarray) -> None:
-    """Copy a cache line of each column at a time. NumPy would fetch every line eight times."""
-    whole = len(out) // 8 * 8
-    for start in range(0, whole, 8):
-        for j in range(out.shape[1]):
-            for row in range(8):
-                out[np.uintp(start + row), j] = columns[np.uintp(start + row), j]
-    for row in range(whole, len(out)):
-        for j in range(out.shape[1]):
-            out[row, j] = columns[row, j]
+    """Copy a square at a time. NumPy would fetch every cache line eight times."""
+    (rows, width), step = out.shape, columns.strides[1] // columns.itemsize
+    if min(rows, width) < SIDE:
+        for row in range(rows):
+            for j in range(width):
+                out[row, j] = columns[row, j]
+        return
+    for band in range(0, rows, _BAND):
+        for j in range(0, width, SIDE):
+            for row in range(band, min(band + _BAND, rows), SIDE):
+                top, left = min(row, rows - SIDE), min(j, width - SIDE)  # The last squares overlap.
+                transpose(columns, left * step + top, step, out, top * width + left, width)
+
+
+def is_thin(X: Any) -> bool:
+    """Whether X is CSR without repeats, and so empty that its entries are quicker to visit than its cells."""
+    return (
+        sparse.issparse(X)
+        and X.format == "csr"
+        and 8 * X.nnz < X.shape[0] * X.shape[1]
+        and X.has_canonical_format
+    )
 
 
 def dense_whole(X: Any) -> np.ndarray:

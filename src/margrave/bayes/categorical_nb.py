@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from margrave.bayes import categories
-from margrave.bayes.base import Batch
-from margrave.bayes.blocks import dense_whole
+from margrave.bayes.blocks import Batch, dense_whole
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.matrices import refuse_bad_value

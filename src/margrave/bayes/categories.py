@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes.base import Batch
-from margrave.bayes.blocks import UnusableValueError, placed, run_all, weights_of
+from margrave.bayes.blocks import Batch, UnusableValueError, dense_rows, placed, run_all, weights_of
 from margrave.bayes.category_loops import add_codes, count_codes
 from margrave.bayes.memory import require_memory
 from margrave.bayes.series import factorize
 from margrave.bayes.states import checked
-from margrave.bayes.tiles import LANES
+from margrave.bayes.vectors import OVERRUN, span_of
 from margrave.inputs.targets import is_missing
+from margrave.kernels.rows import plain
 from margrave.runtime.threads import Team, spans
 
 # Whole numbers below this serve as their own codes. Odd in cache lines, so that columns do not collide.
@@ -145,8 +145,9 @@ def import_categories(state: dict[str, Any], classes: int, width: int) -> Catego
 
 
 def _block(X: np.ndarray, rows: slice) -> np.ndarray:
-    is_read_as_is = X.dtype in (np.float64, np.int64, np.float32, np.int32)
-    return np.ascontiguousarray(X[rows], None if is_read_as_is else np.float64)
+    block = X[rows]
+    is_ready = block.dtype in (np.int64, np.int32) and block.flags.c_contiguous
+    return plain(block, None) if is_ready else dense_rows(X, rows)
 
 
 def count_categories(X: Any, batch: Batch, names: Any) -> CategoryCounts:
@@ -214,7 +215,7 @@ class CategoricalScores:
         smoothing = alpha + (seen + alpha == 0)
         with np.errstate(divide="ignore"):
             log_prob = np.log((counts + smoothing[:, column]) / (seen + smoothing * self.sizes)[:, column])
-        self._table = np.concatenate([np.zeros(classes), log_prob.T.ravel(), np.zeros(LANES)])
+        self._table = np.concatenate([np.zeros(classes), log_prob.T.ravel(), np.zeros(OVERRUN)])
         self._starts = [1, *(1 + lengths.cumsum()).tolist()]
         self._entries = [
             dict(zip(own, itertools.count(start * classes, classes), strict=False))
@@ -224,7 +225,7 @@ class CategoricalScores:
 
     def _direct_entries(self) -> np.ndarray | None:
         """The table entry of each column and small whole number, if no column has any other value."""
-        direct = np.zeros((len(self.values), _DIRECT), np.intp)
+        direct = np.zeros((len(self.values), _DIRECT + 1), np.intp)
         for j, entries in enumerate(self._entries):
             for value, entry in entries.items():
                 if not (isinstance(value, int | float) and 0 <= value < _DIRECT and value % 1 == 0):
@@ -234,7 +235,7 @@ class CategoricalScores:
 
     @property
     def log_probs(self) -> list[np.ndarray]:
-        rows = self._table[:-LANES].reshape(-1, self._classes)
+        rows = self._table[:-OVERRUN].reshape(-1, self._classes)
         return [rows[start:stop].T for start, stop in itertools.pairwise(self._starts)]
 
     def prepared(self, X: Any, names: Any, n_jobs: int | None) -> "Lookups":
@@ -248,7 +249,7 @@ class CategoricalScores:
             entries = [known.get(value, 0) for value in values]
             if not any(entries):
                 _require_same_kind(name, known, values)
-            parts.append((codes[:, None], np.array([entries], np.intp)))
+            parts.append((codes[:, None], np.array([[*entries, 0]], np.intp)))
         return Lookups(X.shape, parts)
 
     def row_cost(self, X: Any) -> float:
@@ -256,22 +257,24 @@ class CategoricalScores:
 
     def add_scores(self, X: "Lookups", rows: slice, scores: np.ndarray) -> None:
         for codes, entries in X.parts:
-            if not add_codes(_block(codes, rows), entries, self._table, self._classes, scores):
+            if not add_codes(_block(codes, rows), entries, self._table, span_of(self._classes), scores):
                 raise UnusableValueError("X contains infinity.")
 
     def contributions(self, X: "Lookups", chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
         found = []
         for codes, entries in X.parts:
             is_code = (codes >= 0) & (codes < entries.shape[1]) & (codes % 1 == 0)
-            padded = np.pad(entries, ((0, 0), (0, 1)))
-            found.append(padded[np.arange(len(entries)), np.where(is_code, codes, -1).astype(np.intp)])
+            found.append(entries[np.arange(len(entries)), np.where(is_code, codes, -1).astype(np.intp)])
         entry = np.hstack(found)
         return self._table[entry + chosen[:, None]] - self._table[entry + rival[:, None]]
 
 
 @dataclass(frozen=True, slots=True)
 class Lookups:
-    """Rows ready to score: blocks of codes, each with the table entry for its every column and code."""
+    """Rows ready to score: blocks of codes, each with the table entry for its every column and code.
+
+    After the codes' entries comes 0, for any other value. The table starts with zeros.
+    """
 
     shape: tuple[int, ...]
     parts: list[tuple[np.ndarray, np.ndarray]]

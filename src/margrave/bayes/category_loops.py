@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from margrave.bayes.tiles import LANES
+from margrave.bayes.tiles import LANES, add_by_row, new_row_sums
+from margrave.bayes.vectors import Span, load_span, span_zeros
 from margrave.runtime.jit import jit
-from margrave.runtime.simd import full, item, load, store
-
-# Up to this many classes, summing them two at a time beats a vector that is mostly idle.
-_FEW_CLASSES = 4
+from margrave.runtime.simd import item, store
 
 
 @jit
@@ -33,43 +31,29 @@ def count_codes(block: np.ndarray, codes: np.ndarray, weights: np.ndarray, count
 
 @jit
 def add_codes(
-    block: np.ndarray, entries: np.ndarray, table: np.ndarray, classes: int, scores: np.ndarray
+    block: np.ndarray, entries: np.ndarray, table: np.ndarray, span: Span, scores: np.ndarray
 ) -> bool:
-    """Add, for each column, the `classes` numbers of `table` from entries[column, code] on.
+    """Add, for each column, a number for each class: those of `table` from entries[column, code] on.
 
-    Any value that is not a code takes the first numbers, which are zeros. A vector may overrun the last.
-    Return False on infinity.
+    Any value that is not a code takes its column's last entry. Return False on infinity.
     """
-    rows, width = block.shape
-    size = entries.shape[1]
-    found, sums = np.empty(width, np.intp), np.empty(LANES)
-    for row in range(rows):
-        a = b = 0.0
-        for j in range(width):
-            x = item(block, row * width + j)
-            entry = 0
-            if 0 <= x < size and np.int32(x) == x:
-                entry = item(entries, j * size + np.int32(x))
-            elif np.isinf(x):
-                return False
-            found[j] = entry
-            a, b = a + item(table, entry), b + item(table, entry + 1)
-        tile, lane = np.uintp(row // LANES), np.uintp(row % LANES)
-        if classes <= _FEW_CLASSES:
-            for c in range(0, classes, 2):
-                if c:
-                    a = b = 0.0
-                    for j in range(width):
-                        a, b = a + item(table, found[j] + c), b + item(table, found[j] + c + 1)
-                scores[tile, c, lane] += a
-                if c + 1 < classes:
-                    scores[tile, c + 1, lane] += b
-            continue
-        for first in range(0, classes, LANES):
-            summed = full(sums, 0)
-            for j in range(width):
-                summed = summed + load(table, found[j] + first)
-            store(sums, 0, summed)
-            for c in range(min(LANES, classes - first)):
-                scores[tile, np.uintp(first + c), lane] += sums[c]
+    (rows, width), size, classes = block.shape, entries.shape[1], scores.shape[1]
+    codes, sums = np.empty(min(rows, LANES) * width, np.int32), new_row_sums(classes, len(span))
+    for top in range(0, rows, LANES):
+        height, is_infinite = min(LANES, rows - top), False
+        for at in range(height * width):
+            x = item(block, top * width + at)
+            code = np.int32(x if (x >= 0) & (x < size) else 0)
+            codes[np.uintp(at)] = code if code == x else size - 1
+            is_infinite |= abs(x) == np.inf
+        if is_infinite:
+            return False
+        for lane in range(height):
+            for first in range(0, classes, len(span)):
+                summed = span_zeros(span)
+                for j in range(width):
+                    entry = item(entries, j * size + item(codes, lane * width + j))
+                    summed = summed + load_span(span, table, entry + first)
+                store(sums, lane * sums.shape[1] + first, summed)
+        add_by_row(sums, scores, top // LANES)
     return True

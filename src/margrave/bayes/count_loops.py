@@ -7,21 +7,24 @@ They return what they met, as a sum of `MISSING` and `UNUSABLE`.
 
 import numpy as np
 
-from margrave.bayes.tiles import HEIGHT, LANES, multiply, read_tile, scratch
-from margrave.runtime.jit import jit, jit_inline
-from margrave.runtime.simd import fma, full, item, load, store, total, where_greater
+from margrave.bayes.tiles import HEIGHT, LANES, add_by_row, multiply, new_row_sums, read_tile, scratch
+from margrave.bayes.vectors import SIDE, Span, load_span, prefetch, span_zeros
+from margrave.runtime.jit import index, jit, jit_helper, jit_inline
+from margrave.runtime.simd import fma, full, item, largest, load, maximum, store, total, where_greater
 
 Rule = tuple[float, float, float]
 
 MISSING, UNUSABLE = 1, 2
 # Columns scored at a time, so that the tile stays in the second-level cache.
 _STRIP = 1024
-# Up to this many classes, summing them two at a time beats a vector that is mostly idle.
-_FEW_CLASSES = 4
+# Below this many rows, most lanes of a tile would idle, and it is quicker to list the values.
+FEW_ROWS = 8
+# How far ahead of the work sparse entries are fetched, and the rows of a class.
+_ENTRIES_AHEAD, _ROWS_AHEAD = 2048, 4
 
 
 @jit_inline
-def _read(x: float, rule: Rule) -> float:
+def read_value(x: float, rule: Rule) -> float:
     if rule[2] == rule[2]:
         return 1.0 if x > rule[2] else 0.0
     return x if x == x else 0.0
@@ -50,7 +53,7 @@ def count_dense(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, rule: Rul
         for j in range(X.shape[1]):
             x = np.float64(X[row, j])
             met |= _judge(x, rule)
-            counts[c, j] += weight * _read(x, rule)
+            counts[c, j] += weight * read_value(x, rule)
     return met
 
 
@@ -74,36 +77,46 @@ def count_sparse(
         for member in range(starts[c], starts[c + 1]):
             row = order[member]
             weight = weights[row] if len(weights) else 1.0
+            ahead = indptr[order[min(member + _ROWS_AHEAD, len(order) - 1)]] - indptr[row]
             for at in range(indptr[row], indptr[row + 1]):
+                prefetch(data, at + ahead)
+                prefetch(indices, at + ahead)
                 x, column, fault = _entry(data, indices, at, len(own), rule)
                 own[np.uintp(column)] += weight * x
                 met |= fault
     return met
 
 
+@jit_helper
+def _read_in_tile(tile: np.ndarray, count: int, rule: Rule) -> int:
+    """Replace a tile's values by what they read as."""
+    above = below = residue = full(tile, 0)
+    for j in range(count):
+        x = load(tile, j * LANES)
+        above, below, residue = maximum(x, above), where_greater(below, x, x, below), fma(x, 0.0, residue)
+        if rule[2] == rule[2]:
+            store(tile, j * LANES, where_greater(x, rule[2], 1.0, 0.0))
+    if largest(above) > rule[1] or -largest(0.0 - below) < rule[0]:
+        return UNUSABLE
+    if total(residue) == 0:
+        return 0
+    for j in range(count):
+        x = load(tile, j * LANES)
+        store(tile, j * LANES, where_greater(x, -np.inf, x, 0.0))
+    return MISSING
+
+
 @jit
 def add_dense(X: np.ndarray, table: np.ndarray, rule: Rule, scores: np.ndarray) -> int:
-    """Add X @ table to tiled scores. The table is (columns, classes), and may be overrun by `LANES`."""
+    """Add X @ table to tiled scores. The table is (columns, classes), and may be overrun by `OVERRUN`."""
     width, classes = table.shape
-    tile, sums = scratch(min(width, _STRIP) * LANES), scratch((classes + HEIGHT) * LANES)
+    tile, sums = scratch((min(width, _STRIP) + SIDE) * LANES), scratch((classes + HEIGHT) * LANES)
     met = 0
     for t in range(len(scores)):
         for first in range(0, width, _STRIP):
             count = min(_STRIP, width - first)
-            if len(X) < (t + 1) * LANES:
-                tile[:] = 0.0
-            if not read_tile(X, t * LANES, first, count, tile):
-                met |= MISSING
-            faults = full(tile, 0)
-            for j in range(count):
-                x = load(tile, j * LANES)
-                faults = where_greater(x, rule[1], 1.0, where_greater(rule[0], x, 1.0, faults))
-                if rule[2] == rule[2]:
-                    store(tile, j * LANES, where_greater(x, rule[2], 1.0, 0.0))
-                elif met:
-                    store(tile, j * LANES, where_greater(x, -np.inf, x, 0.0))
-            if total(faults):
-                return UNUSABLE
+            read_tile(X, t * LANES, first, count, tile)
+            met |= _read_in_tile(tile, count, rule)
             for c in range(0, classes, HEIGHT):
                 rows = (first * classes + c, 1, classes)
                 multiply(table, rows, tile, (0, LANES), count, sums, (c * LANES, LANES), first > 0)
@@ -113,40 +126,67 @@ def add_dense(X: np.ndarray, table: np.ndarray, rule: Rule, scores: np.ndarray) 
     return met
 
 
+@jit_helper
+def read_entries(
+    data: np.ndarray, indices: np.ndarray, start: int, stop: int, width: int, rule: Rule, values: np.ndarray
+) -> int:
+    """Write what the sparse entries from `start` to `stop` read as. A column out of range is unusable."""
+    is_missing = is_unusable = False
+    for at in range(stop - start):
+        x, column = np.float64(item(data, start + at)), item(indices, start + at)
+        is_missing |= x != x
+        is_unusable |= (x < rule[0]) | (x > rule[1]) | (column < 0) | (column >= width)
+        values[np.uintp(at)] = read_value(x, rule)
+    return MISSING * is_missing | UNUSABLE * is_unusable
+
+
 @jit
 def add_sparse(
     data: np.ndarray,
     indices: np.ndarray,
     indptr: np.ndarray,
     table: np.ndarray,
+    span: Span,
     rule: Rule,
     scores: np.ndarray,
 ) -> int:
-    """`add_dense` for the rows that `indptr` marks out."""
-    width, classes = table.shape
-    sums = np.empty(LANES)
+    """`add_dense` for the rows that `indptr` marks out, a class to a lane of vectors as long as `span`."""
+    (width, classes), rows = table.shape, len(indptr) - 1
+    most = 0
+    for top in range(0, rows, LANES):
+        most = max(most, indptr[min(top + LANES, rows)] - indptr[top])
+    values, sums = np.empty(most), new_row_sums(classes, len(span))
     met = 0
-    for row in range(len(indptr) - 1):
-        start, stop = indptr[row], indptr[row + 1]
-        step = 2 if classes <= _FEW_CLASSES else LANES
-        for first in range(0, classes, step):
-            if step == 2:
-                a = b = 0.0
+    for top in range(0, rows, LANES):
+        height, origin = min(LANES, rows - top), index(indptr[top])
+        met |= read_entries(data, indices, origin, index(indptr[top + height]), width, rule, values)
+        if met & UNUSABLE:
+            break
+        for lane in range(height):
+            start, stop = index(item(indptr, top + lane)), index(item(indptr, top + lane + 1))
+            for first in range(0, classes, len(span)):
+                summed = span_zeros(span)
                 for at in range(start, stop):
-                    x, column, fault = _entry(data, indices, at, width, rule)
-                    entry, met = column * classes + first, met | fault
-                    a, b = a + x * item(table, entry), b + x * item(table, entry + 1)
-                sums[0], sums[1] = a, b
-            else:
-                summed = full(sums, 0)
-                for at in range(start, stop):
-                    x, column, fault = _entry(data, indices, at, width, rule)
-                    entry, met = column * classes + first, met | fault
-                    summed = fma(load(table, entry), x, summed)
-                store(sums, 0, summed)
-            for c in range(min(step, classes - first)):
-                scores[row // LANES, first + c, row % LANES] += sums[c]
+                    prefetch(data, at + _ENTRIES_AHEAD)
+                    prefetch(indices, at + _ENTRIES_AHEAD)
+                    weights = load_span(span, table, item(indices, at) * classes + first)
+                    summed = summed + weights * item(values, at - origin)
+                store(sums, lane * sums.shape[1] + first, summed)
+        add_by_row(sums, scores, top // LANES)
     return met
+
+
+@jit
+def listed(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The data, indices and indptr of X's values other than 0."""
+    data, indices, indptr = np.empty(X.size), np.empty(X.size, np.int32), np.zeros(len(X) + 1, np.int32)
+    at = np.uintp(0)
+    for row in range(len(X)):
+        for j in range(X.shape[1]):
+            data[at], indices[at] = X[row, j], j
+            at += np.uintp(X[row, j] != 0)
+        indptr[row + 1] = at
+    return data, indices, indptr
 
 
 @jit
@@ -164,12 +204,31 @@ def has_duplicates(indices: np.ndarray, indptr: np.ndarray, width: int) -> bool:
 
 @jit
 def write_shares(
-    counts: np.ndarray, alpha: np.ndarray, scale: np.ndarray, first: int, out: np.ndarray
+    counts: np.ndarray, alpha: np.ndarray, mass: np.ndarray, first: int, out: np.ndarray
 ) -> None:
-    """out[j, c] = (counts[c, first + j] + alpha[first + j])·scale[c]."""
+    """out[j, c] = (counts[c, first + j] + alpha[first + j]) / mass[c]."""
     for c in range(len(counts)):
         for j in range(len(out)):
-            out[j, c] = (item(counts, c * counts.shape[1] + first + j) + item(alpha, first + j)) * scale[c]
+            out[j, c] = (item(counts, c * counts.shape[1] + first + j) + item(alpha, first + j)) / mass[c]
+
+
+@jit
+def complements(counts: np.ndarray) -> np.ndarray:
+    """The sums over all other classes. Subtracting a large class from the whole would lose the small ones."""
+    classes, width = counts.shape
+    others = np.empty((classes, width))
+    for first in range(0, width, _STRIP):
+        count = min(_STRIP, width - first)
+        earlier, later = np.zeros(count), np.zeros(count)
+        for c in range(classes):
+            for j in range(count):
+                others[c, np.uintp(first + j)] = earlier[j]
+                earlier[j] += item(counts, c * width + first + j)
+        for c in range(classes - 1, -1, -1):
+            for j in range(count):
+                others[c, np.uintp(first + j)] += later[j]
+                later[j] += item(counts, c * width + first + j)
+    return others
 
 
 @jit

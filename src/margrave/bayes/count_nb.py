@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.bayes import counts
-from margrave.bayes.base import Batch
+from margrave.bayes.blocks import Batch, sparse_rows
 from margrave.bayes.count_loops import Rule, has_duplicates
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
@@ -174,7 +174,7 @@ class BernoulliNB(_CountClassifier):
             )
         # Entries that are listed twice must be summed before they meet the threshold.
         if not X.has_canonical_format and has_duplicates(
-            np.ascontiguousarray(X.indices), X.indptr, X.shape[1]
+            *sparse_rows(X, slice(0, X.shape[0]))[1:], X.shape[1]
         ):
             return read_features(self, X, reset=reset)
         return X

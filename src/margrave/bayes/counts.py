@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from margrave.bayes import count_loops as loops
-from margrave.bayes.base import Batch
 from margrave.bayes.blocks import (
+    Batch,
     UnusableValueError,
     dense_rows,
     dense_whole,
@@ -17,14 +17,17 @@ from margrave.bayes.blocks import (
     group_by_class,
     placed,
     run_all,
+    sparse_rows,
     weights_of,
 )
-from margrave.bayes.count_loops import MISSING, UNUSABLE, Rule
+from margrave.bayes.count_loops import FEW_ROWS, MISSING, UNUSABLE, Rule
 from margrave.bayes.matrices import LARGEST
 from margrave.bayes.memory import require_memory
 from margrave.bayes.moments import ratio
+from margrave.bayes.screening import Screen
 from margrave.bayes.states import checked
-from margrave.bayes.tiles import LANES, add_rows
+from margrave.bayes.tiles import add_rows
+from margrave.bayes.vectors import OVERRUN, span_of
 from margrave.runtime.threads import Team, spans
 
 COUNTS: Rule = (0.0, LARGEST, np.nan)
@@ -32,8 +35,14 @@ COUNTS: Rule = (0.0, LARGEST, np.nan)
 _TASK_VALUES, _TABLE_VALUES = 1 << 19, 1 << 16
 # Rows that a block holds for each class, at least, so that merging blocks costs little beside counting.
 _ROWS_PER_CLASS = 32
-# Below this many rows, most lanes of a tile would idle, and it is quicker to list the values.
-_FEW_ROWS = 8
+# With a table smaller than this, the saving is not worth compiling another loop.
+_SMALL_TABLE = 1024
+# From this many classes, winners are screened in float32.
+_MANY_CLASSES = 40
+# Making a screen costs about as much as reading the whole table this many times, so it waits for that.
+_SCREEN_COST = 8
+# Two sums of a class's weights, taken in different orders, may differ by this share. That is no absence.
+_ROUNDING = 1e-11
 
 
 def presence_rule(threshold: float | None) -> Rule:
@@ -92,7 +101,7 @@ def count(X: Any, batch: Batch, rule: Rule) -> Counts:
 def _count_sparse(X: Any, batch: Batch, rule: Rule) -> Counts:
     classes = len(batch.class_weight)
     order, starts = group_by_class(batch.codes, classes)
-    total, entries = np.empty((classes, X.shape[1])), _entries(X)
+    total, entries = np.empty((classes, X.shape[1])), sparse_rows(X, slice(0, X.shape[0]))
 
     def count_classes(part: slice) -> int:
         marks = starts[part.start : part.stop + 1]
@@ -100,10 +109,6 @@ def _count_sparse(X: Any, batch: Batch, rule: Rule) -> Counts:
 
     met = run_all(batch.team, count_classes, spans(classes, 1 + classes * _TASK_VALUES // (1 + 2 * X.nnz)))
     return Counts(total, _count_sparse(_gaps(X), batch, COUNTS).total if any(met) else None)
-
-
-def _entries(X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    return np.ascontiguousarray(X.data), np.ascontiguousarray(X.indices), X.indptr
 
 
 def _gaps(X: Any) -> Any:
@@ -121,9 +126,9 @@ def _passed(met: int) -> int:
 
 def _new_table(width: int, classes: int) -> np.ndarray:
     """An empty (columns, classes) table, with room after it for a vector to overrun."""
-    room = np.empty(width * classes + LANES)
-    room[-LANES:] = 0
-    return room[:-LANES].reshape(width, classes)
+    room = np.empty(width * classes + OVERRUN)
+    room[-OVERRUN:] = 0
+    return room[:-OVERRUN].reshape(width, classes)
 
 
 def _table_of(values: np.ndarray) -> np.ndarray:
@@ -135,17 +140,30 @@ def _table_of(values: np.ndarray) -> np.ndarray:
 class LinearScores:
     """score = bias + x @ table, with x read by `rule`. The table is (columns, classes), from `_new_table`."""
 
+    _vetoes: Any = None
+    _screen: Screen | None = None
+
     def __init__(self, table: np.ndarray, rule: Rule = COUNTS, bias: np.ndarray | None = None) -> None:
         self.table, self.rule, self.bias = table, rule, bias
+        self._values_asked = 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuilt, (type(self), vars(self))
+        return _rebuilt, (type(self), vars(self) | {"_screen": None})
 
     def row_cost(self, X: Any) -> float:
         classes = self.table.shape[1]
         if sparse.issparse(X):
             return X.nnz / X.shape[0] * (1 + 0.05 * classes)
         return X.shape[1] * (0.3 + 0.02 * classes)
+
+    def screen(self, X: Any, log_prior: np.ndarray) -> Screen | None:
+        if self._screen is None and len(log_prior) >= _MANY_CLASSES and not self._vetoes:
+            self._values_asked += X.nnz if sparse.issparse(X) else X.shape[0] * X.shape[1]
+            if self._values_asked > _SCREEN_COST * len(self.table):
+                self._screen = Screen(
+                    self.table, log_prior if self.bias is None else log_prior + self.bias, self.rule
+                )
+        return self._screen
 
     def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
         self._add(X, rows, scores)
@@ -154,15 +172,14 @@ class LinearScores:
         if self.bias is not None:
             scores += self.bias[:, None]
         if sparse.issparse(X):
-            data, indices, ends = _entries(X)
-            ends = ends[rows.start : rows.stop + 1]
-            return _passed(loops.add_sparse(data, indices, ends, self.table, self.rule, scores))
-        X = dense_rows(X, rows)
-        if len(X) >= _FEW_ROWS or X.shape[1] < 8 * LANES or self.rule[2] < 0:
-            return _passed(loops.add_dense(X, self.table, self.rule, scores))
-        at = np.flatnonzero(X != 0)
-        ends = at.searchsorted(np.arange(len(X) + 1) * X.shape[1])
-        return _passed(loops.add_sparse(X.take(at), at % X.shape[1], ends, self.table, self.rule, scores))
+            data, indices, ends = sparse_rows(X, rows)
+        else:
+            X = dense_rows(X, rows)
+            if len(X) >= FEW_ROWS or self.table.size < _SMALL_TABLE or self.rule[2] < 0:
+                return _passed(loops.add_dense(X, self.table, self.rule, scores))
+            data, indices, ends = loops.listed(X)
+        span = span_of(self.table.shape[1])
+        return _passed(loops.add_sparse(data, indices, ends, self.table, span, self.rule, scores))
 
 
 def _rebuilt(kind: type, attributes: dict[str, Any]) -> Any:
@@ -221,9 +238,8 @@ def _log_shares(counts: np.ndarray, alpha: np.ndarray, team: Team) -> np.ndarray
     mass = counts.sum(axis=1) + alpha.sum()
     if not np.isfinite(mass).all():
         raise ValueError("The counts are so large that their sum overflows. Rescale them.")
-    scale = ratio(1.0, mass)
     table, _ = _log_table(
-        counts, lambda first, out: loops.write_shares(counts, alpha, scale, first, out), team
+        counts, lambda first, out: loops.write_shares(counts, alpha, mass, first, out), team
     )
     table[:, mass == 0] = -np.log(len(table))
     return table
@@ -235,7 +251,7 @@ def multinomial_scores(counts: Counts, alpha: np.ndarray, team: Team) -> Multino
 
 def complement_scores(counts: Counts, alpha: np.ndarray, norm: bool, team: Team) -> MultinomialScores:
     """Rennie et al. (2003): -ln θ of all the other classes' counts, divided by its sum if `norm`."""
-    table = _log_shares(counts.total.sum(axis=0) - counts.total, alpha, team)
+    table = _log_shares(loops.complements(counts.total), alpha, team)
     if norm and not alpha.all() and np.isinf(table).any():
         raise ValueError(
             "With norm=True, a count of zero has no weight unless it is smoothed. Use alpha > 0."
@@ -253,8 +269,10 @@ class BernoulliScores(LinearScores):
         seen = class_weight[:, None]
         if counts.missing is not None:
             seen = np.maximum(seen - counts.missing, counts.total)
+        if not alpha.all():
+            is_rounding = (seen - counts.total <= _ROUNDING * class_weight[:, None]) & (alpha == 0)
+            seen = np.where(is_rounding, counts.total, seen)
         self._counts, self._seen, self._alpha = counts.total, seen, alpha
-        self._vetoes = None
 
         def write(first: int, out: np.ndarray) -> np.ndarray:
             log_none = np.zeros(len(seen))

@@ -8,6 +8,7 @@
 No step depends on a column's offset or unit.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from margrave.bayes.blocks import dense_rows
 from margrave.bayes.gaussians import FullGaussians, inverse_cholesky, log_determinants
 from margrave.bayes.moments import Moments, ratio
 from margrave.bayes.spare_columns import DEPENDENT, MOST_BETWEEN, StandIns, informative_columns
+from margrave.runtime.jit import jit_sums
+from margrave.runtime.simd import item
+from margrave.runtime.threads import serial_blas
 
 # The blend where no class is exact. These did best on average over digits, USPS, Fashion-MNIST, cover type,
 # letter, wine and breast cancer, trained on 16 to 12,000 rows; nearby values do almost as well.
@@ -33,6 +37,10 @@ _NEARLY_SINGULAR = 150
 _SEPARATOR = 0.1
 # If no class's inflation reaches this, no column can be spare, and there is no need to look.
 _PLAINLY_SOUND = 0.1 / (DEPENDENT * MOST_BETWEEN)
+# Up to this many columns, a plain loop factorises as fast as LAPACK.
+_SMALL = 40
+# BLAS starts no threads for covariances of so few numbers, and limiting it takes as long as factorising.
+_UNTHREADED = 4096
 
 
 class EstimatedGaussians(FullGaussians):
@@ -43,12 +51,13 @@ class EstimatedGaussians(FullGaussians):
         moments: Moments,
         mean: np.ndarray,
         whitening: np.ndarray,
+        log_det: np.ndarray,
         columns: np.ndarray,
         repaired: np.ndarray,
     ) -> None:
-        classes, width = moments.mean.shape
-        super().__init__(mean, whitening, log_determinants(whitening, classes), columns, width, is_lower=True)
-        self.repaired = repaired | np.zeros(classes, bool)
+        width = moments.mean.shape[1]
+        self._hold(mean, whitening, log_det, columns, width)
+        self.repaired = repaired
         self._stand_ins = StandIns(moments, columns) if len(columns) < width else None
 
     def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
@@ -60,13 +69,67 @@ class EstimatedGaussians(FullGaussians):
 def estimate(moments: Moments, shrinkage: float, shared: bool) -> EstimatedGaussians:
     """Each class's Gaussian, with the covariance divided by n - 1."""
     classes, width = moments.mean.shape
+    is_small = width <= _SMALL and moments.overlap is None
+    if is_small and not (shrinkage or shared):
+        whitening, log_det = np.zeros(moments.scatter.shape), np.zeros(classes)
+        if _factorise_if_sound(moments.scatter, moments.divisor(1), whitening, log_det):
+            return EstimatedGaussians(
+                moments, moments.mean, whitening, log_det, np.arange(width), np.zeros(classes, bool)
+            )
+    with nullcontext() if moments.scatter.size <= _UNTHREADED else serial_blas():
+        mean, whitening, columns, repaired = _estimated(moments, shrinkage, shared)
+    log_det = log_determinants(whitening, classes)
+    return EstimatedGaussians(moments, mean, whitening, log_det, columns, repaired | np.zeros(classes, bool))
+
+
+@jit_sums
+def _factorise_if_sound(
+    scatter: np.ndarray, divisor: np.ndarray, whitening: np.ndarray, log_det: np.ndarray
+) -> bool:
+    """The start of `_estimated` in one call, for matrices so small that calling LAPACK costs more than it.
+
+    Row i of the Cholesky factor L is W·Σ[:i, i], from the rows of W = L⁻¹ above it, and gives W's next.
+    """
+    classes, width = divisor.shape
+    widest, row, inflation = np.zeros(width), np.empty(width), np.empty(width)
+    for c in range(classes):
+        for j in range(width):
+            widest[j] = max(widest[j], scatter[c, j, j] / divisor[c, j])
+    for c in range(classes):
+        W, share = whitening[c], 1 / divisor[c, 0]
+        for i in range(width):
+            left = variance = scatter[c, i, i] * share
+            for k in range(i):
+                dot = 0.0
+                for j in range(k + 1):
+                    dot += item(W, k * width + j) * item(scatter, (c * width + i) * width + j)
+                row[k] = dot * share
+                left -= row[k] * row[k]
+            if not (left > 0 and variance > DEPENDENT * widest[i]):
+                return False
+            W[i, i], inflation[i] = 1 / np.sqrt(left), 0.0
+            log_det[c] += np.log(left)
+            for k in range(i):
+                factor = row[k] * W[i, i]
+                for j in range(k + 1):
+                    W[i, j] -= factor * W[k, j]
+            for j in range(i + 1):
+                inflation[j] += W[i, j] * W[i, j] * scatter[c, j, j] * share
+                if not inflation[j] < _PLAINLY_SOUND:
+                    return False
+    return True
+
+
+def _estimated(moments: Moments, shrinkage: float, shared: bool) -> tuple[np.ndarray, ...]:
+    """The means, the whitening matrices, the columns that they are over, and which matrices were repaired."""
+    classes, width = moments.mean.shape
     covariance = moments.covariance(ddof=1)
     variance = covariance.diagonal(axis1=1, axis2=2)
     factors = None
     if not (shrinkage or shared) and (variance > DEPENDENT * variance.max(axis=0)).all():
         factors = whitening, inflation = _factorised(covariance, variance)
         if inflation.max() < _PLAINLY_SOUND:
-            return EstimatedGaussians(moments, moments.mean, whitening, np.arange(width), np.zeros(1, bool))
+            return moments.mean, whitening, np.arange(width), np.zeros(1, bool)
 
     centre, overall = moments.pooled()
     rows, has_spread = moments.weight.max(axis=1), variance.sum(axis=1) > 0
@@ -100,7 +163,7 @@ def estimate(moments: Moments, shrinkage: float, shared: bool) -> EstimatedGauss
             raise ValueError("The covariances overflow or are not those of any data. Rescale the columns.")
         whitening[c] = inverse
     mean = np.where(moments.weight > 0, moments.mean, centre)[:, columns]
-    return EstimatedGaussians(moments, mean, whitening, columns, repaired)
+    return mean, whitening, columns, repaired
 
 
 def _blend(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from margrave.bayes.matrices import hold_columns, unwrapped
+from margrave.bayes.matrices import frame_values, hold_columns, holds_plainly, unwrapped
 from margrave.inputs.features import read_features
 
 # Column names that a message lists.
@@ -21,6 +21,8 @@ def read_table(model: Any, X: Any, reset: bool) -> Any:
     """
     if reset:
         vars(model).pop("_column_labels", None)
+    if (values := frame_values(X, one_type=True)) is not None and holds_plainly(model, X, reset):
+        return values
     if type(X) is not np.ndarray and (frame := _as_frame(X := unwrapped(X))) is not None:
         return _frame_columns(model, frame, reset)
     if sparse.issparse(X):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from margrave.bayes.tiles import HEIGHT, LANES, multiply, read_tile, scratch
+from margrave.bayes.tiles import HEIGHT, LANES, is_finite, multiply, read_tile, scratch
+from margrave.bayes.vectors import SIDE
 from margrave.runtime.jit import jit, jit_helper, jit_sums
 from margrave.runtime.simd import fma, full, item, load, store, total, where_greater
 
@@ -18,11 +19,12 @@ def add_diagonal(
 ) -> bool:
     """Add Σⱼ peakⱼ - ((xⱼ - meanⱼ)·scaleⱼ)² over the columns that are not NaN. False if X has infinity."""
     classes, width = mean.shape
-    tile = scratch(min(width, _STRIP) * LANES)
+    tile = scratch((min(width, _STRIP) + SIDE) * LANES)
     for t in range(len(scores)):
         for first in range(0, width, _STRIP):
             count = min(_STRIP, width - first)
-            complete = read_tile(X, t * LANES, first, count, tile)
+            read_tile(X, t * LANES, first, count, tile)
+            complete = is_finite(tile, count)
             if not complete:
                 for j in range(count):
                     x = load(tile, j * LANES)
@@ -42,6 +44,52 @@ def add_diagonal(
                         loss = loss + where_greater(z * z, -1.0, z * z - item(peak, start + j), 0.0)
                 at = (t * classes + c) * LANES
                 store(scores, at, load(scores, at) + (peaks - loss))
+    return True
+
+
+@jit_sums
+def add_diagonal_by_row(
+    X: np.ndarray, mean: np.ndarray, scale: np.ndarray, peak: np.ndarray, scores: np.ndarray
+) -> bool:
+    """`add_diagonal` for a few rows, with a column to a lane."""
+    is_infinite = False
+    for row in range(len(X)):
+        for c in range(len(mean)):
+            score = 0.0
+            for j in range(X.shape[1]):
+                z = (X[row, j] - mean[c, j]) * scale[c, j]
+                score += peak[c, j] - z * z if z == z else 0.0
+                is_infinite |= abs(X[row, j]) == np.inf
+            scores[row // LANES, c, row % LANES] += score
+    return not is_infinite
+
+
+@jit
+def add_departures(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    gaussians: tuple[np.ndarray, np.ndarray, np.ndarray],
+    slots: np.ndarray,
+    others: np.ndarray,
+    scores: np.ndarray,
+) -> bool:
+    """Add what each sparse entry changes in `add_diagonal`'s score for a row of zeros. False on infinity.
+
+    An entry in a column whose slot is 0 or more is only copied, to that column of `others`.
+    """
+    mean, scale, peak = gaussians
+    for row in range(len(indptr) - 1):
+        for at in range(indptr[row], indptr[row + 1]):
+            x, j = np.float64(data[at]), np.uintp(indices[at])
+            if np.isinf(x):
+                return False
+            if slots[j] >= 0:
+                others[row, slots[j]] = x
+                continue
+            for c in range(len(mean)):
+                z, zero = (x - mean[c, j]) * scale[c, j], mean[c, j] * scale[c, j]
+                scores[row // LANES, c, row % LANES] += zero * zero - (z * z if x == x else peak[c, j])
     return True
 
 
@@ -73,10 +121,11 @@ def add_full(
     A single W serves all classes. It is applied once, about μ₀, and `offset` holds each W(μ - μ₀).
     """
     classes, width = mean.shape
-    tile, centred, white = scratch(width * LANES), scratch(width * LANES), scratch(width * LANES)
+    tile, centred, white = scratch((width + SIDE) * LANES), scratch(width * LANES), scratch(width * LANES)
     finite = True
     for t in range(len(scores)):
-        finite &= read_tile(X, t * LANES, 0, width, tile)
+        read_tile(X, t * LANES, 0, width, tile)
+        finite &= is_finite(tile, width)
         for c in range(classes):
             if c < len(whitening):
                 for j in range(width):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes.base import Batch
+from margrave.bayes.blocks import Batch
 from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.gaussians import DiagonalGaussians
 from margrave.bayes.moments import Moments, measure
@@ -32,14 +32,16 @@ def independent_gaussians(moments: Moments, settings: Any) -> DiagonalGaussians:
     share of that variance, but no more than a class that does vary has.
     """
     overall_mean, overall = moments.pooled()
-    present = moments.weight > 0
-    variance = np.where(present, moments.variance(settings.ddof), overall)
+    mean, variance = moments.mean, moments.variance(settings.ddof)
+    if not moments.weight.all():
+        is_absent = moments.weight == 0
+        mean = np.where(is_absent, overall_mean, mean)
+        np.copyto(variance, overall, where=is_absent)
     if settings.var_smoothing and not variance.all():
-        narrowest = np.where(variance > 0, variance, np.inf).min(axis=0)
-        variance = np.where(variance > 0, variance, np.minimum(_UNVARIED * overall, narrowest))
+        narrowest = variance.min(axis=0, where=variance > 0, initial=np.inf)
+        np.copyto(variance, np.minimum(_UNVARIED * overall, narrowest), where=variance == 0)
     variance += settings.var_smoothing * overall
-    mean = np.where(present, moments.mean, overall_mean)
-    return DiagonalGaussians(mean, np.maximum(variance, _NARROWEST * overall))
+    return DiagonalGaussians(mean, np.maximum(variance, _NARROWEST * overall, out=variance))
 
 
 class GaussianNB(NaiveClassifier):

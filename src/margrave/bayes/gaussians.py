@@ -6,20 +6,31 @@ This module knows no estimator:
     FullGaussians.from_covariances(means, covariances).log_density(X)
 """
 
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from margrave.bayes.blocks import UnusableValueError, dense_rows, dense_whole
-from margrave.bayes.gaussian_loops import add_diagonal, add_full, add_marginals
+from margrave.bayes.blocks import UnusableValueError, dense_rows, dense_whole, is_thin, sparse_rows
+from margrave.bayes.gaussian_loops import (
+    add_departures,
+    add_diagonal,
+    add_diagonal_by_row,
+    add_full,
+    add_marginals,
+)
 from margrave.bayes.tiles import LANES, new_scores, untiled
 from margrave.runtime.threads import serial_blas, spans
 
 _INFINITY = "X contains infinity. Use NaN for a value that is missing."
 # Below this many rows, most lanes of a tile would idle, and a row at a time is quicker.
 _FEW_ROWS = 4
+# With fewer independent columns than this, the saving is not worth compiling another loop.
+_WIDE = 64
+# A column is sharp if zero is this far from a class's mean: taking zero's score back out would lose digits.
+_SHARP = 30
 # Multiply-adds in one compiled call: a fraction of a second.
 _CALL_PRODUCTS = 1 << 32
 
@@ -41,7 +52,7 @@ class _Gaussians:
         if X.shape[1:] != (self.n_features,):
             raise ValueError(f"X has shape {X.shape}, and these Gaussians have {self.n_features} columns.")
         scores = new_scores(X.shape[0], np.zeros(len(self.mean)))
-        self.add_scores(X, slice(None), scores)
+        self.add_scores(X, slice(0, X.shape[0]), scores)
         return untiled(scores, X.shape[0])
 
 
@@ -55,13 +66,39 @@ class DiagonalGaussians(_Gaussians):
             raise ValueError("Means and variances must both have the shape (classes, columns).")
         self.n_features = self.mean.shape[1]
         used = self.variance > 0
-        safe = np.where(used, self.variance, 1)
-        self._scale = used / np.sqrt(2 * safe)
-        self._peak = used * -0.5 * np.log(2 * np.pi * safe)
+        self._scale, self._peak = np.zeros(used.shape), np.zeros(used.shape)
+        np.sqrt(self.variance, out=self._scale, where=used)
+        np.divide(0.5**0.5, self._scale, out=self._scale, where=used)
+        np.log(self._scale / np.pi**0.5, out=self._peak, where=used)
+
+    def row_cost(self, X: Any) -> float:
+        return 2 * len(self.mean) * X.nnz / X.shape[0] if is_thin(X) else super().row_cost(X)
 
     def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
-        if not add_diagonal(dense_rows(X, rows), self.mean, self._scale, self._peak, scores):
+        gaussians = self.mean, self._scale, self._peak
+        if is_thin(X):
+            base, slots, sharp = self._at_zero
+            data, indices, indptr = sparse_rows(X, rows)
+            others = np.zeros((len(indptr) - 1, sharp.n_features))
+            scores += base[:, None]
+            is_usable = add_departures(data, indices, indptr, gaussians, slots, others, scores)
+            sharp.add_scores(others, slice(None), scores)
+        else:
+            X = dense_rows(X, rows)
+            is_few = len(X) < _FEW_ROWS and self.n_features >= _WIDE
+            is_usable = (add_diagonal_by_row if is_few else add_diagonal)(X, *gaussians, scores)
+        if not is_usable:
             raise UnusableValueError(_INFINITY)
+
+    @cached_property
+    def _at_zero(self) -> tuple[np.ndarray, np.ndarray, "DiagonalGaussians"]:
+        """A row of zeros' score without the sharp columns, their numbers (others have -1) and Gaussians."""
+        distances = np.abs(self.mean * self._scale)
+        is_sharp = (distances > _SHARP).any(axis=0)
+        distances[:, is_sharp] = 0
+        base = self._peak.sum(axis=1, where=~is_sharp) - np.square(distances, out=distances).sum(axis=1)
+        sharp = DiagonalGaussians(self.mean[:, is_sharp], self.variance[:, is_sharp])
+        return base, np.where(is_sharp, is_sharp.cumsum() - 1, -1), sharp
 
     def contributions(self, X: Any, chosen: np.ndarray, rival: np.ndarray) -> np.ndarray:
         """Each column's ln p(x | chosen class) - ln p(x | rival class), for one pair of classes a row."""
@@ -90,27 +127,34 @@ class FullGaussians(_Gaussians):
         *,
         is_lower: bool = False,
     ) -> None:
-        self.mean = np.ascontiguousarray(mean, np.float64)
-        self.log_det = np.ascontiguousarray(log_det, np.float64)
-        classes, used = self.mean.shape
-        self.columns = np.arange(used) if columns is None else np.asarray(columns, np.intp)
-        self.n_features = used if n_features is None else int(n_features)
-        whitening = np.asarray(whitening, np.float64)
+        mean, whitening, log_det = (np.ascontiguousarray(a, np.float64) for a in (mean, whitening, log_det))
+        classes, used = mean.shape
+        columns = np.arange(used) if columns is None else np.asarray(columns, np.intp)
+        n_features = used if n_features is None else int(n_features)
         if (
             whitening.shape not in ((classes, used, used), (1, used, used))
-            or self.log_det.shape != (classes,)
-            or self.columns.shape != (used,)
-            or any(a >= b for a, b in pairwise([-1, *self.columns.tolist(), self.n_features]))
+            or log_det.shape != (classes,)
+            or columns.shape != (used,)
+            or any(a >= b for a, b in pairwise([-1, *columns.tolist(), n_features]))
         ):
             raise ValueError("The means, whitening matrices, log-determinants and columns do not match.")
         if not is_lower and np.triu(whitening, 1).any():
             # W = QL, and the rotation Q changes no length.
             whitening = np.flip(np.linalg.qr(whitening[:, :, ::-1], mode="r"), axis=(1, 2))
-        self.whitening = np.ascontiguousarray(whitening)
-        shared = len(whitening) < classes
-        self._offset = (
-            (self.mean - self.mean[0]) @ self.whitening[0].T if shared else np.zeros_like(self.mean)
-        )
+        self._hold(mean, whitening, log_det, columns, n_features)
+
+    def _hold(
+        self,
+        mean: np.ndarray,
+        whitening: np.ndarray,
+        log_det: np.ndarray,
+        columns: np.ndarray,
+        n_features: int,
+    ) -> None:
+        self.mean, self.whitening = np.ascontiguousarray(mean), np.ascontiguousarray(whitening)
+        self.log_det, self.columns, self.n_features = log_det, columns, n_features
+        is_shared = len(whitening) < len(mean)
+        self._offset = (mean - mean[0]) @ whitening[0].T if is_shared else np.zeros(mean.shape)
 
     def row_cost(self, X: Any) -> float:
         return super().row_cost(X) + 0.008 * self.whitening.size

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from margrave.bayes.blocks import dense_rows
-from margrave.bayes.series import numbers
+from margrave.bayes.series import library_of, numbers
 from margrave.inputs.features import read_features
 from margrave.runtime.threads import spans
 
@@ -18,6 +18,14 @@ FINITE = -LARGEST, LARGEST
 _SPARSE_VALUES = (np.float64, np.int64, np.float32)
 # Rows from which a frame is read by its columns.
 _TALL = 30_000
+# Values up to which it costs little to convert a frame in vain.
+_SMALL_FRAME = 4096
+_NUMBER_TYPES = [
+    "Float32",
+    "Float64",
+    *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
+]
+_PLAIN_TYPES = {"polars": {"Boolean", *_NUMBER_TYPES}, "pandas": {"bool", *map(str.lower, _NUMBER_TYPES)}}
 # Rows searched at a time for a bad value.
 _SEARCHED = 4096
 
@@ -38,6 +46,9 @@ def read_matrix(model: Any, X: Any, reset: bool, checks_indices: bool = False) -
 
     A caller that checks a sparse matrix's column indices as it goes says so, and is spared that scan here.
     """
+    if type(X) is not np.ndarray and (values := frame_values(X)) is not None:
+        hold_columns(model, X, reset)
+        return values
     if type(X) is np.ndarray:
         is_ready = X.dtype.kind in "fiub"
     elif _is_tall_frame(X := unwrapped(X)):
@@ -92,13 +103,59 @@ def _is_tall_frame(X: Any) -> bool:
     return bool(types) and all(dtype.is_numeric() or dtype == nw.Boolean for dtype in types)
 
 
+def frame_values(X: Any, one_type: bool = False) -> np.ndarray | None:
+    """A pandas or Polars frame of plain numbers as one array, unless that would be a large copy.
+
+    With `one_type`, only if each value keeps its column's type, and that is not boolean.
+    """
+    library = library_of(X)
+    if type(X).__name__ != "DataFrame" or library not in ("pandas", "polars") or 0 in (shape := X.shape):
+        return None
+    # Asking pandas for the types takes longer than converting a small frame and looking at the result.
+    if one_type or library == "polars" or shape[0] * shape[1] > _SMALL_FRAME:
+        types = set(X.dtypes)
+        is_plain = all(str(own) in _PLAIN_TYPES[library] for own in types)
+        if not is_plain or (
+            one_type and (len(types) > 1 or not str(*types).lower().startswith(("f", "i", "u")))
+        ):
+            return None
+    if shape[0] >= _TALL and not (library == "pandas" and _is_one_block(X)):
+        return None
+    values = X.to_numpy()
+    is_changed = one_type and not str(*types).lower().startswith(
+        values.dtype.kind
+    )  # By nulls among integers.
+    return values if values.dtype.kind in "fiub" and not is_changed else None
+
+
+def _is_one_block(X: Any) -> bool:
+    """Whether a pandas frame's array is a view."""
+    return np.may_share_memory(X.iloc[:2].to_numpy(), X.iloc[:2, 0].to_numpy())
+
+
 def hold_columns(model: Any, X: Any, reset: bool) -> None:
     """Record X's width and column names on the model, or hold X to them."""
-    is_bare = "feature_names_in_" not in vars(model) and (type(X) is np.ndarray or sparse.issparse(X))
-    if is_bare and (reset or X.shape[1] == model.n_features_in_):
-        model.n_features_in_ = X.shape[1]
-    else:
+    if not holds_plainly(model, X, reset):
         validate_data(model, X, reset=reset, skip_check_array=True)
+
+
+def holds_plainly(model: Any, X: Any, reset: bool) -> bool:
+    """Do `hold_columns` for the usual cases, which take scikit-learn longer than a small fit, or say no."""
+    known, names = vars(model).get("feature_names_in_"), None
+    if type(X) is not np.ndarray and not sparse.issparse(X):
+        if type(X).__name__ != "DataFrame" or (not reset and "_column_labels" in vars(model)):
+            return False
+        names = X.columns if isinstance(X.columns, list) else X.columns.tolist()
+        names = None if names == list(range(len(names))) else names
+    if names is None:
+        is_held = known is None and (reset or X.shape[1] == model.n_features_in_)
+    elif not reset:
+        is_held = known is not None and known.tolist() == names
+    elif is_held := set(map(type, names)) == {str} and len(set(names)) == len(names):
+        model.feature_names_in_ = np.array(names, object)
+    if is_held and reset:
+        model.n_features_in_ = X.shape[1]
+    return is_held
 
 
 def refuse_bad_value(model: Any, X: Any, limits: tuple[float, ...] = FINITE, names: Any = None) -> None:

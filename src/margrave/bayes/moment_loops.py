@@ -55,6 +55,48 @@ def column_moments(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, out: n
             out[2, c, j] = state[at + 3 * LANES]
 
 
+@jit
+def sparse_moments(
+    data: np.ndarray,
+    indices: np.ndarray,
+    indptr: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    weights: np.ndarray,
+    out: Triple,
+) -> None:
+    """`column_moments` of a CSR matrix's entries, pooled with its zeros, for the classes that `starts` marks.
+
+    Zeros weigh what the class has gained between a column's entries. `order` lists a class's lighter rows
+    first, so that those differences keep their digits.
+    """
+    width = out[0].shape[1]
+    for c in range(len(starts) - 1):
+        # For each column: weight, origin, mean, scatter, the zeros' weight, and `passed` at its last entry.
+        state, passed = np.zeros((width, 6)), 0.0
+        for row in order[starts[c] : starts[c + 1]]:
+            w = weights[row] if len(weights) else 1.0
+            for at in range(indptr[row], indptr[row + 1]):
+                x, j = np.float64(data[at]), np.uintp(indices[at])
+                state[j, 4] += passed - state[j, 5]
+                state[j, 5], before = passed + w, state[j, 0]
+                if np.isinf(x):
+                    state[j, 3] = np.nan
+                if x == x and w > 0:
+                    state[j, 1] = state[j, 1] if before else x
+                    delta = x - state[j, 1] - state[j, 2]
+                    step = delta * (w / (before + w))
+                    state[j, 0] += w
+                    state[j, 2] += step
+                    state[j, 3] += before * step * delta
+            passed += w
+        for column in range(width):
+            stored, zeros = state[column, 0], state[column, 4] + (passed - state[column, 5])
+            mean, share = state[column, 1] + state[column, 2], stored / max(stored + zeros, _TINY)
+            out[0][c, column], out[1][c, column] = stored + zeros, mean * share
+            out[2][c, column] = state[column, 3] + mean * share * zeros * mean
+
+
 @jit_helper
 def _start_class(X: np.ndarray, members: np.ndarray, weights: np.ndarray, origin: np.ndarray) -> float:
     """Copy the class's heaviest row to `origin`, and return the class's weight."""
@@ -207,3 +249,22 @@ def merge_moments(
             for j in range(width):
                 between = spread[j] * (spread[j] if height == 1 else spread[i])
                 out[2][c, i, j] = p * a[2][c, i, j] + q * b[2][c, i, j] + between
+
+
+@jit
+def pool_classes(weight: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and variance over all classes, by `merge_moments`' rule about the first mean."""
+    classes, width = mean.shape
+    mass, origin, shift, scatter = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
+    for c in range(classes):
+        for j in range(width):
+            before, w = mass[j], weight[c, j]
+            origin[j] = origin[j] if before > 0 else mean[c, j]
+            delta = mean[c, j] - origin[j] - shift[j] if w > 0 else 0.0
+            step = delta * (w / max(before + w, _TINY))
+            mass[j], shift[j] = before + w, shift[j] + step
+            scatter[j] += squares[c, j] + before * step * delta
+    for j in range(width):
+        origin[j] += shift[j]
+        scatter[j] /= max(mass[j], _TINY)
+    return origin, scatter

@@ -19,11 +19,21 @@ from margrave.bayes.blocks import (
     dense_rows,
     fold,
     group_by_class,
+    is_thin,
     placed,
     run_all,
+    sparse_rows,
     weights_of,
 )
-from margrave.bayes.moment_loops import column_moments, merge_moments, narrow_scatters, wide_scatters
+from margrave.bayes.moment_loops import (
+    column_moments,
+    merge_moments,
+    narrow_scatters,
+    pool_classes,
+    sparse_moments,
+    wide_scatters,
+)
+from margrave.kernels.rows import plain
 from margrave.runtime.threads import Team, serial_blas, spans
 
 _OVERFLOW = "X contains infinity, or numbers whose squares overflow. Rescale them."
@@ -65,8 +75,10 @@ class Moments:
 
     def variance(self, ddof: int = 0) -> np.ndarray:
         """(classes, columns), 0 where there are no values."""
-        squares = self.scatter.diagonal(axis1=1, axis2=2) if self.is_full else self.scatter
-        return ratio(squares, self.divisor(ddof))
+        return ratio(self._squares(), self.divisor(ddof))
+
+    def _squares(self) -> np.ndarray:
+        return self.scatter.diagonal(axis1=1, axis2=2) if self.is_full else self.scatter
 
     def covariance(self, ddof: int = 0) -> np.ndarray:
         """(classes, columns, columns), from full moments."""
@@ -78,15 +90,10 @@ class Moments:
 
     def pooled(self) -> tuple[np.ndarray, np.ndarray]:
         """Each column's mean and variance over all classes. A constant column's variance is exactly 0."""
-        origin = self.mean[self.weight.argmax(axis=0), np.arange(self.mean.shape[1])]
-        share = ratio(self.weight, self.weight.sum(axis=0))
-        offset = np.where(share > 0, self.mean - origin, 0)
-        shift = (share * offset).sum(axis=0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            variance = (share * (self.variance() + np.square(offset - shift))).sum(axis=0)
+        mean, variance = pool_classes(self.weight, self.mean, plain(self._squares(), None))
         if not np.isfinite(variance).all():
             raise UnusableValueError(_OVERFLOW)
-        return origin + shift, variance
+        return mean, variance
 
     def merged(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows together."""
@@ -194,6 +201,8 @@ def measure(
         raise ValueError(f"Give one class code and one weight for each of {rows} rows.")
     if rows and members.view(np.uintp).max() >= classes:
         raise ValueError(f"Class codes must be from 0 to {classes - 1}.")
+    if not full and is_thin(X):
+        return _sparse_diagonal(X, members, masses, classes, team)
 
     def measure_block(block: slice) -> Moments:
         if full:
@@ -210,6 +219,25 @@ def measure(
 def _diagonal(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, classes: int) -> Moments:
     out = np.empty((3, classes, X.shape[1]))
     column_moments(X, codes, weights, out)
+    return _finite(out)
+
+
+def _sparse_diagonal(
+    X: Any, codes: np.ndarray, weights: np.ndarray, classes: int, team: Team | None
+) -> Moments:
+    order, starts = group_by_class(codes, classes)
+    order = np.lexsort((weights, codes)) if len(weights) else order
+    out, entries = np.empty((3, classes, X.shape[1])), sparse_rows(X, slice(0, len(codes)))
+
+    def measure_classes(part: slice) -> None:
+        marks = starts[part.start : part.stop + 1]
+        sparse_moments(*entries, order, marks, weights, (out[0, part], out[1, part], out[2, part]))
+
+    run_all(team, measure_classes, spans(classes, 1 + classes * _BLOCK_VALUES // (4 * X.nnz + out.size)))
+    return _finite(out)
+
+
+def _finite(out: np.ndarray) -> Moments:
     if not np.isfinite(out).all():
         raise UnusableValueError(_OVERFLOW)
     return Moments(out[0], out[1], out[2])
@@ -218,8 +246,10 @@ def _diagonal(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, classes: in
 def _full(
     X: Any, block: slice, codes: np.ndarray, weights: np.ndarray, classes: int, team: Team | None
 ) -> Moments:
-    is_float = type(X) is np.ndarray and X.dtype in (np.float64, np.float32)
-    X = X[block] if is_float else dense_rows(X, block)
+    # With many classes a block may be most of X, which is then read as it lies.
+    is_large = type(X) is np.ndarray and len(codes) * X.shape[1] > 4 * _BLOCK_VALUES
+    is_in_place = is_large and not X.flags.c_contiguous and X.dtype in (np.float64, np.float32)
+    X = X[block] if is_in_place else dense_rows(X, block)
     rows, width = X.shape
     order, starts = group_by_class(codes, classes)
     weight, mean = np.zeros((2, classes, width))

@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.bayes import categories, counts
-from margrave.bayes.base import Batch
-from margrave.bayes.blocks import dense_whole
+from margrave.bayes.blocks import Batch, dense_whole
 from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.gaussian_nb import check_gaussian, independent_gaussians

@@ -1,23 +1,21 @@
 """The normal Bayes classifier: one multivariate Gaussian for each class."""
 
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 
-from margrave.bayes.base import Batch, BayesClassifier
+from margrave.bayes.base import BayesClassifier
+from margrave.bayes.blocks import Batch
 from margrave.bayes.covariance import estimate
 from margrave.bayes.gaussians import FullGaussians
 from margrave.bayes.memory import require_memory
 from margrave.bayes.moments import Moments, measure
 from margrave.bayes.states import checked, export_moments, import_moments
 from margrave.inputs.parameters import require_flag, require_number, store_parameters
-from margrave.runtime.threads import Team, serial_blas
+from margrave.runtime.threads import Team
 
 # Square matrices alive at the peak of a fit: this many for each class, and this many besides.
 _MATRICES_PER_CLASS, _OTHER_MATRICES = 4, 8
-# BLAS starts no threads for covariances of so few numbers, and limiting it takes as long as factorising.
-_UNTHREADED = 4096
 
 
 class NormalBayes(BayesClassifier):
@@ -134,8 +132,7 @@ class NormalBayes(BayesClassifier):
     def _scorer(self, statistics: Moments, class_weight: np.ndarray, team: Team) -> FullGaussians:
         if self._given is not None:
             return self._given
-        with serial_blas() if statistics.scatter.size > _UNTHREADED else nullcontext():
-            return estimate(statistics, self._settings.shrinkage, self._settings.shared_covariance)
+        return estimate(statistics, self._settings.shrinkage, self._settings.shared_covariance)
 
     def _export_statistics(self) -> dict[str, Any]:
         return export_moments(self._statistics)

@@ -30,16 +30,18 @@ def _subtract_best(scores: np.ndarray, tile: int, log_prior: np.ndarray) -> None
 @jit
 def write_winners(scores: np.ndarray, log_prior: np.ndarray, out: np.ndarray) -> None:
     """Write the index of each row's likeliest class, the first on a tie. `scores` is used up."""
-    classes = len(log_prior)
+    classes, commonest = len(log_prior), 0
+    for c in range(classes):
+        commonest = c if log_prior[c] > log_prior[commonest] else commonest
     for tile in range(len(scores)):
-        _subtract_best(scores, tile, log_prior)
         start = tile * classes * LANES
-        winner = full(scores, 0)
-        for c in range(classes - 1, -1, -1):
-            winner = where_greater(0.0, load(scores, start + c * LANES), winner, c)
+        best, winner = full(scores, -np.inf), full(scores, commonest)
+        for c in range(classes):
+            score = load(scores, start + c * LANES)
+            best, winner = maximum(score, best), where_greater(score, best, c, winner)
         store(scores, start, winner)
         for lane in range(min(LANES, len(out) - tile * LANES)):
-            out[tile * LANES + lane] = np.intp(item(scores, start + lane))
+            out[np.uintp(tile * LANES + lane)] = np.intp(item(scores, start + lane))
 
 
 @jit

@@ -17,7 +17,7 @@ from margrave.inputs.targets import is_missing, read_labels
 _FEW_ROWS = 256
 
 
-def _library(column: Any) -> str:
+def library_of(column: Any) -> str:
     return type(column).__module__.partition(".")[0]
 
 
@@ -26,7 +26,7 @@ def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:
 
     The list may have values that no row holds, and values that are themselves missing, such as NaN.
     """
-    library = _library(column)
+    library = library_of(column)
     if library == "numpy" and column.dtype.kind in "mM":
         column = column.astype(f"{column.dtype.kind}8[us]")  # Finer units would be listed as integers.
     if len(column) < _FEW_ROWS or (library == "numpy" and column.dtype.kind in "OSUT"):
@@ -63,12 +63,12 @@ def _factorize_polars(column: Any) -> tuple[np.ndarray, Any]:
 
 
 def _has_numpy_type(column: Any) -> bool:
-    return _library(column) in ("numpy", "pandas") and isinstance(column.dtype, np.dtype)
+    return library_of(column) in ("numpy", "pandas") and isinstance(column.dtype, np.dtype)
 
 
 def _ordinary(column: Any) -> Any:
     """Convert the kinds of numbers and dates that Narwhals or NumPy does not know."""
-    library = _library(column)
+    library = library_of(column)
     if library == "pandas" and type(column.dtype).__name__ == "SparseDtype":
         return column.sparse.to_dense()
     if library == "pyarrow" and column.type == "date64":
@@ -96,7 +96,7 @@ def holds_numbers(column: Any) -> bool:
 def numbers(column: Any) -> np.ndarray:
     """A column as real numbers with NaN for what is missing. Dates and durations are in seconds."""
     if _has_numpy_type(column := _ordinary(column)):
-        values = column if _library(column) == "numpy" else column.to_numpy()
+        values = column if library_of(column) == "numpy" else column.to_numpy()
     else:
         series = nw.from_native(column, series_only=True)
         if series.dtype == nw.Datetime and series.dtype.time_zone:
@@ -121,6 +121,8 @@ def _number(value: Any) -> float:
 
 def read_classes(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """`read_labels`, without making a Python object of each string in a long series."""
+    if type(y).__name__ == "Series" and _has_numpy_type(y):
+        y = y.to_numpy()
     if rows >= _FEW_ROWS and type(y).__name__ in ("Series", "ChunkedArray") and len(y) == rows:
         series = nw.from_native(y, series_only=True)
         if series.dtype == nw.String and series.null_count() == 0:

@@ -6,6 +6,7 @@ Any number of classes or columns then fills the vectors. Scores are kept the sam
 
 import numpy as np
 
+from margrave.bayes.vectors import SIDE, prefetch, transpose
 from margrave.runtime.jit import jit, jit_helper
 from margrave.runtime.simd import fma, full, item, lane_count, load, store, total
 
@@ -13,6 +14,8 @@ LANES = lane_count(np.float64)
 # Vectors that `multiply` sums at once: as many as the registers hold.
 HEIGHT = 6
 _LINE = 8  # float64 values in a cache line
+# From this many columns, a square's rows take long enough to read for the next square's to arrive.
+_LONG_RUN = 128
 
 
 @jit
@@ -44,26 +47,57 @@ def scratch(size: int) -> np.ndarray:
 
 
 @jit_helper
-def read_tile(X: np.ndarray, start: int, first: int, count: int, tile: np.ndarray) -> bool:
+def read_tile(X: np.ndarray, start: int, first: int, count: int, tile: np.ndarray) -> None:
     """Copy `count` columns from `first` on, of the rows from `start` on, a column to a vector.
 
-    Return whether all are finite. Lanes past the last row keep the values that they had.
+    Lanes past the last row get zeros. The tile needs room for `SIDE` more columns.
     """
     rows, width = X.shape
-    for base in range(0, min(LANES, rows - start), _LINE):
-        if start + base + _LINE <= rows:
-            for j in range(count):
-                for lane in range(_LINE):
-                    value = item(X, (start + base + lane) * width + first + j)
-                    tile[np.uintp(j * LANES + base + lane)] = value
+    ahead = width * (LANES if count < _LONG_RUN else SIDE)
+    if start + LANES > rows:
+        for j in range(count):
+            store(tile, j * LANES, full(tile, 0))
+    for base in range(0, min(LANES, rows - start), SIDE):
+        at = (start + base) * width + first
+        # The last square may read on into the next row, but not past the end of X.
+        if start + base + SIDE <= rows and at + (SIDE - 1) * width + count + -count % SIDE <= X.size:
+            for j in range(0, count, SIDE):
+                for lane in range(SIDE):
+                    prefetch(X, at + ahead + lane * width + j)
+                transpose(X, at + j, width, tile, j * LANES + base, LANES)
         else:
-            for lane in range(base, rows - start):
+            for lane in range(min(SIDE, rows - start - base)):
                 for j in range(count):
-                    tile[np.uintp(j * LANES + lane)] = item(X, (start + lane) * width + first + j)
+                    tile[np.uintp(j * LANES + base + lane)] = item(X, at + lane * width + j)
+
+
+@jit_helper
+def is_finite(tile: np.ndarray, count: int) -> bool:
     residue = full(tile, 0)
     for j in range(count):
         residue = fma(load(tile, j * LANES), 0.0, residue)
     return total(residue) == 0
+
+
+@jit_helper
+def add_by_row(sums: np.ndarray, scores: np.ndarray, t: int) -> None:
+    """Add `sums`, from `new_row_sums`, to tile `t` of the scores."""
+    classes, stride = scores.shape[1], sums.shape[1]
+    spare = LANES * stride
+    for first in range(0, classes, SIDE):
+        for base in range(0, LANES, SIDE):
+            transpose(sums, base * stride + first, stride, sums, spare + base, LANES)
+        for c in range(min(SIDE, classes - first)):
+            at = (t * classes + first + c) * LANES
+            store(scores, at, load(scores, at) + load(sums, spare + c * LANES))
+
+
+@jit
+def new_row_sums(classes: int, span: int) -> np.ndarray:
+    """A row of zeros for each lane, which vectors of `span` may overrun, and then room to transpose."""
+    stride = classes + -classes % span
+    stride += -stride % SIDE
+    return np.zeros((LANES + 1 + LANES * SIDE // stride, stride))
 
 
 @jit_helper
