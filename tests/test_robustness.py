@@ -196,12 +196,10 @@ def cache_hits(cache, *arguments):
     return int(run.stdout.split()[-1])
 
 
-@pytest.mark.xfail(reason="Numba's error is passed on")
 def test_a_compile_cache_on_a_full_disk_is_done_without(tmp_path):
     assert cache_hits(tmp_path, "3000") == 0  # Room for the index, and not for the code.
 
 
-@pytest.mark.xfail(reason="Numba's error is passed on")
 def test_a_damaged_compile_cache_is_rebuilt(tmp_path):
     cache_hits(tmp_path)
     for pattern in "*.nbc", "*.nbi":

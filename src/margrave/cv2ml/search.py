@@ -1,12 +1,13 @@
 """`trainAuto`'s search. It needs only the winner, so it drops a candidate as soon as that cannot win."""
 
+import copy
 import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 
 from margrave.cv2ml.errors import error
 from margrave.cv2ml.grids import MOST_POINTS
@@ -24,12 +25,11 @@ def best_model(
     """Fit `estimator` with the first of the best points, where the first axis varies slowest."""
     estimator._read_training_data(X, None)  # Name a bad value by its row in X, and not in a fold.
     axes = _suited(axes, estimator.kernel, X, extends_gamma)
-    if math.prod(map(len, axes.values())) > MOST_POINTS:
+    if (count := math.prod(map(len, axes.values()))) > MOST_POINTS:
         raise error(f"The grids have over {MOST_POINTS:,} points together. Use larger steps.")
-    candidates = [
-        clone(estimator).set_params(**dict(zip(axes, values, strict=True)))
-        for values in itertools.product(*axes.values())
-    ]
+    candidates = [copy.copy(estimator) for _ in range(count)]  # `clone` takes as long as a small fit.
+    for candidate, values in zip(candidates, itertools.product(*axes.values()), strict=True):
+        vars(candidate).update(zip(axes, values, strict=True))
     splits = shuffled_folds(y, folds, stratified=is_classifier(estimator))
     # With one value of y left to learn from, every candidate would answer alike.
     splits = [(kept, held) for kept, held in splits if len(kept) and y[kept].min() < y[kept].max()]
@@ -56,9 +56,11 @@ def _winner(candidates: Sequence[Any], X: np.ndarray, y: np.ndarray, splits: Seq
     Losses only grow. So once an early leader's total is known, a candidate that has passed it has lost.
     """
 
+    counts_labels = is_classifier(candidates[0])
+
     def loss(model: Any, held_out: np.ndarray, rows: np.ndarray) -> float:
         misses = model.predict(held_out) - y[rows].astype(np.float64)
-        return float(np.count_nonzero(misses) if is_classifier(model) else misses @ misses)
+        return float(np.count_nonzero(misses) if counts_labels else misses @ misses)
 
     def add_losses(numbers: Any, folds: Sequence[Any]) -> None:
         if len(numbers) and folds:

@@ -50,6 +50,8 @@ class StatModel:
             column = self._predict(rows, flags)[:, None]
         except ValueError as cause:
             raise error(str(cause)) from cause
+        if results is None and rows is samples:
+            return 0.0, column
         return 0.0, type(samples)(column) if is_umat(samples) else filled(results, column)
 
     def calcError(self, data: TrainData, test: bool, resp: Any = None) -> tuple[float, np.ndarray]:
@@ -80,7 +82,7 @@ class StatModel:
         return True
 
     def getVarCount(self) -> int:
-        return 0 if self.estimator is None else int(self.estimator.n_features_in_)
+        return 0 if self.estimator is None else self.estimator.n_features_in_
 
     def getDefaultName(self) -> str:
         return self._NAME
@@ -129,9 +131,9 @@ class StatModel:
             )
 
     def _read(self, samples: Any) -> np.ndarray:
-        self._require_trained()
         rows = read_samples(samples)
-        if rows.shape[1] != self.getVarCount():
+        if rows.shape[1] != self.getVarCount() or self.estimator is None:
+            self._require_trained()
             raise error(
                 f"The samples have {rows.shape[1]} columns, and the model takes {self.getVarCount()}.",
                 ASSERTION,

@@ -1,5 +1,7 @@
 """Samples and responses, with a choice of rows and columns and a split into training and test rows."""
 
+from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from margrave.cv2ml.constants import COL_SAMPLE, ROW_SAMPLE, VAR_CATEGORICAL
 from margrave.cv2ml.errors import ASSERTION, error
 
+_FLOAT32 = np.dtype(np.float32)
 _SEED = 0  # As in OpenCV, a program shuffles the same way on every run.
 
 
@@ -16,8 +19,10 @@ def is_umat(values: Any) -> bool:
 
 def read_samples(samples: Any) -> np.ndarray:
     """A float32 matrix. A 1-D array is one row, as in OpenCV 5."""
+    if type(samples) is np.ndarray and samples.ndim == 2 and samples.dtype is _FLOAT32:
+        return samples
     samples = samples.get() if is_umat(samples) else samples
-    if not isinstance(samples, np.ndarray) or samples.dtype != np.float32:
+    if not isinstance(samples, np.ndarray) or samples.dtype != _FLOAT32:
         found = getattr(samples, "dtype", type(samples).__name__)
         raise error(f"The samples must be a float32 array, not {found}. Use np.float32(samples).", ASSERTION)
     if samples.ndim == 2:
@@ -47,7 +52,7 @@ def _indices(chosen: Any, name: str, size: int) -> np.ndarray | None:
 
 
 def _picked(values: np.ndarray | None, rows: np.ndarray | None) -> Any:
-    return values if values is None or rows is None else values.reshape(-1, 1)[rows.ravel()]
+    return values if values is None or rows is None else values.take(rows.reshape(-1, 1))
 
 
 class TrainData:
@@ -128,7 +133,8 @@ class TrainData:
     def shuffleTrainTest(self) -> None:
         if self._train is not None and self._test is not None:
             self._generator = self._generator or np.random.default_rng(_SEED)
-            rows = self._generator.permutation(np.hstack([self._train, self._test]), axis=1)
+            rows = np.hstack([self._train, self._test])
+            self._generator.shuffle(rows[0])
             self._train, self._test = rows[:, : self._train.size], rows[:, self._train.size :]
 
     def getTrainSampleIdx(self) -> np.ndarray | None:
@@ -172,15 +178,17 @@ class TrainData:
     def getTrainSamples(
         self, layout: int = ROW_SAMPLE, compressSamples: bool = True, compressVars: bool = True
     ) -> np.ndarray:
-        rows = self._rows[self._train.ravel()] if compressSamples and self._train is not None else self._rows
-        rows = (
-            rows.take(self._columns.ravel(), axis=1) if compressVars and self._columns is not None else rows
-        )
+        rows = self._rows
+        if compressSamples and self._train is not None:
+            rows = self._samples.take(self._train.ravel(), axis=self._layout)
+            rows = rows if self._layout == ROW_SAMPLE else rows.T
+        if compressVars and self._columns is not None:
+            rows = rows.take(self._columns.ravel(), axis=1)
         return np.ascontiguousarray(rows if layout == ROW_SAMPLE else rows.T)
 
     def getTestSamples(self) -> np.ndarray | None:
         """With all columns, and in the layout given."""
-        return None if self._test is None else self.getSubMatrix(self._samples, self._test, self._layout)
+        return None if self._test is None else self._samples.take(self._test.ravel(), axis=self._layout)
 
     # Categorical columns. As in OpenCV, both models take them for numbers.
 
@@ -228,16 +236,20 @@ class TrainData:
     def getTestResponses(self) -> np.ndarray | None:
         return None if self._test is None else _picked(self._responses, self._test)
 
-    def getClassLabels(self) -> np.ndarray | None:
+    @cached_property
+    def _classes(self) -> Any:
+        """The labels and each row's position among them, as columns."""
         if self._responses is None or not self.getResponseType():
-            return None
-        return np.unique(self._responses).astype(np.int32)[:, None]
+            return None, None
+        return [
+            part.astype(np.int32).reshape(-1, 1) for part in np.unique(self._responses, return_inverse=True)
+        ]
+
+    def getClassLabels(self) -> np.ndarray | None:
+        return copy(self._classes[0])
 
     def getNormCatResponses(self) -> np.ndarray | None:
-        """Each row's position among the class labels."""
-        if self._responses is None or not self.getResponseType():
-            return None
-        return np.unique(self._responses, return_inverse=True)[1].astype(np.int32).reshape(-1, 1)
+        return copy(self._classes[1])
 
     def getTrainNormCatResponses(self) -> np.ndarray | None:
         return _picked(self.getNormCatResponses(), self._train)

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import row_norms
-from sklearn.utils.validation import check_array
 
 from margrave.kernels.functions import Kernel
 from margrave.svm.machine import Machine, class_pairs, output_table
@@ -50,10 +49,13 @@ class Origin:
         return libsvm_probabilities(log_odds, len(self.order))[:, self.order.argsort()]
 
     def _in_order(self, values: np.ndarray) -> np.ndarray:
-        if (self.order[1:] > self.order[:-1]).all() and len(self.order) > 2:
-            return values
-        outputs, signs = pairs_in_order(self.order)
-        return values[outputs] * signs[:, None]
+        return values if self._pairs is None else values[self._pairs[0]] * self._pairs[1][:, None]
+
+    @cached_property
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """None where the tool's pairs are ours."""
+        is_ours = len(self.order) > 2 and (self.order[1:] > self.order[:-1]).all()
+        return None if is_ours else pairs_in_order(self.order)
 
     def normal_probability(self, values: np.ndarray) -> np.ndarray:
         """P(inside) for one-class decision values: a tenth for each mark at or below the value."""
@@ -63,10 +65,13 @@ class Origin:
 
     def adapt(self, machine: Machine, X: Any, width: int, read: Callable[[Any], Any]) -> tuple[Machine, Any]:
         """Bring X to the model's width where the tool would have, and check it with `read`."""
-        shape = np.shape(X)
+        shape = X.shape if hasattr(X, "shape") else np.shape(X)
         is_picked = self.is_column_used is not None and shape[1:] == self.is_column_used.shape
         if len(shape) != 2 or shape[1] == width or not (is_picked or self.first_index is not None):
             return machine, read(X)
+        from sklearn.utils.extmath import row_norms  # Not at the top, since svm-predict does without.
+        from sklearn.utils.validation import check_array
+
         X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
         if is_picked:
             return machine, read(X[:, self.is_column_used])
