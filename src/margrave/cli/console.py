@@ -1,6 +1,7 @@
 """Results go to standard output, and messages to standard error."""
 
 import difflib
+import errno
 import json
 import math
 import sys
@@ -75,6 +76,8 @@ def explain(error: Exception) -> str:
     """An error's cause, with a remedy where it has none of its own."""
     if isinstance(error, MemoryError):
         return f"There is not enough memory. Try fewer rows or columns. {error}"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"There is no room to write ({error.strerror}). Make room on the disk, and run it again."
     if not isinstance(error, OSError) or error.filename is None:
         return str(error)
     path = Path(error.filename)

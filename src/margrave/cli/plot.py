@@ -9,10 +9,9 @@ from margrave.cli.console import say_json, tell
 from margrave.cli.inputs import open_model
 from margrave.cli.options import Json, ModelFile, Reading, Truth, column_list, with_groups
 from margrave.cli.paths import check_paths
+from margrave.cli.pictures import check_picture, picture
 
 Kind = Literal["regions", "confusion", "roc", "calibration", "errors", "tuning", "contributions"]
-PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
-DOTS_AN_INCH = 150
 
 
 @with_groups
@@ -39,21 +38,18 @@ def plot(
 ) -> None:
     """Draw a model's regions, mistakes, tuning or reasons."""
     check_paths(output, model_file, data)
-    if output.suffix.lower() not in PICTURES:
-        raise ValueError(f"Cannot draw a picture as {output.name}. End its name in .png, .svg, .pdf or .jpg.")
+    check_picture(output)
     model = open_model(model_file)
 
     from margrave import plots
-    from margrave.plots.canvas import SIZE, Figure
-    from margrave.runtime.files import replacing
     from margrave.tables.reading import read_table
     from margrave.tables.table import find_column
 
     names = [column.name for column in model.columns_]
     chosen = kind or ("contributions" if row else "regions" if columns else _usual_kind(model, data))
-    figure = Figure(SIZE, layout="constrained")
     if chosen == "tuning":
-        plots.tuning(model, ax=figure.subplots())
+        with picture(output) as ax:
+            plots.tuning(model, ax=ax)
     elif data is None:
         raise ValueError(f"The {chosen} plot needs a table. Give DATA after the model.")
     else:
@@ -63,10 +59,9 @@ def plot(
         extras: dict[str, Any] = {"row": (row or 1) - 1} if chosen == "contributions" else {"target": target}
         if chosen == "regions":
             extras["columns"] = column_list(columns, names) or None
-        getattr(plots, chosen)(model, table, ax=figure.subplots(), **extras)
+        with picture(output) as ax:
+            getattr(plots, chosen)(model, table, ax=ax, **extras)
         tell(*table.source.notes)
-    with replacing(output) as draft:
-        figure.savefig(draft, format=output.suffix.lower()[1:], dpi=DOTS_AN_INCH)
     tell(f"Drew the {chosen} plot in {output}")
     if as_json:
         say_json({"kind": chosen, "output": output})

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from margrave.cli.paths import STANDARD
 from margrave.cli.scheduler import connected
+from margrave.runtime.ordering import in_natural_order
 
 if TYPE_CHECKING:
     from margrave.tables.partitions import Workers
@@ -24,7 +25,7 @@ def expand(data: Path | None, scheduler: str | None = None) -> list[Path]:
     paths = [data]
     if not data.exists() and re.search(r"[*?[]", str(data)):
         found = glob.glob(str(data.expanduser()), recursive=True)  # noqa: PTH207
-        paths = sorted(filter(Path.is_file, map(Path, set(found))), key=_natural_order)
+        paths = in_natural_order(filter(Path.is_file, map(Path, set(found))))
         if not paths:
             raise ValueError(f"No file matches {data}. Check the pattern.")
         largest = max(paths, key=lambda path: path.stat().st_size)
@@ -47,10 +48,6 @@ def _is_empty_part(path: Path, largest: Path) -> bool:
         return bool(pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() == 0)
     with largest.open("rb") as file:
         return content.strip() in (b"", file.readline(_EMPTY_PART_BYTES).strip())
-
-
-def _natural_order(path: Path) -> tuple[list[str | int], str]:
-    return [int(run) if at % 2 else run for at, run in enumerate(re.split(r"([0-9]+)", str(path)))], str(path)
 
 
 @contextmanager

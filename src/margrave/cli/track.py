@@ -2,18 +2,22 @@
 
 import os
 import re
+import shutil
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 from typer import Argument, Option
 
 from margrave.cli.console import shows_progress, tell
+from margrave.cli.imports import import_scikit_learn
 from margrave.cli.paths import STANDARD, check_paths
-from margrave.cli.plot import DOTS_AN_INCH, PICTURES
+from margrave.cli.pictures import check_picture, picture
+from margrave.runtime.files import replacing
 
 if TYPE_CHECKING:
     from margrave.tracking import CompressiveTracker, TrackScore
@@ -52,6 +56,7 @@ def track(
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     source = int(video) if re.fullmatch(r"[0-9]{1,3}", video) and not Path(video).exists() else Path(video)
     first_box = None if box is None else _parse_box(box)
+    import_scikit_learn()
     _check_files(source, truth, output, annotate, plot)
 
     from margrave.cli.track_drawing import draw_box
@@ -95,7 +100,6 @@ def _check_files(
     source: Path | int, truth: Path | None, output: Path, annotate: Path | None, plot: Path | None
 ) -> None:
     """Refuse, before any work, what would fail at the end or overwrite something."""
-    from margrave.runtime.extras import require
     from margrave.tracking.video import CODECS, IMAGES, image_paths
 
     inputs = [truth]
@@ -112,11 +116,9 @@ def _check_files(
         return
     if truth is None:
         raise ValueError("The success curve compares the run with true boxes. Give --truth with --plot.")
-    if plot.suffix.lower() not in PICTURES:
-        raise ValueError(f"Cannot draw a picture as {plot.name}. End its name in .png, .svg, .pdf or .jpg.")
+    check_picture(plot)
     if isinstance(source, Path) and plot.resolve().parent == source.resolve():
         raise ValueError(f"{plot} would be taken for a frame of {source}. Put it in another folder.")
-    require("matplotlib", "plot", "Plotting")
 
 
 def _follow(
@@ -131,11 +133,11 @@ def _follow(
     lost, start, stop = 0, time.perf_counter(), None
     with ExitStack() as stack:
         write = annotate and stack.enter_context(video_writer(annotate, video.rate, first.shape))
-        rows = sys.stdout if output == STANDARD else stack.enter_context(output.open("w", encoding="utf-8"))
+        rows = stack.enter_context(_box_file(output))
         advance = stack.enter_context(
             progress_bar("Tracking", video.length, shows_progress() and not rows.isatty())
         )
-        print(HEADER, file=rows)
+        print(HEADER, file=rows, flush=True)
         try:
             for frame in chain([first], video.frames):
                 found, box = tracker.update(frame) if boxes else (True, whole_pixels(tracker.box))
@@ -160,18 +162,29 @@ def _follow(
     return boxes
 
 
+@contextmanager
+def _box_file(output: Path) -> Iterator[TextIO]:
+    """An old file stays whole until the run ends. Until then the rows go beside it, to outlast a kill."""
+    if output == STANDARD:
+        yield sys.stdout
+        return
+    is_old = output.is_file() and output.stat().st_size > 0 and not str(output).startswith("/dev/")
+    growing = output.with_name(f"{output.name}.unfinished") if is_old else output
+    with growing.open("w", encoding="utf-8") as rows:
+        yield rows  # If a write fails, so does closing the file.
+    if is_old:
+        with replacing(output) as draft:
+            shutil.copyfile(growing, draft)
+        growing.unlink()
+
+
 def _plot_success(score: "TrackScore", path: Path) -> None:
-    from margrave.plots.canvas import SIZE, Figure, colours
-    from margrave.runtime.files import replacing
+    from margrave.plots.canvas import colours
     from margrave.tracking.scores import THRESHOLDS
 
-    figure = Figure(SIZE, layout="constrained")
-    ax = figure.subplots()
-    ax.plot(THRESHOLDS, score.success, color=colours(1)[0], clip_on=False)
-    ax.set(xlim=(0, 1), xlabel="Overlap with the true box (intersection over union)")
-    ax.set(
-        ylim=(0, 1), ylabel="Share of frames above that overlap", title=f"Success curve, area {score.auc:.3f}"
-    )
-    with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix.lower()[1:], dpi=DOTS_AN_INCH)
+    with picture(path) as ax:
+        ax.plot(THRESHOLDS, score.success, color=colours(1)[0], clip_on=False)
+        ax.set(xlim=(0, 1), xlabel="Overlap with the true box (intersection over union)")
+        ax.set(ylim=(0, 1), ylabel="Share of frames above that overlap")
+        ax.set_title(f"Success curve, area {score.auc:.3f}")
     tell(f"Drew the success curve in {path}")

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ import numpy as np
 
 from margrave.runtime.extras import require
 from margrave.runtime.files import replacing
+from margrave.runtime.ordering import in_natural_order
 
 IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 CODECS = {".avi": "MJPG", ".mkv": "mp4v", ".mov": "mp4v", ".mp4": "mp4v"}  # Every OpenCV wheel has these.
@@ -77,15 +77,10 @@ def _later_frames(capture: Any, expected: int | None, source: Any) -> Iterator[n
 
 def image_paths(folder: Path) -> list[Path]:
     """The folder's images, with 2.jpg before 10.jpg. Hidden files, such as macOS's ._1.jpg, are left out."""
-
-    def natural(path: Path) -> tuple[list[Any], str]:
-        parts = re.split(r"(\d+)", path.stem.casefold())
-        return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
-
     paths = [path for path in folder.iterdir() if path.suffix.lower() in IMAGES and path.name[0] != "."]
     if not paths:
         raise ValueError(f"{folder} holds no images. Give a video, or the folder that has the frames in it.")
-    return sorted(paths, key=natural)
+    return in_natural_order(paths)
 
 
 def _read_image(path: Path) -> np.ndarray:
@@ -104,13 +99,32 @@ def video_writer(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[Ca
         raise ValueError(f"Cannot write a video as {path.name}. End its name in .mp4, .avi, .mkv or .mov.")
     codec = cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()])
     with replacing(path) as draft:
-        writer = cv2.VideoWriter(str(draft), codec, rate, shape[1::-1])
+        writer, count = cv2.VideoWriter(str(draft), codec, rate, shape[1::-1]), 0
+
+        def write(frame: np.ndarray) -> None:
+            nonlocal count
+            writer.write(frame)
+            count += 1
+
         try:
             if not writer.isOpened():
-                raise ValueError(f"OpenCV cannot encode {path}. Try a name that ends in .avi.")
-            yield writer.write
+                raise ValueError(f"OpenCV cannot encode {path}. Check the disk's room, or try .avi.")
+            yield write
         finally:
             writer.release()
+        if draft.is_file() and _stored_frames(draft) < count:  # OpenCV reports no failure to write.
+            raise OSError(f"Cannot write all of {path}. Make room on the disk, and run the command again.")
+
+
+def _stored_frames(path: Path) -> int:
+    """Count a video's frames without decoding them."""
+    cv2 = _opencv()
+    capture = cv2.VideoCapture(str(path))
+    capture.set(cv2.CAP_PROP_FORMAT, -1)
+    try:
+        return sum(iter(capture.grab, False))
+    finally:
+        capture.release()
 
 
 def annotated(
