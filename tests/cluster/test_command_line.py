@@ -1,7 +1,9 @@
 """`train` and `predict` on partitions: streamed, from a glob, and on a cluster. Memory is the oracle."""
 
 import json
+import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -22,6 +24,7 @@ from margrave.cli.sources import expand
 from margrave.solver.checkpoint import Checkpoint
 from margrave.svm.base import BaseSVM
 from margrave.tables import TableModel, streams, survey
+from margrave.tables.encoding import fields_of
 from margrave.tables.partitions import TableFile, ThisProcess
 from margrave.tables.spread import HELD_OUT, Spread
 from margrave.tables.table import ReadOptions
@@ -103,7 +106,7 @@ def assert_same_model(ours, theirs, tolerance=1e-9):
     for column, other in zip(ours.columns_, theirs.columns_, strict=True):
         assert column == other
     for part, other in zip(ours.encoder_.parts, theirs.encoder_.parts, strict=True):
-        for name, value in vars(part).items():
+        for name, value in fields_of(part).items():
             if np.asarray(value).dtype.kind == "f":
                 np.testing.assert_allclose(value, vars(other)[name], 1e-12, err_msg=part.column)
             else:
@@ -307,3 +310,29 @@ def test_a_glob_passes_over_parts_with_no_rows(kind, tmp_path):
     for name, part in ("a", TABLE[:1]), ("b", TABLE[:0]), ("c", TABLE):
         getattr(part, f"write_{kind}")(tmp_path / f"{name}.{kind}")
     assert [path.stem for path in expand(tmp_path / "*")] == ["a", "c"]
+
+
+def test_a_glob_is_in_natural_order(tmp_path):
+    names = ["a2.csv", "A3.csv", "a3-more.csv", "a10.csv", "a10.csv.9", "a10.csv.10"]
+    for name in names:
+        (tmp_path / name).write_text("x\n1\n")
+    assert [path.name for path in expand(tmp_path / "*")] == names
+
+
+def test_train_outlives_a_worker_that_holds_its_partitions(cli, client, address, monkeypatch):
+    line = "train 'part-*' -t kind -m naive-bayes -o"
+    cli(f"{line} expected.margrave")
+    fit, killed = Spread.fit, []
+
+    def kill_and_fit(spread, *given):
+        if not killed:
+            (holder, *_), *_ = client.who_has(spread.partitions.files).values()
+            killed.append(client.run(os.getpid, workers=[holder])[holder])
+            os.kill(killed[0], signal.SIGKILL)
+        return fit(spread, *given)
+
+    monkeypatch.setattr(Spread, "fit", kill_and_fit)
+    cli(f"{line} found.margrave --scheduler {address}")
+    client.wait_for_workers(2)
+    assert killed and killed[0] not in client.run(os.getpid).values()
+    assert_same_model("found.margrave", "expected.margrave")

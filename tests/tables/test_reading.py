@@ -274,6 +274,27 @@ def test_blocks_join_up(save, small_blocks, encoding):
     assert table.rows.tolist() == list(range(2, 112))
 
 
+@pytest.mark.parametrize("word", ["NA", "?", r"\N"])
+def test_a_word_for_no_value_leaves_later_blocks_parsed(save, small_blocks, word):
+    """A row that holds only that word is data, not a blank row."""
+    rows = [f"{at}.5,{word if at % 5 == 1 else at}" for at in range(300)]
+    rows[200] = f"{word},{word}"
+    path = save("\n".join(["x,y", *rows]))
+    assert [*read_batches(path)][-2].frame.dtypes == [pl.Float64, pl.Float64]
+    expected = [None if at % 5 == 1 or at == 200 else at for at in range(300)]
+    assert read_table(path).frame["y"].to_list() == expected
+
+
+@pytest.mark.parametrize("names", [[f"x{at}" for at in range(900)], [*map(str, range(899)), "y"], []])
+def test_a_wide_table(save, monkeypatch, names):
+    monkeypatch.setattr(streams, "FIRST_BLOCK", 40_000)
+    monkeypatch.setattr(streams, "BLOCK", 8000)
+    cells = np.random.default_rng(0).normal(size=(30, 900)).round(2)
+    table = read_table(save("\n".join(",".join(map(str, row)) for row in [names, *cells])))
+    assert table.source.has_header == bool(names)
+    np.testing.assert_array_equal(table.frame, cells)
+
+
 def test_cells_longer_than_a_block(save, small_blocks):
     texts = ["a, b\n" * 100, "short", 'say "c;\n' * 100]
     path = save(pl.DataFrame({"x": [1, 2, 3], "text": texts}).write_csv())

@@ -1,6 +1,9 @@
 """TableModel against scikit-learn's preprocessing written out by hand."""
 
+import os
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -165,7 +168,7 @@ def test_a_weekday_can_be_learnt():
 
 @pytest.mark.parametrize("name", ["SVC", "NaiveBayes"])
 def test_held_out_rows_teach_nothing(monkeypatch, name):
-    monkeypatch.setattr(model, "_LARGE_TABLE", 10)
+    monkeypatch.setattr(model, "LARGE_TABLE", 10)
     held = np.arange(120) >= 90
     rows = PEOPLE.assign(city=np.where(held, "Bern", PEOPLE.city), income=PEOPLE.income * (1 + held))
     rows["review"] += np.where(held, " unheard", "")
@@ -249,3 +252,52 @@ def test_a_bare_estimator_gets_its_own_categories_from_text(named):
     X = rows if named else rows.to_numpy()
     bare = margrave.NaiveBayes(likelihoods={2: "categorical"}).fit(X, PEOPLE.mood)
     np.testing.assert_allclose(as_table_model(bare).predict_proba(rows.astype(str)), bare.predict_proba(X))
+
+
+def test_weights_are_never_ignored():
+    table = {"x": [1.5, 2.5, 7.5, 8.5], "y": ["a", "a", "b", "b"]}
+    fitted = TableModel(margrave.GaussianNB(), target="y").fit(table)
+    assert fitted.score(table, ["a", "b", "b", "b"], [1, 5, 1, 1]) == 3 / 8
+    with pytest.raises(ValueError, match="sample_weight needs y"):
+        fitted.score(table, sample_weight=[1, 5, 1, 1])
+
+
+@pytest.mark.parametrize("estimator", [margrave.SVC(), margrave.NaiveBayes()])
+def test_one_row_is_read_as_it_is_among_many(estimator, tmp_path):
+    towns = ["Bern", "Zug", "Chur"] * 50
+    table = {"town": towns, "floor": [1, 2, 3, 3, 7] * 30, "y": [town == "Zug" for town in towns]}
+    fitted = TableModel(estimator, target="y", kinds={"floor": "category"}).fit(table)
+    odd = ["Bern", " bern", "ZUG.", "NA", None, "Sion", "Chur"]
+    later = pd.DataFrame({"town": pd.Categorical(odd * 20), "floor": [1.0, 7, 2, 3, 9, np.nan, 2] * 20})
+    codes = fitted.values(later)
+    assert codes["town"][:7].tolist() == [0, 0, 2, -1, -1, -1, 1]
+    assert codes["floor"][:7].tolist() == [0, 3, 1, 2, -1, -1, 1]
+    for at, row in enumerate(later[:7].to_dict("records")):
+        assert fitted.values(row) == {name: own[at] for name, own in codes.items()}
+    predicted = fitted.predict(later)
+    margrave.save(fitted, tmp_path / "used.margrave")  # What it has cached stays out of the file.
+    assert margrave.load(tmp_path / "used.margrave").predict(later).tolist() == predicted.tolist()
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_is_refused_and_does_not_hang():
+    script = """if True:
+        import os, signal
+        from margrave.tables import forks, read_table
+        def in_child():
+            if not os.fork():
+                signal.alarm(20)
+                try:
+                    print(len(read_table("examples/wine.csv")), flush=True)
+                except RuntimeError as error:
+                    print(error, flush=True)
+                os._exit(0)
+            os.wait()
+        in_child()
+        read_table("examples/wine.csv")
+        forks._PATIENCE = 0.2
+        in_child()
+    """
+    root = Path(__file__).parents[2]
+    before, after = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).splitlines()
+    assert before == "178" and "spawn" in after

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from margrave.kernels.rows import dense
 from margrave.plots.canvas import LEGEND_CLASSES, Rows, axes, class_name, colours, mpl, plain, read_rows
 from margrave.plots.plane import Plane
 from margrave.svm.machine import class_pairs
@@ -138,10 +138,7 @@ def _draw_support(ax: Any, plane: Plane, vectors: Any) -> None:
         return
     indices, scales, shifts = map(list, zip(*placements, strict=True))
     step = 1 + (vectors.shape[0] - 1) // MOST_RINGS
-    points = vectors[::step][:, indices]
-    points = (points.toarray() if sparse.issparse(points) else points) * np.nan_to_num(
-        scales, posinf=0
-    ) + shifts
+    points = dense(vectors[::step][:, indices]) * np.nan_to_num(scales, posinf=0) + shifts
     label = "support vectors" + (f" (1 in {step})" if step > 1 else "")
     size = 2.6 * _dot_size(plane.points)
     ax.scatter(

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from sklearn.utils import get_tags
 
+from margrave.tables.categories import differ_by_case
 from margrave.tables.columns import Column
 from margrave.tables.encoding import Encoder
 from margrave.tables.examples import MATRIX
@@ -40,14 +41,7 @@ class BareModel(TableModel):
             else numbered_names(min(width, WIDEST_TABLE))
         )
         model._categories = {names[at]: known for at, known in _known_categories(estimator).items()}
-        model.columns_ = [Column(name, "number") for name in names]
-        for column in model.columns_:
-            if column.name in model._categories:
-                column.kind, column.levels = (
-                    "category",
-                    list(map(label_text, model._categories[column.name][:-1])),
-                )
-                column.keeps_case = len({level.lower() for level in column.levels}) < len(column.levels)
+        model.columns_ = [_column(name, model._categories.get(name)) for name in names]
         model.encoder_ = Encoder("plain", [NumberPart(name) for name in names])
         return model
 
@@ -81,6 +75,13 @@ class BareModel(TableModel):
         if not self._has_header:
             return np.column_stack(list(cells.values()))
         return pl.DataFrame([_series(name, own) for name, own in cells.items()])
+
+
+def _column(name: str, categories: np.ndarray | None) -> Column:
+    if categories is None:
+        return Column(name, "number")
+    levels = list(map(label_text, categories[:-1]))
+    return Column(name, "category", levels=levels, keeps_case=differ_by_case(levels))
 
 
 def _series(name: str, cells: np.ndarray) -> pl.Series:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from margrave.tables.categories import MISSING, NO_CODE, find_categories, match_categories, tidy
+from margrave.tables.categories import MISSING, NO_CODE, Levels, find_categories, tidy
 from margrave.tables.dates import are_compact_dates, parse_dates, read_dates
 from margrave.tables.numbers import Numbers, has_fractions, parse_numbers, read_numbers, require_numbers
 from margrave.tables.table import Table, listed, quoted
@@ -59,7 +60,7 @@ class Column:
         """The values of the column `name` of a later table."""
         if self.kind == "number":
             numbers = read_numbers(table, name)
-            if numbers.unit not in ("", self.unit, *re.split(r"[\s_()\[\]]+", self.name)):
+            if numbers.unit and numbers.unit not in (self.unit, *re.split(r"[\s_()\[\]]+", self.name)):
                 learnt = f"in {self.unit!r}" if self.unit else "without a unit"
                 raise ValueError(
                     f"{table.source.name}, column {name!r} is in {numbers.unit!r}, and the model learnt it "
@@ -70,12 +71,16 @@ class Column:
             return read_dates(table, name, self.date_order).values
         if self.kind == "text":
             return split_words(table.cells(name), table.source.options.missing)
-        codes, unseen = match_categories(table, name, self.levels, self.keeps_case)
+        codes, unseen = self._known.match(table, name)
         if unseen:
             message = f"Column {name!r} has values not seen in training, which count as missing"
             table.source.note(f"{message}: {listed(unseen, 3)}.", topic=f"unseen in {name}")
             codes[codes >= len(self.levels)] = NO_CODE
         return codes
+
+    @cached_property
+    def _known(self) -> Levels:
+        return Levels(self.levels, self.keeps_case)
 
 
 def split_words(cells: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
@@ -103,7 +108,7 @@ def understand(table: Table, name: str, kind: str | None = None) -> tuple[Column
     elif column.kind == "text":
         values = column.read(table, name)
     elif column.kind == "category":
-        if table.variety(name) > MOST_CATEGORIES and kind is None:
+        if kind is None and table.has_more_values(name, MOST_CATEGORIES):
             return Column(name, "ignore", f"over {MOST_CATEGORIES:,} different values"), None
         column.levels, values, column.keeps_case = find_categories(table, name)
     if kind is None and column.kind != "ignore" and (reason := _why_useless(column, values)):

@@ -5,6 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -99,7 +100,9 @@ def _read_workbook(contents: bytes, source: Source, expected: Collection[str]) -
     try:
         book = fastexcel.read_excel(contents)
         sheet = _choose_sheet(book, source, expected)
-        texts, numbers = (_cells(book, sheet, kind) for kind in ("string", "float"))
+        with ThreadPoolExecutor(1) as pool:  # A reader serves one thread.
+            reading = pool.submit(_cells, fastexcel.read_excel(contents), sheet, "float")
+            texts, numbers = _cells(book, sheet, "string"), reading.result()
     except fastexcel.FastExcelError as error:
         raise _damaged(source, error) from error
     # A number's text is rounded to nine decimals, so those that lost digits are spelt out again.

@@ -113,6 +113,9 @@ def _order_elsewhere(table: Table) -> str:
 def _moments(parts: pl.DataFrame, order: str) -> np.ndarray:
     """The moments that the parts spell, in `order` where a leading year or a month's name does not decide."""
 
+    if not parts["a"].count():
+        return np.full(parts.height, np.nan)
+
     def number(part: str) -> pl.Expr:
         return pl.col(part).cast(pl.Float64, strict=False)
 

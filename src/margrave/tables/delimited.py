@@ -5,12 +5,14 @@ import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, compress, islice
 from typing import Any
 
 import polars as pl
 
-from margrave.tables.layout import HEAD_ROWS, find_layout, grid_table
+from margrave.tables.categories import MISSING
+from margrave.tables.layout import HEAD_ROWS, blank_rows, find_layout, grid_table
 from margrave.tables.numbers import points_are_decimal, shown_decimal_mark
 from margrave.tables.streams import LONGEST_LINE
 from margrave.tables.table import Source, Table
@@ -19,6 +21,9 @@ from margrave.tables.table import Source, Table
 SEPARATORS = "\t;|,"
 SNIFFED_LINES = 60
 SNIFFED_CELLS = 20_000
+_QUOTED = r'''(?<![^\t;|,\n ])"(?>(?:[^"]++|"")*)"'''
+# Each column of each batch costs the interpreter's time, so a wide table's batches are several blocks long.
+COLUMNS_A_BLOCK, MOST_BLOCKS = 400, 8
 COMPILED_AFTER = 8 << 20  # Bytes. A smaller file would not repay loading compiled code.
 
 
@@ -38,11 +43,12 @@ def delimited_batches(
     schema: dict[str, Any] = dict.fromkeys(map(str, range(len(names))), pl.String)
     body = first[sum(map(len, islice(io.BytesIO(first), starts[start]))) :]
     row = start + 1
-    for block in filter(None, chain([body], blocks)):
+    count = min(1 + len(names) // COLUMNS_A_BLOCK, MOST_BLOCKS)
+    for block in filter(None, chain([body], iter(lambda: b"".join(list(islice(blocks, count))), b""))):
         grid = parser.grid(block, row, schema)
         if row == start + 1 and as_text is not None and points_are_decimal(source):
-            plain = (cells for cells, name in zip(grid, names, strict=True) if name not in as_text)
-            schema = schema | {cells.name: pl.Float64 for cells in plain if _holds_plain_numbers(cells)}
+            free = [cells for cells, name in zip(grid, names, strict=True) if name not in as_text]
+            schema = schema | dict.fromkeys(parser.plain_numbers(free), pl.Float64)
         yield grid_table(grid, names, row, source)
         row += grid.height
 
@@ -64,10 +70,7 @@ def _whole_records(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def _find_separator(text: str) -> str:
-    # Quoted text can hold any separator, and the sniffer takes apostrophes for quotes.
-    text = re.sub(r"""(?<![^\t;|,\n ])"(?:[^"]++|"")*+"|['"]""", "q", text)
-    lines = list(islice(filter(str.strip, io.StringIO(text)), SNIFFED_LINES))
-    lines = [line.rstrip("\r\n") for line in lines]
+    lines = list(islice(filter(str.strip, _masked_lines(text)), SNIFFED_LINES))
     divided = [re.sub(f"[^{SEPARATORS}]+", "q", line) for line in lines if set(line) & set(SEPARATORS)]
     if len(divided) <= len(lines) / 2:
         rows = lines[len(lines) // 2 :]
@@ -81,13 +84,10 @@ def _find_separator(text: str) -> str:
     return max(SEPARATORS, key=divided[0].count)  # The rows are of uneven length.
 
 
-def _holds_plain_numbers(cells: pl.Series) -> bool:
-    """Such a column is parsed on the way in, which takes half the memory of its text, and less time."""
-    numbers = cells.cast(pl.Float64, strict=False)
-    # Longer whole numbers are codes, whose last digits a float would lose.
-    return (
-        numbers.null_count() == cells.null_count() < len(cells) and not (abs(numbers.to_numpy()) > 1e14).any()
-    )
+def _masked_lines(text: str) -> Iterator[str]:
+    """Quoted text can hold any separator or line break, and the sniffer takes apostrophes for quotes."""
+    for record in re.finditer(rf'(?:[^"\n]++|{_QUOTED}|")+', text):
+        yield re.sub(f"{_QUOTED}|['\"]", "q", record[0]).rstrip("\r")
 
 
 class _Parser:
@@ -97,18 +97,40 @@ class _Parser:
         self.name, self.separator = source.name, source.separator or ","
         self.quote: str | None = '"'
         self._bytes_read = 0
+        self._gap = ""  # The file's word for a missing number.
+
+    def plain_numbers(self, columns: list[pl.Series]) -> Iterator[str]:
+        """The columns to parse on the way in, which takes half the memory of their text, and less time."""
+        for cells in columns:
+            numbers = cells.cast(pl.Float64, strict=False)
+            # Longer whole numbers are codes, whose last digits a float would lose.
+            if not numbers.count() or (abs(numbers.to_numpy()) > 1e14).any():
+                continue
+            if numbers.count() < cells.count():
+                word, *others = cells.filter(numbers.is_null()).drop_nulls().unique().head(2)
+                if others or word not in MISSING or self._gap not in ("", word):
+                    continue
+                self._gap = word
+            yield cells.name
 
     def grid(self, block: bytes, first_row: int, schema: dict[str, Any]) -> pl.DataFrame:
         as_text = dict.fromkeys(schema, pl.String)
         is_padded = self.separator == " " or (b'"' in block and f'{self.separator} "'.encode() in block)
         self._bytes_read += len(block)
-        if not is_padded and self._bytes_read > COMPILED_AFTER and (grid := self._plain_grid(block, schema)):
-            return pl.DataFrame(grid)
-        for types in [] if is_padded else [schema] if schema == as_text else [schema, as_text]:
+        if not is_padded and self._bytes_read > COMPILED_AFTER and (plain := self._plain_grid(block, schema)):
+            return pl.DataFrame(plain)
+        read = partial(pl.read_csv, block, has_header=False, separator=self.separator, quote_char=self.quote)
+        if not is_padded and schema != as_text:
             with suppress(pl.exceptions.PolarsError):
-                return pl.read_csv(
-                    block, has_header=False, separator=self.separator, quote_char=self.quote, schema=types
-                )
+                gap = self._gap or "NA"
+                gaps = {name: gap for name, dtype in schema.items() if dtype == pl.Float64}
+                grid = read(schema=schema, null_values=gaps)
+                # A row of NA is data, and only the text tells it from a blank row.
+                if blank_rows(grid) is None or gap.encode() not in block:
+                    return grid
+        if not is_padded:
+            with suppress(pl.exceptions.PolarsError):
+                return read(schema=as_text)
         records, width = self.records(block, first_row)[0], len(schema)
         for number, record in enumerate(records, first_row):
             if "".join(record[width:]).strip():

@@ -1,7 +1,7 @@
 """Columns' values as the features that a kind of model takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -58,39 +58,39 @@ class Encoder:
             elif column.name in values:
                 own = {column.name: values[column.name]}
                 own = own if rows is None else take_values(own, rows)
-                parts += _fit_parts(style, scaling, column, own[column.name])
-        if not (parts := [part for part in parts if part.width]):
+                parts += fit_parts(style, scaling, column, own[column.name])
+        return cls.of(style, parts)
+
+    @classmethod
+    def of(cls, style: str, parts: Sequence[Part]) -> "Encoder":
+        """Of those parts that make any features."""
+        if not (useful := [part for part in parts if part.width]):
             raise ValueError(
                 "The training rows hold nothing to learn from. Give more rows with values in them."
             )
-        return cls(style, parts)
+        return cls(style, useful)
 
     def transform(self, values: dict[str, Any]) -> Any:
         """A matrix; or for naive Bayes on a table, a frame or None, and a sparse matrix or None."""
+        given: list[tuple[Any, Any]] = [(part, values[part.column]) for part in self.parts]
         if self.style in ("frame", "binned"):
             series = {
-                self.label(part): part.series(values[part.column])
-                for part in self.parts
-                if not isinstance(part, SparsePart)
+                self.label(part): part.series(own) for part, own in given if not isinstance(part, SparsePart)
             }
-            if self.style == "binned":
-                return pl.DataFrame(series)
-            counts = [part.block(values[part.column]) for part in self.parts if isinstance(part, SparsePart)]
-            return pl.DataFrame(series) if series else None, sparse.hstack(
-                counts, format="csr"
-            ) if counts else None
-        blocks: list[Any] = [part.block(values[part.column]) for part in self.parts]
-        rows, width = blocks[0].shape[0], sum(part.width for part in self.parts)
-        thin = [block for block in blocks if sparse.issparse(block)]
-        thin_width = sum(block.shape[1] for block in thin)
-        is_narrow = thin_width <= WIDEST_DENSE_LEVELS and not any(
-            isinstance(part, SparsePart) for part in self.parts
-        )
-        if not is_narrow and 4 * sum(block.nnz for block in thin) < rows * thin_width:
-            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
-        matrix = np.empty((rows, width), order="F")
-        for block, start in zip(blocks, self.starts(), strict=True):
-            matrix[:, start : start + block.shape[1]] = block.toarray() if sparse.issparse(block) else block
+            frame = pl.DataFrame(series) if series else None
+            counts = [part.block(own) for part, own in given if isinstance(part, SparsePart)]
+            return frame if self.style == "binned" else (frame, _side_by_side(counts) if counts else None)
+        rows, thin = given[0][1].shape[0], [part for part in self.parts if not isinstance(part, NumberPart)]
+        thin_width = sum(part.width for part in thin)
+        if thin_width > WIDEST_DENSE_LEVELS or any(isinstance(part, SparsePart) for part in thin):
+            blocks = [part.block(own) for part, own in given]
+            pairs = zip(self.parts, blocks, strict=True)
+            filled = sum(block.nnz for part, block in pairs if not isinstance(part, NumberPart))
+            joined = _side_by_side(blocks)
+            return joined if 4 * filled < rows * thin_width else joined.toarray(order="F")
+        matrix, start = np.zeros((rows, sum(part.width for part in self.parts)), order="F"), 0
+        for part, own in given:
+            part.write(own, matrix[:, start : (start := start + part.width)])
         return matrix
 
     def width(self, part: Part) -> int:
@@ -109,11 +109,11 @@ class Encoder:
 
     def export(self) -> dict[str, Any]:
         forms = {form: name for name, form in PARTS.items()}
-        return {"style": self.style, "parts": [[forms[type(part)], vars(part)] for part in self.parts]}
+        return {"style": self.style, "parts": [[forms[type(part)], fields_of(part)] for part in self.parts]}
 
     @classmethod
     def restore(cls, state: dict[str, Any], columns: Sequence[Column]) -> "Encoder":
-        encoder = cls(state["style"], [PARTS[form](**fields) for form, fields in state["parts"]])
+        encoder = cls(state["style"], [PARTS[form](**own) for form, own in state["parts"]])
         levels = {column.name: len(column.levels) for column in columns}
         if encoder.style not in ("scaled", *_STYLES.values()) or not encoder.parts:
             raise ValueError("its preprocessing is of an unknown kind")
@@ -134,7 +134,16 @@ class Encoder:
         return encoder
 
 
-def _fit_parts(style: str, scaling: str, column: Column, values: Any) -> Sequence[Part]:
+def _side_by_side(blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+    return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """What a file keeps of a column or a part: not the look-up tables that it has cached."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}
+
+
+def fit_parts(style: str, scaling: str, column: Column, values: Any) -> Sequence[Part]:
     name = column.name
     if column.kind in ("text", MATRIX):
         if style == "binned":

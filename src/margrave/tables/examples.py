@@ -81,7 +81,7 @@ def prepare(
             table, target = table.take(known), target.take(known)
     if len(table) < 2:
         raise ValueError(f"{table.source.name} has {len(table)} sample to learn from. Give two or more rows.")
-    asked = _asked_kinds(table, kinds or {}, target_name)
+    asked = asked_kinds(table, kinds or {}, target_name)
     columns, values = {}, {}
     for name in names:
         if name == target_name:
@@ -111,7 +111,7 @@ def prepare(
     return Examples(list(columns.values()), values, target, table.source.has_header, first_index)
 
 
-def _asked_kinds(table: Table, kinds: Mapping[str, str], target: str | None) -> dict[str, str]:
+def asked_kinds(table: Table, kinds: Mapping[str, str], target: str | None) -> dict[str, str]:
     asked: dict[str, str] = {}
     for wanted, kind in kinds.items():
         if kind not in KINDS:

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from margrave.kernels.rows import dense
 from margrave.tables.model import TableModel
 from margrave.tables.parts import SparsePart
 
@@ -30,8 +30,7 @@ def explain_row(model: TableModel, values: dict[str, Any]) -> Reasons:
     label, against = model.classes_[[best, second]].tolist()
     has_words = model.scorer_ is not estimator
     explanation = estimator.explain(features[0] if has_words else features, label, against)
-    shares = explanation.contributions
-    shares = (shares.toarray() if sparse.issparse(shares) else np.asarray(shares))[0]
+    shares = dense(explanation.contributions)[0]
     parts = model.encoder_.parts
     if has_words:
         weights = model.scorer_.words.feature_log_prob_

@@ -23,16 +23,17 @@ def as_table(data: Any, options: ReadOptions) -> Table:
         source.has_header = False
         return Table(pl.DataFrame(), source, matrix=sparse.csr_matrix(data))
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return Table(data.lazy().collect(), source)
+        return Table(data.collect() if isinstance(data, pl.LazyFrame) else data, source)
     if isinstance(data, dict):
-        data = data if all(np.ndim(cells) for cells in data.values()) else {key: [data[key]] for key in data}
+        if not all(not np.isscalar(cells) and np.ndim(cells) for cells in data.values()):  # It is one row.
+            data = {name: [cell] for name, cell in data.items()}
         return Table(pl.DataFrame([_series(str(name), cells) for name, cells in data.items()]), source)
     if isinstance(data, list) and data and isinstance(data[0], dict):
         return Table(pl.DataFrame(data, infer_schema_length=None, strict=False), source)
     if isinstance(frame := nw.from_native(data, eager_only=True, pass_through=True), nw.DataFrame):
         if frame.implementation.is_pandas():
             source.has_header = list(frame.columns) != list(range(frame.shape[1]))
-            return Table(pl.DataFrame([_series(str(name), data[name]) for name in data]), source)
+            return Table(pl.DataFrame([_series(str(name), cells) for name, cells in data.items()]), source)
         return Table(frame.to_polars(), source)
     grid = data if isinstance(data, np.ndarray) else np.asarray(data, object)
     if grid.ndim == 1 and all(isinstance(cell, str) for cell in grid):
@@ -46,10 +47,12 @@ def as_table(data: Any, options: ReadOptions) -> Table:
 
 def _series(name: str, cells: Any) -> pl.Series:
     """One column of any library's. Python objects of mixed types become their text."""
-    if str(getattr(cells, "dtype", "")) == "category":  # pandas' categories may be numbers.
-        return pl.Series(name, list(map(str, cells)), pl.String).cast(pl.Categorical)
-    if isinstance(getattr(cells, "dtype", None), np.dtype) and cells.dtype.kind in "biufU":
-        return pl.Series(name, np.asarray(cells))
+    dtype = getattr(cells, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufU":
+        return pl.Series(name, np.asarray(getattr(cells, "values", cells)))
+    if getattr(dtype, "name", "") == "category":  # pandas' categories may be numbers, and -1 codes a gap.
+        levels = pl.Series(name, [*map(str, dtype.categories), None], pl.Categorical)  # type: ignore[union-attr]
+        return levels.gather(np.asarray(getattr(cells, "array", cells).codes, np.int32))
     try:
         return pl.Series(name, cells)
     except (TypeError, ValueError, ImportError, OverflowError, pl.exceptions.PolarsError):

@@ -15,6 +15,7 @@ from margrave.tables.table import Source, Table, counted, name_key, numbered_nam
 
 HEAD_ROWS = 300  # Rows that the layout is judged from.
 LONGEST_PREAMBLE = 50
+JUDGED_COLUMNS = 200  # A wider table's header is told from its last columns.
 
 Row = Sequence[str]
 
@@ -124,8 +125,8 @@ def _words_over_figures(row: Row, body: Sequence[Row]) -> list[bool]:
 
 def _names_expected(row: Row, body: Sequence[Row], keys: set[str]) -> bool:
     return any(
-        not _is_figure(cell) and name_key(cell) in keys and cell not in _column(body, at)
-        for at, cell in enumerate(row)
+        name_key(cell) in keys and not _is_figure(cell) and cell not in _column(body, at)
+        for at, cell in enumerate(row if keys else ())
         if cell
     )
 
@@ -133,6 +134,9 @@ def _names_expected(row: Row, body: Sequence[Row], keys: set[str]) -> bool:
 def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
     if _names_expected(first, body, keys):
         return True
+    if len(first) > JUDGED_COLUMNS:
+        start = len(first) - JUDGED_COLUMNS
+        first, body = first[start:], [row[start:] for row in body]
     words = {at: cell for at, cell in enumerate(first) if not _is_gap(cell) and not _is_figure(cell)}
     figures = [cell for cell in first if _is_figure(cell)]
     words = {at: cell.lower() for at, cell in words.items()}
@@ -179,20 +183,25 @@ def _distinct_names(header: Row) -> list[str]:
     return list(names)
 
 
+def blank_rows(grid: pl.DataFrame) -> np.ndarray | None:
+    """Mark the rows that hold nothing, if there are any."""
+    blank = np.ones(grid.height, bool)
+    for cells in grid:
+        is_text = cells.dtype == pl.String
+        blank &= ((cells.str.strip_chars() == "").fill_null(True) if is_text else cells.is_null()).to_numpy()
+        if not blank.any():
+            return None
+    return blank
+
+
 def grid_table(grid: pl.DataFrame, names: list[str], first_row: int, source: Source) -> Table:
     """Name the columns of some rows of a grid, and drop the blank rows."""
-    blank = pl.Series(np.ones(grid.height, bool))
-    for cells in sorted(grid, key=lambda cells: cells.dtype == pl.String):
-        blank &= (
-            (cells.str.strip_chars() == "").fill_null(True) if cells.dtype == pl.String else cells.is_null()
-        )
-        if not blank.any():
-            break
+    blank = blank_rows(grid)  # First, as Polars takes some names for patterns.
     grid.columns = names
     table = Table(grid, source, np.arange(first_row, first_row + grid.height))
-    if not blank.any():
+    if blank is None:
         return table
-    if (first := int(blank.to_numpy().argmax())) < len(table := table.take(~blank.to_numpy())):
+    if (first := int(blank.argmax())) < len(table := table.take(~blank)):
         source.note(f"Skipped blank rows, first row {first_row + first}.", topic="blank rows")
     return table
 

@@ -5,19 +5,18 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
 from margrave.cluster import is_collection, lazy_on_dask
-from margrave.inputs.parameters import all_or_nothing, require_choice
 from margrave.inputs.targets import read_labels, read_targets
 from margrave.tables.columns import KINDS, Column
-from margrave.tables.encoding import SCALINGS, Encoder, style_for, suited
+from margrave.tables.encoding import Encoder, fields_of, style_for, suited
 from margrave.tables.examples import MATRIX, Examples, prepare
 from margrave.tables.frames import as_table
+from margrave.tables.learning import LARGE_TABLE, Learnt, answers_of, learners, scaling_for
 from margrave.tables.matching import UNUSED, find_truth, read_values
 from margrave.tables.parts import NumberPart
 from margrave.tables.scores import Scorecard
@@ -30,9 +29,8 @@ from margrave.tables.targets import (
     match_target,
     understand_target,
 )
-from margrave.tables.text_bayes import TextBayes, sparse_bayes
+from margrave.tables.text_bayes import TextBayes
 
-_LARGE_TABLE = 100_000  # Rows.
 _TASKS = {"classifier": CLASSIFICATION, "regressor": REGRESSION, "outlier_detector": OUTLIERS}
 
 
@@ -118,12 +116,34 @@ class TableModel(BaseEstimator):
 
     def fit_examples(self, examples: Examples, rows: np.ndarray | None = None) -> Self:
         """Learn from a table that is already understood: from all of it, or from the `rows` marked."""
-        require_choice("scaling", self.scaling, SCALINGS)
-        examples = suited(examples, self.estimator)
+        estimator = (
+            _usual_estimator(examples.target.task) if self.estimator is None else clone(self.estimator)
+        )
+        scaling, style = scaling_for(estimator, self.scaling), style_for(estimator)
+        examples = suited(examples, estimator)
         # A row of no weight is absent to a Bayes model, so a large table need not be copied.
-        in_place = style_for(self.estimator) == "frame" and len(examples) > _LARGE_TABLE
-        with all_or_nothing(self):
-            self._learn(*((examples, rows) if rows is None or in_place else (examples.take(rows), None)))
+        if rows is not None and (style != "frame" or len(examples) <= LARGE_TABLE):
+            examples, rows = examples.take(rows), None
+        encoder = Encoder.fitted(style, scaling, examples.columns, examples.values, rows)
+        scale = NumberPart("")
+        if examples.target.task == REGRESSION and scaling != "none":
+            scale = NumberPart.scaled("", examples.target.values, "standard")
+        y = answers_of(examples.target, scale)
+        extras = {} if rows is None else {"sample_weight": rows.astype(np.float64)}
+        models = [model.fit(X, y, **extras) for model, X in learners(estimator, encoder, examples)]
+        return self.adopt(
+            examples, Learnt(encoder, scale, models, len(examples) if rows is None else int(rows.sum()))
+        )
+
+    def adopt(self, layout: Examples, learnt: Learnt) -> Self:
+        """Become the model that was fitted on a table with these columns."""
+        self.columns_, self.task_ = layout.columns, layout.target.task
+        self._has_header, self._first_index = layout.has_header, layout.first_index
+        self.n_features_in_ = sum(column.kind != "target" for column in self.columns_)
+        if self.columns_[-1].kind == MATRIX:
+            self.n_features_in_ = layout.values[MATRIX].shape[1]
+        self.encoder_, self._target_scale, models, self.n_rows_ = learnt
+        self.estimator_, self._word_model = models[0], models[1] if len(models) > 1 else None
         return self
 
     def _prepare(self, X: Any, y: Any) -> Examples:
@@ -145,41 +165,6 @@ class TableModel(BaseEstimator):
         if self.target in table.frame.columns:  # It must not give the answer away.
             kinds[str(self.target)] = "ignore"
         return prepare(table, target, task, kinds)
-
-    def _learn(self, examples: Examples, rows: np.ndarray | None) -> None:
-        self.task_ = examples.target.task
-        estimator = _usual_estimator(self.task_) if self.estimator is None else clone(self.estimator)
-        kernel = getattr(estimator, "kernel", None)
-        if kernel == "precomputed":
-            raise ValueError(
-                "A precomputed kernel takes no table. Name a kernel, or use the estimator alone."
-            )
-        # The histogram kernels need values of at least zero.
-        scaling = (
-            "positive" if self.scaling != "none" and kernel in ("chi2", "intersection") else self.scaling
-        )
-        self.columns_, self.n_rows_ = examples.columns, len(examples) if rows is None else int(rows.sum())
-        self._has_header, self._first_index = examples.has_header, examples.first_index
-        self.n_features_in_ = sum(column.kind != "target" for column in self.columns_)
-        if self.columns_[-1].kind == MATRIX:
-            self.n_features_in_ = examples.values[MATRIX].shape[1]
-        self.encoder_ = Encoder.fitted(style_for(estimator), scaling, self.columns_, examples.values, rows)
-        features, y = self.encoder_.transform(examples.values), _labels(examples.target)
-        self._target_scale = NumberPart("")
-        if self.task_ == REGRESSION and scaling != "none":
-            self._target_scale = NumberPart.scaled("", y, "standard")
-            y = self._target_scale.block(y).ravel()
-        extras = {} if rows is None else {"sample_weight": rows.astype(np.float64)}
-        self._word_model = None
-        if self.encoder_.style == "frame":
-            features, counts = features
-            if features is None:
-                estimator, features = sparse_bayes(estimator, counts), counts
-            elif counts is not None:
-                self._word_model = sparse_bayes(estimator, counts).fit(counts, y, **extras)
-        elif self.encoder_.style == "counts" and get_tags(estimator).input_tags.positive_only:
-            _require_counts(examples)
-        self.estimator_ = estimator.fit(features, y, **extras)
 
     # Predicting
 
@@ -265,11 +250,11 @@ class TableModel(BaseEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy, or R² for regression, against y or the target column of X."""
-        from sklearn.metrics import accuracy_score, r2_score
-
         if y is not None:
-            metric = r2_score if self.task_ == REGRESSION else accuracy_score
-            return float(metric(y, self.predict(X), sample_weight=sample_weight))
+            mixin = RegressorMixin if getattr(self, "task_", None) == REGRESSION else ClassifierMixin
+            return float(mixin.score(self, X, y, sample_weight))
+        if sample_weight is not None:
+            raise ValueError("sample_weight needs y, with an answer for each weight. Give the target as y.")
         card = Scorecard(self.task_)
         card.add_table(self, self.as_table(X))
         return card.score
@@ -280,7 +265,7 @@ class TableModel(BaseEstimator):
         return {
             "estimator": self.estimator_,
             "word_model": self._word_model,
-            "columns": [vars(column) for column in self.columns_],
+            "columns": list(map(fields_of, self.columns_)),
             "encoder": self.encoder_.export(),
             "target_scale": [self._target_scale.shift, self._target_scale.scale],
             "shape": [self.n_rows_, self.n_features_in_],
@@ -309,24 +294,3 @@ def _usual_estimator(task: str) -> Any:
     from margrave.svm import SVC, SVR
 
     return SVR() if task == REGRESSION else SVC()
-
-
-def _labels(target: Target) -> Any:
-    if target.task != CLASSIFICATION:
-        return None if target.task == OUTLIERS else target.values
-    if (
-        target.classes.dtype == object
-        and len(target.values) > _LARGE_TABLE
-        and isinstance(target.classes[0], str)
-    ):
-        return pl.Series(target.classes.tolist()).gather(target.values)  # Spares a Python object a row.
-    return target.classes[target.values]
-
-
-def _require_counts(examples: Examples) -> None:
-    for column in examples.columns:
-        if column.kind == "number" and (least := np.fmin.reduce(examples.values[column.name])) < 0:
-            raise ValueError(
-                f"Column {column.name!r} holds {least:g}, and this model takes counts, never below zero. "
-                "Use naive-bayes, or leave the column out."
-            )

@@ -84,7 +84,7 @@ def _parse_spelt(
     cells = table.cells(name).cast(pl.String)
     text = tidy(cells.gather(rows), table.source.options.missing).str.normalize("NFKC")
     is_missing = text.str.to_lowercase().is_in(NO_NUMBER).fill_null(True).to_numpy()
-    if is_missing.all():
+    if not text.filter(~is_missing).str.contains(r"^[^a-zA-Z]*\d").any():  # Words need no more patterns.
         return np.full(len(rows), np.nan), ~is_missing, ""
     text = text.str.replace_all(r" ?\p{Sc} ?", "").str.replace_all(r"[−–]", "-")
     for _ in range(2):  # Groups of thousands overlap, so one pass takes every other space.
@@ -138,7 +138,7 @@ def read_numbers(table: Table, name: str, remedy: str = "") -> Numbers:
 
 
 def require_numbers(table: Table, name: str, numbers: Numbers, remedy: str = "") -> Numbers:
-    faults = numbers.strays if len(numbers.strays) else np.flatnonzero(np.isinf(numbers.values))
+    faults = numbers.strays if len(numbers.strays) else np.isinf(numbers.values).nonzero()[0]
     if not len(faults):
         return numbers
     place, cell = table.place(name, int(faults[0])), quoted(str(table.cells(name)[int(faults[0])]).strip())

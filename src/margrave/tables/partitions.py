@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from margrave.runtime.threads import thread_count
+from margrave.tables.categories import as_text
 from margrave.tables.reading import read_batches
 from margrave.tables.shelf import Held, Shelf
 from margrave.tables.table import ReadOptions
@@ -129,8 +130,5 @@ def merged(ours: Any, theirs: Any) -> Any:
 def stacked_cells(pieces: Sequence[pl.Series]) -> pl.Series:
     """Runs of one column, which a reader may have given as text in one batch and as numbers in another."""
     if len({piece.dtype for piece in pieces}) > 1:
-        pieces = [
-            piece.cast(pl.String).str.strip_suffix(".0") if piece.dtype.is_float() else piece.cast(pl.String)
-            for piece in pieces
-        ]
+        pieces = list(map(as_text, pieces))
     return pl.concat(pieces, rechunk=True)

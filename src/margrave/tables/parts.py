@@ -1,7 +1,11 @@
-"""The pieces of a feature matrix. Each is fitted on one column's training rows, and holds plain values."""
+"""The pieces of a feature matrix. Each is fitted on one column's training rows, and holds plain values.
+
+A part's features come as a sparse `block`. Numbers and levels can also `write` them into a matrix of zeros.
+"""
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -52,13 +56,20 @@ class NumberPart:
     def series(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    def block(self, values: np.ndarray) -> np.ndarray:
+    def scale_values(self, values: np.ndarray) -> np.ndarray:
         if math.isnan(self.fill):
-            return values[:, None]
-        is_gap = np.isnan(values)
-        scaled = (np.where(is_gap, self.fill, values) - self.shift) / self.scale
-        scaled = scaled.clip(0) if self.stays_positive else scaled
-        return np.column_stack([scaled, is_gap]) if self.flags_gaps else scaled[:, None]
+            return values
+        scaled = (np.where(np.isnan(values), self.fill, values) - self.shift) / self.scale
+        return scaled.clip(0) if self.stays_positive else scaled
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        out[:, 0] = self.scale_values(values)
+        if self.flags_gaps:
+            out[:, 1] = np.isnan(values)
+
+    def block(self, values: np.ndarray) -> sparse.csr_matrix:
+        self.write(values, out := np.empty((len(values), self.width)))
+        return sparse.csr_matrix(out)
 
 
 @dataclass
@@ -82,14 +93,14 @@ class LevelsPart:
             part.edges = (
                 distinct[1:] if is_few else np.unique(np.quantile(present, np.arange(1, BINS) / BINS))
             )
-        part.seen = np.flatnonzero(np.bincount(part._levels(values) + 1)[1:])
+        part.seen = np.flatnonzero(np.bincount(part.levels(values) + 1)[1:])
         return part
 
     @property
     def width(self) -> int:
         return len(self.seen)
 
-    def _levels(self, values: np.ndarray) -> np.ndarray:
+    def levels(self, values: np.ndarray) -> np.ndarray:
         if self.aspect == "category":
             return values
         known = np.nan_to_num(values)
@@ -103,15 +114,27 @@ class LevelsPart:
             levels = np.searchsorted(np.asarray(self.edges), known, side="right")
         return np.where(np.isnan(values), NO_CODE, levels).astype(np.intp)
 
-    def _positions(self, values: np.ndarray) -> np.ndarray:
-        levels = self._levels(values)
-        position = np.full(max(levels.max(initial=0), self.seen.max(initial=0)) + 2, NO_CODE, np.int32)
+    @cached_property
+    def _position_of(self) -> np.ndarray:
+        """By level. The last entry serves for a gap, and for all levels above those seen."""
+        position = np.full(self.seen.max(initial=0) + 2, NO_CODE, np.int32)
         position[self.seen] = np.arange(self.width)
-        return position[levels]
+        return position
+
+    def _positions(self, values: np.ndarray) -> np.ndarray:
+        return self._position_of[np.minimum(self.levels(values), len(self._position_of) - 1)]
+
+    @cached_property
+    def _names(self) -> pl.Series:
+        names = list(map(str, self.seen.tolist()))
+        return pl.Series([*names, None], dtype=pl.Enum(names))
 
     def series(self, values: np.ndarray) -> pl.Series:
-        levels = [str(level) for level in self.seen]
-        return pl.Series([*levels, None], dtype=pl.Enum(levels)).gather(self._positions(values))
+        return self._names[self._positions(values)]
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        positions = self._positions(values)
+        out[np.arange(len(values)), positions] = positions != NO_CODE
 
     def block(self, values: np.ndarray) -> sparse.csr_matrix:
         positions = self._positions(values)
@@ -147,31 +170,33 @@ class SparsePart:
     @classmethod
     def fitted(cls, column: str, values: Any, scaled: bool) -> "SparsePart":
         if isinstance(values, pl.Series):
-            counts = _words(values)["word"].value_counts().sort("count", "word", descending=[True, False])
-            part = cls(column, words=counts["word"].head(MOST_WORDS).sort().to_list())
-        else:
-            part = cls(column, kept=pl.Series(values.indices[values.data != 0]).unique().sort().to_numpy())
+            return cls.of_words(column, count_words(values, scaled), len(values), scaled)
+        part = cls(column, kept=pl.Series(values.indices[values.data != 0]).unique().sort().to_numpy())
         if scaled and part.width:
             matrix = part.block(values)
             rows, filled = matrix.shape[0], np.bincount(matrix.indices, minlength=part.width)
-            part.tf_idf = part.words is not None or holds_word_counts(matrix)
-            if part.tf_idf:
-                part.weights = 1 + np.log((1 + rows) / (1 + filled))
-            else:
-                part.weights = 1 / _column_sizes(matrix, filled)
+            part.tf_idf = holds_word_counts(matrix)
+            part.weights = _rarity(rows, filled) if part.tf_idf else 1 / _column_sizes(matrix, filled)
         return part
+
+    @classmethod
+    def of_words(cls, column: str, counts: pl.DataFrame, rows: int, scaled: bool) -> "SparsePart":
+        """From `count_words` of `rows` texts."""
+        counts = counts.sort("count", "value", descending=[True, False]).head(MOST_WORDS).sort("value")
+        weights = _rarity(rows, counts["filled"].to_numpy()) if scaled else None
+        return cls(column, counts["value"].to_list(), weights=weights, tf_idf=scaled)
 
     @property
     def width(self) -> int:
         return len(self.words) if self.words is not None else len(np.asarray(self.kept))
 
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.words or ())
+
     def block(self, values: Any) -> sparse.csr_matrix:
         if self.words is not None:
-            found = (
-                _words(values)
-                .with_columns(pl.col("word").cast(pl.Enum(self.words), strict=False))
-                .drop_nulls()
-            )
+            found = words_by_row(values).cast({"word": self._enum}, strict=False).drop_nulls()
             places = found["row"].to_numpy(), found["word"].to_physical().to_numpy()
             matrix = sparse.csr_matrix((np.ones(found.height), places), (len(values), self.width))
         else:
@@ -186,8 +211,19 @@ class SparsePart:
         return matrix
 
 
-def _words(texts: pl.Series) -> pl.DataFrame:
+def words_by_row(texts: pl.Series) -> pl.DataFrame:
     return texts.to_frame("word").with_row_index("row").explode("word").drop_nulls()
+
+
+def count_words(texts: pl.Series, by_row: bool) -> pl.DataFrame:
+    """Each word as `value`, with its `count` and, `by_row`, the number of rows that it has `filled`."""
+    totals = {"count": pl.len()} | ({"filled": pl.n_unique("row")} if by_row else {})
+    return words_by_row(texts).group_by(value="word").agg(**totals).cast(dict.fromkeys(totals, pl.Int64))
+
+
+def _rarity(rows: int, filled: np.ndarray) -> np.ndarray:
+    """The inverse document frequency."""
+    return 1 + np.log((1 + rows) / (1 + filled))
 
 
 def _keep_columns(matrix: sparse.csr_matrix, kept: np.ndarray) -> sparse.csr_matrix:
@@ -200,7 +236,7 @@ def _keep_columns(matrix: sparse.csr_matrix, kept: np.ndarray) -> sparse.csr_mat
 
 
 def holds_counts(matrix: sparse.csr_matrix) -> bool:
-    return bool(matrix.data.min(initial=0) >= 0 and (matrix.data % 1 == 0).all())
+    return bool(matrix.data.min(initial=0) >= 0 and (np.floor(matrix.data) == matrix.data).all())
 
 
 def holds_word_counts(matrix: sparse.csr_matrix) -> bool:

@@ -14,6 +14,7 @@ import polars as pl
 
 from margrave.tables import containers
 from margrave.tables.delimited import delimited_batches
+from margrave.tables.forks import require_polars
 from margrave.tables.joining import join_batches
 from margrave.tables.layout import without_footer
 from margrave.tables.streams import NOT_TEXT, display_name, open_bytes, text_blocks
@@ -21,7 +22,7 @@ from margrave.tables.table import ReadOptions, Source, Table
 
 BATCHES_AHEAD = 2  # With fewer, the reader waits whenever one batch is slow to use.
 _MOST_CONTROLS = 50  # In 1000 bytes. A picture or an archive has about twice as many.
-_COMMENTS = rb"(\s*+(#|//).*+)*+\s*+"
+_COMMENTS = rb"(?>(\s*+(#|//).*+)*)\s*+"
 # Rows with only a label may come before the first pair. A time of day has two digits after its colon.
 _LIBSVM = re.compile(_COMMENTS + rb"([-+.\deE]++\s++)+(qid|\d+):[-+.\deE]+(\s|$)")
 
@@ -43,6 +44,7 @@ def read_batches(
     as_text: Collection[str] | None = (),
 ) -> Iterator[Table]:
     """Yield a file's rows in batches. The columns `as_text`, or all for None, keep their exact spelling."""
+    require_polars()
     source = Source(display_name(path), options or ReadOptions())
     with open_bytes(path) as stream:
         held = None

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.utils import get_tags
 
-from margrave.inputs.parameters import require_choice
+from margrave.kernels.rows import dense
 from margrave.tables.categories import NO_CODE
 from margrave.tables.columns import count_missing
-from margrave.tables.encoding import SCALINGS, Encoder, style_for
+from margrave.tables.encoding import Encoder, style_for
 from margrave.tables.examples import Examples
-from margrave.tables.model import TableModel, _labels, _require_counts
+from margrave.tables.learning import Learnt, answers_of, learners, scaling_for
+from margrave.tables.model import TableModel
 from margrave.tables.numbers import read_numbers
 from margrave.tables.partitions import Partition, Partitions, merged
 from margrave.tables.parts import NumberPart
@@ -26,7 +26,6 @@ from margrave.tables.summaries import Summary, fit_encoder
 from margrave.tables.survey import SAMPLE_ROWS, Survey, cells_of
 from margrave.tables.table import Table
 from margrave.tables.targets import CLASSIFICATION, OUTLIERS, REGRESSION, Target, match_target
-from margrave.tables.text_bayes import sparse_bayes
 from margrave.tables.validation import held_out_rows
 
 ALL, TRAINING, HELD_OUT = "all", "training", "held out"
@@ -98,16 +97,14 @@ class Spread:
 
         found = self._fold(score, HELD_OUT)
         if is_bayes:
-            learnt = {"estimator": fitted.estimator_, "word_model": fitted._word_model}
+            learnt = dict(enumerate([fitted.estimator_, fitted._word_model]))
             self._whole = _recipe(model.estimator, fitted.encoder_), merged(learnt, found["learnt"])
         return found["card"]
 
     def fit(self, model: TableModel, rows: str = ALL) -> TableModel:
         """A copy of the model that has learnt these rows, as has its preprocessing."""
-        require_choice("scaling", model.scaling, SCALINGS)
-        layout, estimator, scaling = self.layout, clone(model.estimator), model.scaling
-        if scaling != "none" and getattr(estimator, "kernel", None) in ("chi2", "intersection"):
-            scaling = "positive"
+        layout, estimator = self.layout, clone(model.estimator)
+        scaling = scaling_for(estimator, model.scaling)
         encoder = fit_encoder(
             style_for(estimator),
             scaling,
@@ -119,29 +116,19 @@ class Spread:
         if layout.target.task == REGRESSION and scaling != "none":
             scale = self.totals[rows]["answers"].scaled("", "standard")
         if hasattr(estimator, "merge"):
-            learnt = self._fit_bayes(estimator, encoder, rows)
+            models = self._fit_bayes(estimator, encoder, rows)
         else:
-            learnt = {"estimator": self._fit_svm(estimator, encoder, scale, rows)}
-        state = {
-            "word_model": None,
-            "columns": [vars(column) for column in layout.columns],
-            "encoder": encoder.export(),
-            "target_scale": [scale.shift, scale.scale],
-            "shape": [self.count(rows), sum(column.kind != "target" for column in layout.columns)],
-            "has_header": layout.has_header,
-            "first_index": layout.first_index,
-        }
-        fitted = clone(model)
-        fitted._import_state(state | learnt)
-        return fitted
+            models = [self._fit_svm(estimator, encoder, scale, rows)]
+        return clone(model).adopt(layout, Learnt(encoder, scale, models, self.count(rows)))
 
-    def _fit_bayes(self, estimator: Any, encoder: Encoder, rows: str) -> dict[str, Any]:
+    def _fit_bayes(self, estimator: Any, encoder: Encoder, rows: str) -> list[Any]:
         recipe, learnt = self._whole
         if rows != ALL or recipe != _recipe(estimator, encoder):
             learnt = self.partitions.fold(partial(_learn_partition, self.layout, rows, estimator, encoder))
-        for each in filter(None, learnt.values()):
+        models = list(filter(None, learnt.values()))
+        for each in models:
             _ = each.set_params(n_jobs=estimator.n_jobs).class_prior_  # Merging puts off `fit`'s last checks.
-        return learnt
+        return models
 
     def _fit_svm(self, estimator: Any, encoder: Encoder, scale: NumberPart, rows: str) -> Any:
         """The features become a Dask array on the cluster that holds the partitions. Only y comes here."""
@@ -155,7 +142,7 @@ class Spread:
         target = replace(
             layout.target, values=np.concatenate([run for own in answers.values() for run in own])
         )
-        y = scale.block(target.values).ravel() if target.task == REGRESSION else _labels(target)
+        y = answers_of(target, scale)
         # An encoder chooses between dense and sparse for each batch, and an array's chunks must agree.
         like = encoder.transform(self.sample(SAMPLE_ROWS).values)
         encode = partial(_features, layout, rows, encoder, sparse.issparse(like))
@@ -193,7 +180,7 @@ def _read(
     wanted = [column for column in layout.columns if column.name in layout.values or column.kind == "target"]
     table = cells_of(partition, {column.name: spelling[column.name] for column in wanted})
     target = _answers(table, layout)
-    known = target.values != NO_CODE if target.task == CLASSIFICATION else ~np.isnan(target.values)
+    known = target.is_known
     if not (is_whole := known.all()):
         table, target = table.take(known), target.take(known)
     held = np.zeros(len(table), bool)
@@ -252,7 +239,7 @@ def _joined(pieces: list[Examples]) -> Examples:
 
 
 def _recipe(estimator: Any, encoder: Encoder) -> str:
-    return joblib.hash((type(estimator), estimator.get_params(), encoder))
+    return joblib.hash((type(estimator), estimator.get_params(), encoder.export()))
 
 
 def _learn_partition(
@@ -265,26 +252,13 @@ def _learn_partition(
     return _learn(estimator, encoder, _examples(layout, partition, ALL), weights)
 
 
-def _learn(estimator: Any, encoder: Encoder, examples: Examples, weights: Any = None) -> dict[str, Any]:
-    """The Bayes models of some rows. Each uses one thread, as partitions are learnt side by side."""
-    estimator = clone(estimator).set_params(n_jobs=1)
-    features, counts = encoder.transform(examples.values), None
-    if encoder.style == "frame":
-        features, counts = features
-    elif encoder.style == "counts" and get_tags(estimator).input_tags.positive_only:
-        _require_counts(examples)
-    tasks = [] if features is None else [(estimator, features)]
-    tasks += [] if counts is None else [(sparse_bayes(estimator, counts), counts)]
-    classes = examples.target.classes
-    y = _labels(examples.target)
-    return {
-        role: model.partial_fit(X, y, classes, weights)
-        for role, (model, X) in zip(("estimator", "word_model"), tasks, strict=False)
-    }
+def _learn(estimator: Any, encoder: Encoder, examples: Examples, weights: Any = None) -> dict[int, Any]:
+    """`Learnt.models` of some rows, by number. Each uses one thread, as partitions go side by side."""
+    found = learners(clone(estimator).set_params(n_jobs=1), encoder, examples)
+    y, classes = answers_of(examples.target), examples.target.classes
+    return {at: model.partial_fit(X, y, classes, weights) for at, (model, X) in enumerate(found)}
 
 
 def _features(layout: Examples, rows: str, encoder: Encoder, is_sparse: bool, file: list[Partition]) -> Any:
     matrix = encoder.transform(_joined([_examples(layout, each, rows) for each in file]).values)
-    if is_sparse:
-        return sparse.csr_matrix(matrix)
-    return matrix.toarray() if sparse.issparse(matrix) else np.ascontiguousarray(matrix)
+    return sparse.csr_matrix(matrix) if is_sparse else np.ascontiguousarray(dense(matrix))

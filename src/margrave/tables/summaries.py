@@ -10,8 +10,8 @@ import numpy as np
 import polars as pl
 
 from margrave.tables.columns import Column
-from margrave.tables.encoding import Encoder, _fit_parts
-from margrave.tables.parts import BINS, MOST_WORDS, LevelsPart, NumberPart, Part, SparsePart, _words
+from margrave.tables.encoding import Encoder, fit_parts
+from margrave.tables.parts import BINS, LevelsPart, NumberPart, Part, SparsePart, count_words
 
 # Maps a function over each partition's values, by column, and merges the results.
 Fold = Callable[[Callable[[dict[str, Any]], Any]], Any]
@@ -75,7 +75,7 @@ def _witnesses(kind: str, values: np.ndarray) -> np.ndarray:
         return distinct
     kept = [distinct[:_FEW], distinct[-2:]]
     for aspect in ("month", "weekday", "hour") if kind == "date" else ():
-        levels = LevelsPart("", np.empty(0), aspect)._levels(distinct)
+        levels = LevelsPart("", np.empty(0), aspect).levels(distinct)
         kept.append(distinct[np.unique(levels, return_index=True)[1]])
     return np.unique(np.concatenate(kept))
 
@@ -87,7 +87,7 @@ def fit_encoder(style: str, scaling: str, columns: list[Column], fold: Fold, sam
         for column in columns
         if column.kind != "number" or style in ("scaled", "binned")  # Other styles take numbers as they are.
     }
-    found = fold(partial(_summarise, kinds)) if kinds else {}
+    found = fold(partial(_summarise, kinds, style == "scaled")) if kinds else {}
     parts: list[Part] = []
     unsettled = []
     for column in columns:
@@ -95,9 +95,11 @@ def fit_encoder(style: str, scaling: str, columns: list[Column], fold: Fold, sam
         if summary is None:
             parts.append(NumberPart(name))
         elif column.kind == "text":
-            parts.append(_text_part(name, summary, style == "scaled"))
+            parts.append(
+                SparsePart.of_words(name, summary["words"].frame, summary["rows"], style == "scaled")
+            )
         else:
-            for part in _fit_parts(style, scaling, column, summary.witnesses):
+            for part in fit_parts(style, scaling, column, summary.witnesses):
                 if isinstance(part, NumberPart) and style == "scaled":
                     part = summary.scaled(name, scaling)
                 elif getattr(part, "aspect", "") == "bin" and (~np.isnan(summary.witnesses)).sum() >= _FEW:
@@ -105,29 +107,16 @@ def fit_encoder(style: str, scaling: str, columns: list[Column], fold: Fold, sam
                 parts.append(part)
     if unsettled:
         _settle_bins(unsettled, fold, sample())
-    if not (parts := [part for part in parts if part.width]):
-        raise ValueError("The training rows hold nothing to learn from. Give more rows with values in them.")
-    return Encoder(style, parts)
+    return Encoder.of(style, parts)
 
 
-def _summarise(kinds: dict[str, str], values: dict[str, Any]) -> dict[str, Any]:
-    return {
-        name: _count_words(values[name]) if kind == "text" else Summary.of(kind, values[name])
-        for name, kind in kinds.items()
-    }
+def _summarise(kinds: dict[str, str], scaled: bool, values: dict[str, Any]) -> dict[str, Any]:
+    def summary(kind: str, own: Any) -> Any:
+        if kind == "text":
+            return {"rows": len(own), "words": Counts(count_words(own, scaled))}
+        return Summary.of(kind, own)
 
-
-def _count_words(texts: pl.Series) -> dict[str, Any]:
-    counts = _words(texts).group_by(value="word").agg(count=pl.len(), filled=pl.n_unique("row"))
-    return {"rows": len(texts), "words": Counts(counts.cast({"count": pl.Int64, "filled": pl.Int64}))}
-
-
-def _text_part(name: str, summary: dict[str, Any], scaled: bool) -> SparsePart:
-    words = (
-        summary["words"].frame.sort("count", "value", descending=[True, False]).head(MOST_WORDS).sort("value")
-    )
-    weights = 1 + np.log((1 + summary["rows"]) / (1 + words["filled"].to_numpy())) if scaled else None
-    return SparsePart(name, words["value"].to_list(), weights=weights, tf_idf=scaled)
+    return {name: summary(kind, values[name]) for name, kind in kinds.items()}
 
 
 def _settle_bins(parts: list[Any], fold: Fold, sample: dict[str, Any]) -> None:
@@ -158,7 +147,7 @@ def _settle_bins(parts: list[Any], fold: Fold, sample: dict[str, Any]) -> None:
         )
     filled = fold(
         lambda values: {
-            part.column: np.bincount(part._levels(values[part.column]) + 1, minlength=BINS + 1)
+            part.column: np.bincount(part.levels(values[part.column]) + 1, minlength=BINS + 1)
             for part in parts
         }
     )

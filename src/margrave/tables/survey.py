@@ -15,7 +15,7 @@ import polars as pl
 
 from margrave.tables.categories import tidy
 from margrave.tables.columns import MOST_CATEGORIES, ROW_NUMBER, Column, is_counter_run, understand
-from margrave.tables.examples import Examples, _asked_kinds, find_target
+from margrave.tables.examples import Examples, asked_kinds, find_target
 from margrave.tables.numbers import parse_numbers
 from margrave.tables.partitions import Partition, Partitions, Workers, stacked_cells
 from margrave.tables.table import Source, Table, counted, listed, match_names
@@ -117,7 +117,7 @@ def survey(
     share = max(min(SAMPLE_ROWS, _SAMPLE_CELLS / len(names)), SAMPLE_ROWS / 10) / rows
     source = replace(sources[0], name=name, _notes={})
     sample = _sample(partitions, spellings, share, source, sources)
-    asked = _asked_kinds(sample, kinds(names), target)
+    asked = asked_kinds(sample, kinds(names), target)
     limits = {
         name: np.inf if asked.get(name) == "category" else MOST_CATEGORIES
         for name in names

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from margrave.tables.forks import require_polars
+
 NAMES_LISTED = 12  # More would not fit a one-line message.
 
 
@@ -78,11 +80,14 @@ class Table:
     def cells(self, name: str) -> pl.Series:
         """One column, as text unless it holds numbers or dates."""
         cells = self.frame.get_column(name).alias("cell")  # Polars takes some names for patterns.
-        if cells.dtype == pl.String or cells.dtype.is_numeric() or cells.dtype in (pl.Date, pl.Datetime):
+        if (dtype := cells.dtype).is_numeric():
             return cells
-        if cells.dtype == pl.Duration:
+        require_polars()
+        if dtype in (pl.String, pl.Date, pl.Datetime):
+            return cells
+        if dtype == pl.Duration:
             return cells.dt.total_microseconds() / 1e6
-        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
+        if dtype.is_nested() or dtype in (pl.Object, pl.Binary):
             return pl.Series(
                 "cell", [None if cell is None else str(cell) for cell in cells.to_list()], pl.String
             )
@@ -91,6 +96,9 @@ class Table:
     def variety(self, name: str) -> int:
         """About how many different cells a column has."""
         return self.cells(name).to_frame().select(pl.first().approx_n_unique()).item()
+
+    def has_more_values(self, name: str, most: int) -> bool:
+        return len(self) > most and self.variety(name) > most
 
     def row_number(self, position: int) -> int:
         return position if self.rows is None else int(self.rows[position])

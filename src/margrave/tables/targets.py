@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from margrave.tables.categories import NO_CODE, find_categories, match_categories
+from margrave.tables.categories import NO_CODE, Levels, differ_by_case, find_categories
 from margrave.tables.columns import FEW_VALUES, mostly, probe
 from margrave.tables.numbers import has_fractions, parse_numbers, read_numbers, require_numbers
 from margrave.tables.table import Table, counted, listed, quoted
@@ -28,10 +28,13 @@ class Target:
     def take(self, rows: np.ndarray) -> "Target":
         return replace(self, values=self.values[rows])
 
+    @property
+    def is_known(self) -> np.ndarray:
+        return self.values != NO_CODE if self.task == CLASSIFICATION else ~np.isnan(self.values)
+
     def known(self, table: Table, name: str) -> np.ndarray:
         """Mark the rows that have a target, and tell the user of the others."""
-        known = self.values != NO_CODE if self.task == CLASSIFICATION else ~np.isnan(self.values)
-        if not known.all():
+        if not (known := self.is_known).all():
             first = table.row_number(int(known.argmin()))
             table.source.note(
                 f"Left out {counted(int((~known).sum()), 'row')} with no {name!r}, first row {first}."
@@ -66,7 +69,7 @@ def understand_target(table: Table, name: str, task: str | None = None) -> Targe
         if task is None and not is_scale:
             remedy = ", or --task classification if these are labels"
             return Target(REGRESSION, require_numbers(table, name, numbers, remedy).values)
-    if table.variety(name) > 10 * MOST_CLASSES:
+    if table.has_more_values(name, 10 * MOST_CLASSES):
         raise _too_many_classes(table, name)
     levels, codes, _ = find_categories(table, name)
     return _checked(table, name, Target(CLASSIFICATION, codes, np.array(levels, object)))
@@ -121,6 +124,5 @@ def match_target(table: Table, name: str, classes: np.ndarray | None) -> Target:
     if classes is None:
         return Target(REGRESSION, read_numbers(table, name).values)
     labels = list(map(label_text, classes.tolist()))
-    keeps_case = len({label.lower() for label in labels}) < len(labels)
-    codes, unseen = match_categories(table, name, labels, keeps_case)
+    codes, unseen = Levels(labels, differ_by_case(labels)).match(table, name)
     return Target(CLASSIFICATION, codes, np.array([*classes.tolist(), *unseen], object))
