@@ -111,7 +111,6 @@ def compiled():
     return {(function.__name__, str(types)) for function in functions for types in function.signatures}
 
 
-@pytest.mark.xfail(reason="read-only arrays compile again", strict=False)
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix], ids=["dense", "sparse"])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_read_only_rows_and_models_need_no_code_of_their_own(model, layout, tmp_path):
