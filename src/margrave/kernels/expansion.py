@@ -10,7 +10,7 @@ from scipy import sparse
 
 from margrave.kernels import products
 from margrave.kernels.functions import DOT, EXP, EXPANDED, MINIMUM, Formula, link_in_place
-from margrave.kernels.gram import FeatureGram, entry_cost
+from margrave.kernels.gram import PACKING, FeatureGram, entry_cost
 from margrave.kernels.linear import add_sparse_product, project, project_each
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows, values_of
@@ -21,7 +21,6 @@ from margrave.runtime.threads import Team
 # Single values can be this many times further off than their stated rounding.
 _SAFETY = 3
 _FEW = lane_count(np.float64) // 4
-_FIRST = np.arange(_FEW)
 
 
 class Expansion:
@@ -38,11 +37,13 @@ class Expansion:
         self._is_sparse, self._dtype = isinstance(vectors, SparseRows), values_of(vectors).dtype
         self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
         self._stride = padded(len(self._sources), self._dtype)
-        self._starts = _FIRST * self._stride
         self._per_thread = threading.local()
         self.cost = len(self._sources) * entry_cost(formula, vectors) + len(weights.values) / 20
-        # Up to this many queries would leave most lanes idle, and take another route: `kernel_values`.
-        self.few = _FEW if not self._is_sparse or formula.metric in (DOT, EXPANDED) else 0
+        # Up to this many queries take the route of `kernel_values`, where the vectors fill the lanes.
+        self.few: float = _FEW if not self._is_sparse or formula.metric in (DOT, EXPANDED) else 0
+        spared = (len(self._sources) + PACKING - self._stride) * entry_cost(formula, vectors)
+        if not self._is_sparse and spared > len(weights.values) / 4 + weights.width:
+            self.few = np.inf  # Wide queries cost more to pack than their values cost to weigh one by one.
         self.bounds = np.zeros(weights.width)  # On each output's error, beyond float64's.
 
     def __call__(self, X: Any) -> np.ndarray:
@@ -67,9 +68,8 @@ class Expansion:
         queries, count, vectors = self._queries(X), X.shape[0], self._rows
         if not isinstance(vectors, SparseRows):
             out, panels = np.empty(count * self._stride, self._dtype), self._vector_panels
-            products.compute_rows(
-                self._formula, queries, _FIRST[:count], self._sources, panels, out, self._starts[:count]
-            )
+            order = np.arange(count)
+            products.compute_rows(self._formula, queries, order, self._sources, panels, out, order * self._stride)
             return out.reshape(count, self._stride)
         out = np.zeros((count, self._stride), self._dtype)
         add_sparse_product(queries, self._by_column, out)

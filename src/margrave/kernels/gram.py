@@ -34,6 +34,7 @@ _SHORTEST_TASK = 100e3
 _LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
 _TASKS_PER_THREAD = 4
 WHOLE_PANELS = 64  # A multiple of every lane count.
+PACKING = 32  # Putting a row in a panel costs as much as this many of its kernel values.
 
 
 def split_work(team: Team, count: int, cost_each: float, most: int = 2**62) -> list[slice]:
@@ -44,7 +45,7 @@ def split_work(team: Team, count: int, cost_each: float, most: int = 2**62) -> l
     if team.size > 1 and count * cost_each > WORTH_SPLITTING:
         cost = min(max(count * cost_each / (_TASKS_PER_THREAD * team.size), _SHORTEST_TASK), cost)
     tasks = spans(count, (min(int(cost / max(cost_each, 1e-3)), most) // WHOLE_PANELS + 1) * WHOLE_PANELS)
-    if len(tasks) > 1 and count - tasks[-1].start <= WHOLE_PANELS // 4:
+    if len(tasks) > 1 and count - tasks[-1].start <= WHOLE_PANELS // 8:
         # A few queries are summed in another order, which must not depend on the team.
         tasks[-2:] = [slice(tasks[-2].start, count)]
     return tasks
@@ -121,8 +122,8 @@ class FeatureGram(Gram):
         self.diagonal = functions.diagonal(formula, rows)
         self.rounding = functions.rounding(formula, rows, self.dtype, rounded=self.is_coarse)
         self.cost = entry_cost(formula, rows)
-        # Reading a value back from memory costs about as much as summing a hundred terms.
-        self.is_worth_caching = self.cost > self.dtype.itemsize / 4
+        # Whole rows must be stored and read back, which pays from about 280 terms to a value.
+        self.is_worth_caching = self.cost > 0.6 * self.dtype.itemsize
         self._per_thread = threading.local()
 
     def block(self, members: np.ndarray) -> Block:
@@ -152,7 +153,7 @@ class FeatureGram(Gram):
             )
 
         out = np.empty(len(targets))
-        self.team.map(multiply, split_work(self.team, len(targets), (len(sources) + 32) * self.cost))
+        self.team.map(multiply, split_work(self.team, len(targets), (len(sources) + PACKING) * self.cost))
         return out
 
     def write_rows(
@@ -164,7 +165,7 @@ class FeatureGram(Gram):
                 self.formula, self.rows, sources, targets[span], panels, out[span.start :], starts
             )
 
-        self.team.map(write, split_work(self.team, len(targets), (len(sources) + 32) * self.cost))
+        self.team.map(write, split_work(self.team, len(targets), (len(sources) + PACKING) * self.cost))
 
     def coarse(self) -> "FeatureGram":
         # float32 spans 1e±38. These limits keep squares and products well inside.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from margrave.kernels.rows import SparseRows
-from margrave.runtime.jit import jit, jit_helper, jit_sums
+from margrave.runtime.jit import jit, jit_inline, jit_sums
 from margrave.runtime.simd import item
 
 
@@ -69,7 +69,7 @@ def project_each(rows: Any, vectors: np.ndarray) -> np.ndarray:
     return out
 
 
-@jit_helper
+@jit_inline
 def sparse_dot(rows: Any, row: int, vector: np.ndarray) -> float:
     """rows[row] · vector, as four sums that do not wait for one another."""
     data, indices, first, last = rows.data, rows.indices, item(rows.indptr, row), item(rows.indptr, row + 1)
