@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import validate_data
 
-from margrave.kernels.rows import plain
-from margrave.runtime.jit import jit, jit_sums
+from margrave.kernels.rows import all_finite, plain
+from margrave.runtime.jit import jit
 from margrave.runtime.threads import Team, spans
 
 FLOATS = (np.float64, np.float32)
@@ -128,11 +128,3 @@ def first_entry(model: Any, X: Any, marked: np.ndarray) -> tuple[str, float]:
         row, column = divmod(at, X.shape[1])
     names = getattr(model, "feature_names_in_", None)
     return f"row {row}, column {column if names is None else repr(names[column])}", X[row, column]
-
-
-@jit_sums
-def all_finite(values: np.ndarray) -> bool:
-    residue = values.dtype.type(0)
-    for at in range(len(values)):
-        residue += values[at] * values.dtype.type(0)
-    return bool(residue == 0)

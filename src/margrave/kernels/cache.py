@@ -6,7 +6,7 @@ from margrave.kernels.functions import Formula
 from margrave.kernels.gram import Block, Gram, TableGram, table_product
 from margrave.kernels.rows import Table
 from margrave.runtime.jit import jit
-from margrave.runtime.simd import aligned_empty, padded
+from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, padded
 from margrave.runtime.threads import spans
 
 
@@ -100,7 +100,13 @@ def from_table(gram: Gram, matrix: np.ndarray, subset: np.ndarray | None = None)
 @jit
 def _mirror(matrix: np.ndarray, first: int, last: int) -> None:
     """Copy the strip of columns first:last below the diagonal to the same rows above it."""
-    for base in range(last, len(matrix), 16):
-        for row in range(first, last):
-            for column in range(base, min(base + 16, len(matrix))):
-                matrix[np.uintp(row), np.uintp(column)] = matrix[np.uintp(column), np.uintp(row)]
+    order, stride = np.arange(SQUARE), matrix.shape[1]
+    whole = last + (len(matrix) - last) // SQUARE * SQUARE
+    for column in range(last, whole, SQUARE):
+        for row in range(first, last, SQUARE):
+            copy_transposed(
+                matrix, order, stride, column * stride + row, matrix, row * stride + column, stride
+            )
+    for row in range(first, last):
+        for column in range(whole, len(matrix)):
+            matrix[row, column] = matrix[column, row]

@@ -69,7 +69,9 @@ class Expansion:
         if not isinstance(vectors, SparseRows):
             out, panels = np.empty(count * self._stride, self._dtype), self._vector_panels
             order = np.arange(count)
-            products.compute_rows(self._formula, queries, order, self._sources, panels, out, order * self._stride)
+            products.compute_rows(
+                self._formula, queries, order, self._sources, panels, out, order * self._stride
+            )
             return out.reshape(count, self._stride)
         out = np.zeros((count, self._stride), self._dtype)
         add_sparse_product(queries, self._by_column, out)

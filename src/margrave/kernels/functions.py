@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.kernels.rows import SparseRows, squared_lengths, terms_per_row
+from margrave.kernels.rows import SIZES, VALUES, SparseRows, row_sums, squared_lengths, terms_per_row
 from margrave.runtime.jit import jit, jit_helper, jit_inline
 from margrave.runtime.simd import exp2, fma, full, item, lanes, load, padded, store, where_greater
 
@@ -128,7 +128,7 @@ def diagonal(formula: Formula, rows: np.ndarray | SparseRows) -> np.ndarray:
     if formula.metric == DOT:
         return linked(formula, squared_lengths(rows))
     if formula.metric == MINIMUM:
-        return _row_sums(rows, np.positive)
+        return row_sums(rows, VALUES)
     return np.ones(len(rows.squares if isinstance(rows, SparseRows) else rows))
 
 
@@ -142,11 +142,11 @@ def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rou
     # m·exp(-m) < ½, so the exponential halves a relative error in m.
     relative = unit * (2 + math.sqrt(terms_per_row(rows)) / (4 if formula.link == EXP else 2))
     if formula.metric == MINIMUM:
-        return relative * _row_sums(rows, np.abs)
+        return relative * row_sums(rows, SIZES)
     if formula.link == EXP and formula.metric != EXPANDED and not rounded:
         return relative * diagonal(formula, rows)
     if formula.metric == CHI2:
-        return relative + 2 * unit * np.sqrt(formula.gamma * _row_sums(rows, np.abs))
+        return relative + 2 * unit * np.sqrt(formula.gamma * row_sums(rows, SIZES))
     squares = squared_lengths(rows).astype(np.float64)
     if formula.metric == SQUARED:
         return relative + 2 * unit * np.sqrt(formula.gamma * squares)
@@ -157,10 +157,3 @@ def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rou
         return relative * (1 + formula.gamma * reach)
     reach = linked(formula._replace(coef0=abs(formula.coef0)), reach)
     return relative * (max(1, formula.degree) if formula.link == POWER else 1) * reach
-
-
-def _row_sums(rows: np.ndarray | SparseRows, function: np.ufunc) -> np.ndarray:
-    if isinstance(rows, SparseRows):
-        count = len(rows.squares)
-        return np.bincount(np.repeat(np.arange(count), np.diff(rows.indptr)), function(rows.data), count)
-    return function(rows).sum(axis=1, dtype=np.float64)

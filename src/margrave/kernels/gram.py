@@ -34,7 +34,7 @@ _SHORTEST_TASK = 100e3
 _LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
 _TASKS_PER_THREAD = 4
 WHOLE_PANELS = 64  # A multiple of every lane count.
-PACKING = 32  # Putting a row in a panel costs as much as this many of its kernel values.
+PACKING = 16  # Putting a row in a panel costs as much as this many of its kernel values.
 
 
 def split_work(team: Team, count: int, cost_each: float, most: int = 2**62) -> list[slice]:

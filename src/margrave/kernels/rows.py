@@ -9,6 +9,7 @@ from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.threads import Team, spans
 
 MAX_COLUMNS = 2**31 - 1  # Column numbers are int32.
+VALUES, SIZES, SQUARES = range(3)
 
 
 class SparseRows(NamedTuple):
@@ -44,7 +45,13 @@ def sparse_rows(X: Any, dtype: Any = np.float64) -> SparseRows:
     if X.shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has {X.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop the empty ones.")
     data, indptr = plain(X.data, dtype), plain(X.indptr, np.intp)
-    return SparseRows(data, plain(X.indices, np.int32), indptr, _squares(data, indptr), int(X.shape[1]))
+    return SparseRows(
+        data,
+        plain(X.indices, np.int32),
+        indptr,
+        _sums(data, indptr, SQUARES).astype(dtype, copy=False),
+        int(X.shape[1]),
+    )
 
 
 def dense(matrix: Any) -> np.ndarray:
@@ -128,9 +135,14 @@ def values_of(rows: Rows) -> np.ndarray:
 
 
 def squared_lengths(rows: np.ndarray | SparseRows) -> np.ndarray:
+    return rows.squares if isinstance(rows, SparseRows) else row_sums(rows, SQUARES)
+
+
+def row_sums(rows: np.ndarray | SparseRows, of: int) -> np.ndarray:
+    """Each row's sum of `VALUES`, `SIZES` or `SQUARES`."""
     if isinstance(rows, SparseRows):
-        return rows.squares
-    return _squares(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1])
+        return _sums(rows.data, rows.indptr, of)
+    return _sums(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], of)
 
 
 def terms_per_row(rows: np.ndarray | SparseRows) -> float:
@@ -139,12 +151,21 @@ def terms_per_row(rows: np.ndarray | SparseRows) -> float:
 
 
 @jit_sums
-def _squares(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    squares = np.empty(len(starts) - 1, values.dtype)
-    for row in range(len(squares)):
+def _sums(values: np.ndarray, starts: np.ndarray, of: int) -> np.ndarray:
+    sums = np.empty(len(starts) - 1)
+    for row in range(len(sums)):
         entries = values[starts[row] : starts[row + 1]]
         total = 0.0
         for at in range(len(entries)):
-            total += np.float64(entries[at]) * entries[at]
-        squares[row] = total
-    return squares
+            value = np.float64(entries[at])
+            total += value * value if of == SQUARES else abs(value) if of == SIZES else value
+        sums[row] = total
+    return sums
+
+
+@jit_sums
+def all_finite(values: np.ndarray) -> bool:
+    residue = values.dtype.type(0)
+    for at in range(len(values)):
+        residue += values[at] * values.dtype.type(0)
+    return bool(residue == 0)

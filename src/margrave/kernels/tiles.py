@@ -11,7 +11,19 @@ import numpy as np
 from margrave.kernels.functions import CHI2, DOT, EXPANDED, MINIMUM, SQUARED, Formula, add_term, apply_link
 from margrave.kernels.rows import Rows, SparseRows, Table, values_of
 from margrave.runtime.jit import by_type, index, jit_helper, jit_inline
-from margrave.runtime.simd import aligned_empty, fma, full, item, lane_count, lanes, load, maximum, store
+from margrave.runtime.simd import (
+    SQUARE,
+    aligned_empty,
+    copy_transposed,
+    fma,
+    full,
+    item,
+    lane_count,
+    lanes,
+    load,
+    maximum,
+    store,
+)
 
 # Sources that share each load of the panel. Their six totals and the panel's column fill the registers.
 SOURCES_AT_ONCE = 6
@@ -55,11 +67,15 @@ def _pack_dense(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None
     if len(targets) < width:
         for column in range(columns):
             store(values, column * width, full(values, 0))
-    for first in range(0, columns, 64):  # A stretch of the panel that fits the first-level cache.
-        for lane in range(len(targets)):
-            start = item(targets, lane) * columns
-            for column in range(first, min(first + 64, columns)):
-                values[np.uintp(column * width + lane)] = item(rows, start + column)
+    whole_lanes, whole_columns = len(targets) // SQUARE * SQUARE, columns // SQUARE * SQUARE
+    for first in range(0, whole_columns, 64):  # A stretch of the panel that fits the first-level cache.
+        for lane in range(0, whole_lanes, SQUARE):
+            for column in range(first, min(first + 64, whole_columns), SQUARE):
+                copy_transposed(rows, targets[lane:], columns, column, values, column * width + lane, width)
+    for lane in range(len(targets)):
+        start = item(targets, lane) * columns
+        for column in range(whole_columns if lane < whole_lanes else 0, columns):
+            values[np.uintp(column * width + lane)] = item(rows, start + column)
 
 
 def _pack_sparse(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:

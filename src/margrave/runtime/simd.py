@@ -201,6 +201,37 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return (types.void(array, types.intp, vector), emit) if array.dtype == vector.dtype else None
 
 
+SQUARE = 8  # The side of `copy_transposed`'s block. It divides every lane count.
+
+
+@intrinsic
+def copy_transposed(
+    _: Any, source: Any, rows: Any, width: Any, first: Any, out: Any, at: Any, stride: Any
+) -> Any:
+    """out.flat[at + c·stride + r] = source.flat[rows[r]·width + first + c], for r and c under `SQUARE`."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def address(array: Any, value: Any, start: Any, count: Any, step: Any) -> Any:
+            offset = builder.add(start, builder.mul(count, step))
+            return _address(context, builder, array, (value, offset), SQUARE)
+
+        numbers, whole = context.make_array(rows)(context, builder, values[1]).data, values[2].type
+        starts = (builder.load(builder.gep(numbers, [whole(r)])) for r in range(SQUARE))
+        lines = [
+            builder.load(address(source, values[0], values[3], row, values[2]), align=1) for row in starts
+        ]
+        half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+        zips = [mask([start + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for start in (0, half)]
+        for _pass in range(half.bit_length()):  # So many perfect shuffles make a transposition.
+            lines = [
+                builder.shuffle_vector(lines[k], lines[k + half], zip_) for k in range(half) for zip_ in zips
+            ]
+        for c, line in enumerate(lines):
+            builder.store(line, address(out, values[4], values[5], whole(c), values[6]), align=1)
+
+    return types.void(source, rows, types.intp, types.intp, out, types.intp, types.intp), emit
+
+
 def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
     """Combine a vector's halves until one number is left."""
     while (half := value.type.count // 2) > 0:

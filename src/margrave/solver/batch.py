@@ -25,7 +25,8 @@ from margrave.solver.warm_start import WarmStart
 # Past these sizes working sets are quicker than one block, and sooner when they can use idle threads.
 _WHOLE_AMONG_MANY = 4096
 _WHOLE_ALONE = 2048
-# A lone problem needs a fair share of its rows. Up to here, half of all rows on every thread is no slower.
+# A lone problem needs a fair share of its rows. Up to here, half of all rows on every thread is no slower,
+# and up to twice this where whole rows would be cached.
 _TABLE_ALONE = 4096
 _FIRST_STEPS = 8  # For each variable. More than this is a hard problem, which needs the full solver.
 # Nanoseconds. Below this, making a float32 copy, and compiling for it, is not worth while.
@@ -89,7 +90,8 @@ class Batch:
 
     def solve(self) -> Solutions:
         team, warm_start = self._exact.team, self._job.warm_start
-        if len(self._sizes) == 1 and len(self._fast.diagonal) <= _TABLE_ALONE and self._fast.is_costly:
+        most = _TABLE_ALONE * (2 if self._fast.is_worth_caching else self._fast.is_costly)
+        if len(self._sizes) == 1 and len(self._fast.diagonal) <= most:
             self._tabulate()
         is_open, numbers, parts = np.ones(len(self._sizes), bool), [], []
         if warm_start:

@@ -8,9 +8,9 @@ from margrave.solver.problem import Variables
 
 
 def working_set(
-    variables: Variables, split: int, verdict: np.void, kept: np.ndarray, more: int
+    variables: Variables, split: int, verdict: np.void, kept: np.ndarray, more: int, spread: float = 1
 ) -> np.ndarray:
-    """Return sorted positions: those in `kept`, and up to `more` of the worst of the rest."""
+    """Return sorted positions: those in `kept`, and up to `more` from the `spread`·`more` worst others."""
     count = len(variables.beta)
     chosen = np.zeros(count, bool)
     chosen[kept] = True
@@ -20,10 +20,21 @@ def working_set(
     for span, top, bottom in zip(groups, verdict["top"], verdict["bottom"], strict=False):
         for bound, sign, limit in (variables.high, -1.0, -bottom), (variables.low, 1.0, top):
             found = _violators(variables, *span, bound, sign, limit, chosen, keys, places)
-            chosen[places[keys[:found].argpartition(quota)[:quota]] if found > quota else places[:found]] = (
-                True
-            )
+            chosen[places[_pick(keys[:found], quota, spread)]] = True
     return np.flatnonzero(chosen)
+
+
+def _pick(keys: np.ndarray, quota: int, spread: float) -> np.ndarray | slice:
+    """The lowest quarter of `quota` keys, and for the rest an even sample of the lowest `spread`·`quota`."""
+    if len(keys) <= quota:
+        return slice(len(keys))
+    pool, sure = min(int(quota * spread), len(keys)), quota // 4 + 1
+    lowest = keys.argpartition(pool - 1)[:pool]
+    if pool == quota:
+        return lowest
+    lowest = lowest[keys[lowest].argpartition(sure)]
+    others = np.sort(lowest[sure:])[np.arange(quota - sure) * (pool - sure) // max(quota - sure, 1)]
+    return np.concatenate([lowest[:sure], others])
 
 
 @jit

@@ -22,6 +22,9 @@ from margrave.solver.smo import ALL_ROWS
 WORKING_SET = 1024
 _SHRINK_AT = 0.8  # Copying the variables pays when no more than this share stays.
 _SHRINK_EVERY = 3  # Rounds.
+# The worst violators tend to be neighbours, so that moving a few settles them all. While less than this
+# share of a working set moves, the next is drawn from further afield, up to so many times its size.
+_MOVING_SHARE, _MOST_SPREAD = 0.3, 16.0
 _GRACE = 0.2  # Seconds past the deadline in which gradients may still be brought up to date.
 _PIECE_COST = 100e6  # Nanoseconds between looks at the clock.
 
@@ -90,7 +93,7 @@ class Shard:
         settings: Settings,
     ) -> None:
         self.exact, self.linear, self.variables, self.split = exact, linear, variables, split
-        self._settings = settings
+        self._settings, self._spread = settings, 1.0
         self._is_unconfirmed = np.zeros(len(linear), bool)
         self._use(fast, cached=True)
 
@@ -136,7 +139,7 @@ class Shard:
     def worst(self, verdict: np.void, count: int) -> np.ndarray:
         """Among the active variables, the positions of those kept and of about `count` more."""
         return working_set(
-            self.active, self.active_split, verdict, self.places.searchsorted(self._kept), count
+            self.active, self.active_split, verdict, self.places.searchsorted(self._kept), count, self._spread
         )
 
     def take(self, chosen: np.ndarray) -> WorkingSet:
@@ -170,6 +173,7 @@ class Shard:
         self.variables.beta[places] = self.active.beta[self.places.searchsorted(places)] = beta
         self.active.gradient[:] -= self._focused().product(sources, weights)
         self._kept = kept
+        self._spread = min(max(1.0, self._spread * _MOVING_SHARE * self._size / len(sources)), _MOST_SPREAD)
         if self._set_aside:
             self._set_aside[-1][1].append((sources, weights))
 

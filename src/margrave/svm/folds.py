@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.utils import _safe_indexing
 
 from margrave.cluster import active_client
 from margrave.kernels.functions import KERNELS, Kernel
@@ -20,6 +19,7 @@ from margrave.runtime.progress import progress_bar
 from margrave.runtime.threads import Team
 from margrave.solver.warm_start import WarmStart
 from margrave.svm.base import BaseSVM
+from margrave.svm.kernel_choice import take_rows
 
 # With more rows than this a fit keeps the team busy by itself, and may want the whole cache.
 _SIDE_BY_SIDE = 4096
@@ -124,7 +124,7 @@ class _Search:
 
     def _walk(self, model: Any, path: list[int], fold: int, team: Team, shared: SharedValues | None) -> None:
         train, test = self.splits[fold]
-        rows, held_out = _safe_indexing(self.X, train), _safe_indexing(self.X, test)
+        rows, held_out = take_rows(self.X, train), take_rows(self.X, test)
         if model.kernel == "precomputed":
             rows, held_out = rows[:, train], held_out[:, train]
         weights = None if self.weights is None else self.weights[train]

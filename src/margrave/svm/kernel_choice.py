@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
 from margrave.cluster import is_on_cluster, map_rows
 from margrave.kernels.functions import Kernel
@@ -21,6 +20,15 @@ _WHOLE_CALLABLE = 4096  # Up to this many rows, one call for the whole matrix is
 
 def row_count(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: np.ndarray | slice) -> Any:
+    """X[rows], of whatever a callable kernel takes."""
+    if isinstance(X, np.ndarray | sparse.csr_matrix):
+        return X[rows]
+    from sklearn.utils import _safe_indexing  # Prediction needs nothing else of its half-second import.
+
+    return _safe_indexing(X, rows)
 
 
 def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) -> float:
@@ -147,7 +155,7 @@ def make_gram(
     if kernel is None:
         return TableGram(team, _symmetric(dense(X)), kept)
     if len(kept) < row_count(X):
-        X = _safe_indexing(X, kept)
+        X = take_rows(X, kept)
     if isinstance(kernel, Kernel):
         with np.errstate(over="ignore", invalid="ignore"):
             gram = feature_gram(team, kernel, X, zero_sum=zero_sum)
@@ -155,9 +163,7 @@ def make_gram(
     size = row_count(X)
     if size <= _WHOLE_CALLABLE and 8 * size**2 <= cache_bytes:
         return TableGram(team, _symmetric(call_kernel(kernel, X, X)))
-    return CallableGram(
-        team, lambda a, b: call_kernel(kernel, _safe_indexing(X, a), _safe_indexing(X, b)), size
-    )
+    return CallableGram(team, lambda a, b: call_kernel(kernel, take_rows(X, a), take_rows(X, b)), size)
 
 
 def require_no_overflow(gram: Gram, kernel: Kernel) -> Gram:

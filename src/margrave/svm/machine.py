@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import _safe_indexing
 
-from margrave.inputs.features import all_finite
 from margrave.kernels.expansion import Expansion, LinearExpansion
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.gram import WHOLE_PANELS, WORTH_SPLITTING, split_work
 from margrave.kernels.linear import project_each
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights, one_output
-from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows
+from margrave.kernels.rows import SparseRows, all_finite, as_rows, dense, plain, sparse_rows
 from margrave.runtime.threads import Team, spans
-from margrave.svm.kernel_choice import call_kernel, row_count
+from margrave.svm.kernel_choice import call_kernel, row_count, take_rows
 from margrave.svm.voting import knock_out, unbeaten
 
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
@@ -95,7 +93,7 @@ class Machine:
             return function(X)
         if callable(self.kernel):  # The time goes into the user's code.
             pieces = spans(count, _PIECE // max(len(self.intercepts), len(self.support)) + 1)
-            return np.concatenate([function(_safe_indexing(X, span)) for span in pieces])
+            return np.concatenate([function(take_rows(X, span)) for span in pieces])
         cost = 2 * len(self.intercepts) + (self._expansion.cost if self._expansion else X.shape[1] / 2)
         most = _PIECE // self._widest(X)
         if count * cost < WORTH_SPLITTING and count <= most:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import _safe_indexing
 
 from margrave.kernels.functions import Kernel
 from margrave.kernels.gram import Gram
@@ -20,6 +19,7 @@ from margrave.solver.batch import Batch, Build, Job
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions, Stop
 from margrave.solver.warm_start import WarmStart
+from margrave.svm.kernel_choice import take_rows
 from margrave.svm.machine import Machine, class_pairs
 
 # A fit that rounding stopped within this gap is as optimal as anyone can use, and passes without a warning.
@@ -105,7 +105,7 @@ class Training:
         if isinstance(self.kernel, Kernel):
             vectors = self.X[self.kept[support]].astype(np.float64, copy=False)
         else:
-            vectors = np.zeros((0, 0)) if self.kernel is None else _safe_indexing(self.X, self.kept[support])
+            vectors = np.zeros((0, 0)) if self.kernel is None else take_rows(self.X, self.kept[support])
         weights = None
         if self.gram.centre is not None:
             weights, shifts = self._linear_weights(self.gram.centre, solutions, support, vectors)
