@@ -3,8 +3,9 @@
 Names load on first use, because importing scikit-learn and Numba takes over a second.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from margrave.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from margrave.bayes import (
@@ -38,13 +39,12 @@ __all__ = [
     "save",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'margrave' has no attribute {name!r}")
-    package = "formats" if name.islower() else "svm" if "SV" in name else "bayes"
-    globals()[name] = getattr(import_module(f"margrave.{package}"), name)
-    return globals()[name]
+__getattr__ = lazy_names(
+    __name__,
+    bayes="BernoulliNB CategoricalNB ComplementNB GaussianNB MultinomialNB NaiveBayes NormalBayes",
+    formats="load save",
+    svm="SVC SVR AutoSVC AutoSVR NuSVC NuSVR OneClassSVM",
+)
 
 
 def __dir__() -> list[str]:

@@ -186,6 +186,7 @@ def test_a_precomputed_kernel_follows_its_serial_numbers(call, iris):
         *svmutil.svm_read_problem("test"), svmutil.svm_load_model("train.model"), "-q"
     )[0]
     assert theirs == expected.tolist()
+    assert "needs kernel values up to index" in call("svm-predict iris train.model out")[2]
     assert call("svm-train -t 4 iris")[::2] == (
         1,
         "Wrong input format: first column must be 0:sample_serial_number\n",
@@ -276,9 +277,15 @@ def test_a_bad_line_leaves_the_old_predictions(call, iris):
     assert Path("out").read_text() == "old"
 
 
-def test_scaling_starts_without_scikit_learn_or_numba(call, iris):
-    check = "assert not {'sklearn', 'numba'} & set(sys.modules)"
-    code = f"import sys; from margrave.cli import run; assert run(['svm-scale', 'iris']) == 0; {check}"
+@pytest.mark.parametrize(
+    ("command", "spared"),
+    [("svm-scale iris", "sklearn numba"), ("svm-predict -b 1 wide iris.model out", "sklearn")],
+)
+def test_a_command_imports_only_what_it_needs(call, iris, command, spared):
+    call("svm-train -q -b 1 iris")
+    Path("wide").write_text("7 1:5 9:1\n")
+    check = f"assert not {{'polars', 'typer', *{spared.split()}}} & set(sys.modules)"
+    code = f"import sys; from margrave.cli import run; assert run({command.split()}) == 0; {check}"
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
 
 

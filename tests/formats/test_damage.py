@@ -146,13 +146,23 @@ def test_other_files_are_named_for_what_they_are(load, content, reason):
         load(content)
 
 
-def test_many_classes_load_in_parts(load, tmp_path):
+def test_many_classes_load(load, tmp_path):
     rows = np.random.default_rng(0).random((60, 4), np.float32)
     theirs = cv2.ml.SVM_create()
     theirs.train(rows, 0, np.int32(np.arange(60) % 30))
     for suffix in ".xml", ".yml", ".json":
         theirs.save(path := str(tmp_path / f"model{suffix}"))
         assert margrave.load(path).predict(rows).tolist() == theirs.predict(rows)[1].ravel().tolist()
+
+
+def test_other_nodes_and_unusual_fields_change_nothing(files, load):
+    for name, old, new in [
+        ("svm.xml", b"<format>", b"<note>3 classes</note><format>"),
+        ("svm.yml", b"   format:", b"   note: [ 1, .Nan, two ]\n   format:"),
+        ("svm.yml", b"         rho:", b"         note: 1\n         rho:"),
+        ("svm.json", b'"rho":', b'"note": 1, "rho":'),
+    ]:
+        assert np.array_equal(answers(load(files[name].replace(old, new, 1))), answers(load(files[name])))
 
 
 def in_old_style(path):

@@ -11,7 +11,7 @@ import pytest
 from libsvm import svmutil
 from scipy import sparse
 from sklearn.base import clone, is_regressor
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_blobs
 
 import margrave
 from margrave import SVC, SVR, NuSVC, NuSVR, OneClassSVM
@@ -106,6 +106,15 @@ def test_probabilities_carry_over(written, y):
     if y.dtype == bool:
         assert in_libsvm(path, ROWS)[0] == model.predict(ROWS).tolist()
     assert_same_in_onnx(model, written(model, ".onnx"), QUERIES)
+
+
+def test_a_calibrated_models_vote_differs_only_where_no_class_is_clear(written):
+    X, y = make_blobs(1500, centers=6, cluster_std=4, random_state=0)
+    model = SVC(probability=True, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="svm-predict -b 1"):
+        differs = in_libsvm(written(model, ".model"), X)[0] != model.predict(X)
+    assert 0 < differs.mean() < 0.05
+    assert model.predict_proba(X[differs]).max() < 0.55
 
 
 @pytest.mark.filterwarnings("ignore:.*no place for its probabilities")

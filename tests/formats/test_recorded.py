@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import margrave
-from margrave.formats.pairwise import PairwiseSVM
+from margrave.formats.estimators import describe
 
 
 def recorded(shared, pattern):
@@ -19,7 +19,7 @@ def recorded(shared, pattern):
 
 def tool_values(model, X):
     """The decision values in the tool's own order and signs, and the sizes of their terms."""
-    svm, X = PairwiseSVM.of(model), np.asarray(X, float)
+    svm, X = describe(model), np.asarray(X, float)
     kernel = svm.kernel_values(X)
     return (svm.functions @ kernel).T - svm.rho, (abs(svm.functions) @ np.abs(kernel)).T + np.abs(svm.rho)
 

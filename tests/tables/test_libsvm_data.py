@@ -2,13 +2,14 @@ import gzip
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.datasets import load_svmlight_file
 
+from margrave import numerals
 from margrave.tables import read_table, streams
-from margrave.tables.libsvm import LibsvmFormatError, read_libsvm
+from margrave.tables.libsvm import LibsvmFormatError, joined, libsvm_batches, read_libsvm
 
 
 def read(tmp_path, text, **options):
@@ -55,6 +56,44 @@ def test_a_fault_names_its_line(tmp_path, monkeypatch, line, fault):
     with pytest.raises(LibsvmFormatError, match=f"line 51: .*({fault})") as caught:
         read(tmp_path, "1 1:1\n" * 50 + f"{line}\n1 1:1\n")
     assert caught.value.line == 51
+
+
+WORDS = [
+    "1",
+    "-.5",
+    "2:1",
+    "+3:1e-3",
+    "4:7.",
+    "9:1e300",
+    "0:0",
+    "5:",
+    ":",
+    "6:1x",
+    "7:nan",
+    "8:1_0",
+    "#",
+    "\r",
+]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.lists(st.sampled_from(WORDS), max_size=3), max_size=3),
+    st.sampled_from([" ", "\t", ""]),
+    st.integers(1, 2),
+)
+def test_the_compiled_reader_agrees_with_the_plain_one(lines, gap, leading):
+    def outcome(is_long):
+        text = "\n".join(gap.join(["3", *words]) for words in lines).encode()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(numerals, "is_long", lambda _: is_long)
+            try:
+                features, labels, numbers = joined(libsvm_batches([text], "data", leading=leading))
+            except LibsvmFormatError as error:
+                return str(error)
+        return [part.tolist() for part in (features.data, features.indices, features.indptr, labels, numbers)]
+
+    assert outcome(True) == outcome(False)
 
 
 def test_blank_lines_can_be_refused(tmp_path):

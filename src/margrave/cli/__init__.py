@@ -11,41 +11,14 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
-import typer
-
-from margrave.cli import compare, convert, evaluate, inspect, plot, predict, track, train
 from margrave.cli.console import explain, tell
 
-app = typer.Typer(
-    help="Train, apply and explain support vector machines and Bayes classifiers.",
-    add_completion=False,
-    rich_markup_mode=None,  # Rich would double the time that --help takes.
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
-)
-app.command("train")(train.train)
-app.command("predict")(predict.predict)
-app.command("evaluate")(evaluate.evaluate)
-app.command("compare")(compare.compare)
-app.command("inspect")(inspect.inspect)
-app.command("plot")(plot.plot)
-app.command("convert")(convert.convert)
-app.command("track")(track.track)
-
-
-def _add_libsvm_command(name: str, summary: str) -> None:
-    """LIBSVM's flags, such as `-w-2 0.5` and `-h 0`, are not Typer's kind, so the command parses its own."""
-    raw = {"ignore_unknown_options": True, "allow_extra_args": True, "allow_interspersed_args": False}
-
-    @app.command(name, help=summary, context_settings=raw, add_help_option=False)
-    def command(context: typer.Context) -> None:
-        raise typer.Exit(import_module(f"margrave.cli.{name.replace('-', '_')}").main(context.args))
-
-
-_add_libsvm_command("svm-train", "Train an SVM with LIBSVM's flags and files.")
-_add_libsvm_command("svm-predict", "Apply a LIBSVM model, with LIBSVM's flags and files.")
-_add_libsvm_command("svm-scale", "Scale a LIBSVM data file, with LIBSVM's flags and files.")
-
+# LIBSVM's flags, such as `-w-2 0.5` and `-h 0`, are not Typer's kind, so these commands parse their own.
+LIBSVM_COMMANDS = {
+    "svm-train": "Train an SVM with LIBSVM's flags and files.",
+    "svm-predict": "Apply a LIBSVM model, with LIBSVM's flags and files.",
+    "svm-scale": "Scale a LIBSVM data file, with LIBSVM's flags and files.",
+}
 FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 
@@ -59,13 +32,13 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: tell(f"Warning: {message}")
-            status = app(list(arguments) or ["--help"], prog_name="margrave", standalone_mode=False)
+            status = _dispatch(list(arguments) or ["--help"])
             sys.stdout.flush()
         return status if isinstance(status, int) else 0
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED
-    except (KeyboardInterrupt, typer.Abort):
+    except KeyboardInterrupt:
         return INTERRUPTED
     except Exception as error:
         if hasattr(error, "format_message"):  # The parser's own errors.
@@ -79,6 +52,19 @@ def run(arguments: Sequence[str]) -> int:
             raise
         tell(f"Error: {explain(error)}")
         return FAILED
+
+
+def _dispatch(arguments: list[str]) -> object:
+    if arguments[0] in LIBSVM_COMMANDS:
+        return import_module(f"margrave.cli.{arguments[0].replace('-', '_')}").main(arguments[1:])
+    import typer
+
+    from margrave.cli.app import app
+
+    try:
+        return app(arguments, prog_name="margrave", standalone_mode=False)
+    except typer.Abort:
+        return INTERRUPTED
 
 
 def main() -> None:

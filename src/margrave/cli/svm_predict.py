@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from margrave.cli.imports import import_scikit_learn
 from margrave.cli.libsvm_shell import (
     CommandError,
     UsageError,
@@ -43,7 +42,6 @@ def _predict(arguments: Sequence[str]) -> None:
         check_paths(None, Path(test_path))
     with opening(f"can't open model file {model_path}"):
         check_paths(None, Path(model_path))
-        import_scikit_learn()
         from margrave.formats.libsvm_model import read_model
 
         try:

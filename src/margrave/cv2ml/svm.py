@@ -21,10 +21,11 @@ from margrave.cv2ml.search import best_model
 from margrave.cv2ml.stat_model import StatModel, as_float, class_labels
 from margrave.cv2ml.train_data import TrainData
 from margrave.formats import opencv_svm
+from margrave.formats.estimators import ESTIMATORS, as_estimator, describe
 from margrave.formats.opencv_fields import Fields
 from margrave.formats.opencv_sigmoid import UnknownSignError
 from margrave.formats.opencv_svm import KERNELS, OUR_NAMES, TYPES
-from margrave.formats.pairwise import ESTIMATORS, PairwiseSVM
+from margrave.formats.pairwise import PairwiseSVM
 
 _COUNT, _EPS = 1, 2  # The bits of a TermCriteria's type.
 _NO_COUNT, _NO_EPS = 2**31 - 1, 2.0**-52
@@ -226,7 +227,7 @@ class SVM(StatModel):
         return function["rho"], function["alpha"][None].copy(), rows.astype(np.int32)[None]
 
     def _stored_form(self) -> tuple[PairwiseSVM, np.ndarray | None]:
-        self._stored = self._stored or opencv_svm.stored_form(PairwiseSVM.of(self.estimator))
+        self._stored = self._stored or opencv_svm.stored_form(describe(self.estimator))
         return self._stored
 
     # Files
@@ -236,9 +237,7 @@ class SVM(StatModel):
         criteria = ({"epsilon": epsilon} if kind & _EPS else {}) | (
             {"iterations": count} if kind & _COUNT else {}
         )
-        return opencv_svm.svm_fields(
-            PairwiseSVM.of(self.estimator), criteria or {"epsilon": epsilon}, strict=False
-        )
+        return opencv_svm.svm_fields(describe(self.estimator), criteria or {"epsilon": epsilon}, strict=False)
 
     def _adopt(self, fields: Fields, text: bytes) -> None:
         try:
@@ -252,7 +251,7 @@ class SVM(StatModel):
             )
             svm = opencv_svm.read_svm(fields, text, 1)
         assert svm.kernel is not None
-        estimator = svm.estimator()
+        estimator = as_estimator(svm)
         values: dict[str, Any] = dict(_UNUSED)
         values["type"] = next(number for number, (kind, _) in _TYPES.items() if kind == svm.kind)
         values["kernel"] = next(number for number, (name, _) in _KERNELS.items() if name == svm.kernel.name)

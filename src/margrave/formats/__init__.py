@@ -35,9 +35,10 @@ def load(path: str | os.PathLike[str], *, sigmoid_sign: int | None = None) -> An
 
             return native.load(path)
         case "libsvm":
+            from margrave.formats.estimators import as_estimator
             from margrave.formats.libsvm_model import read_model
 
-            return read_model(path).estimator()
+            return as_estimator(read_model(path))
         case "range":
             from margrave.formats.libsvm_ranges import Ranges
 

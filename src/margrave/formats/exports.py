@@ -44,10 +44,10 @@ def _write_libsvm(model: Any, preprocessing: Preprocessing | None, path: str | o
         raise ValueError(
             f"it is a {type(model).__name__}, and LIBSVM has only SVMs. Write .onnx or .margrave"
         )
+    from margrave.formats.estimators import describe
     from margrave.formats.libsvm_model import exportable, write_model
-    from margrave.formats.pairwise import PairwiseSVM
 
-    svm = PairwiseSVM.of(model)
+    svm = describe(model)
     svm = svm if preprocessing is None else preprocessing.folded_into(svm)
     keeps_vote = getattr(model, "_voting_origin", None) is not None
     write_model(exportable(svm, keeps_vote), path)
@@ -72,10 +72,10 @@ def _write_opencv(
         write_tree(opencv_bayes.NAME, opencv_bayes.bayes_fields(model), path, syntax)
         return
     from margrave.formats import opencv_svm
-    from margrave.formats.pairwise import PairwiseSVM
+    from margrave.formats.estimators import describe
 
     # With two classes, OpenCV's programs rely on a positive raw value meaning the smaller label.
-    svm = PairwiseSVM.of(model, np.arange(2) if len(model.n_support_) == 2 else None)
+    svm = describe(model, np.arange(2) if len(model.n_support_) == 2 else None)
     if svm.sigmoids is not None and model._voting_origin is None:
         raise ValueError(
             "it predicts by its probability calibration, which OpenCV lacks. "

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from margrave import numerals
 from margrave.formats.labels import integer_labels
-from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM, require_class_count
+from margrave.formats.pairwise import CLASSIFIERS, KINDS, PairwiseSVM, require_class_count
 from margrave.formats.sources import blaming, shown, text_blocks
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import dense
@@ -44,7 +44,7 @@ _BLOCK_VALUES = 1 << 20
 def read_model(path: str | os.PathLike[str]) -> PairwiseSVM:
     with blaming(path, "LIBSVM model"):
         header, blocks = _split(text_blocks(path))
-        kind = header.choice("svm_type", ESTIMATORS)
+        kind = header.choice("svm_type", KINDS)
         name, used = KERNELS[header.choice("kernel_type", KERNELS)]
         settings = {key: header.numbers(key, 1, whole=key == "degree").item() for key in used}
         kernel = None if name == "precomputed" else Kernel(name, **settings)

@@ -22,6 +22,7 @@ def load(path: str | os.PathLike[str], sigmoid_sign: int | None) -> Any:
             return widened(*read_bayes(fields))
         if "svmType" not in fields and "svm_type" not in fields:
             raise ValueError("it holds neither an SVM nor a NormalBayesClassifier, the two that Margrave has")
+        from margrave.formats.estimators import as_estimator
         from margrave.formats.opencv_svm import read_svm
 
-        return read_svm(fields, text, sigmoid_sign).estimator()
+        return as_estimator(read_svm(fields, text, sigmoid_sign))

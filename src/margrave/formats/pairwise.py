@@ -1,4 +1,4 @@
-"""An SVM as LIBSVM and OpenCV both describe one, and the way to and from an estimator.
+"""An SVM as LIBSVM and OpenCV both describe one.
 
 Function p is f(x) = Σₖ functions[p, k]·K(vectors[k], x) - rho[p]. A classifier has one for each pair of
 positions in `labels`, in the order (0, 1), (0, 2), …, (1, 2), …, and f > 0 votes for the first of the pair.
@@ -15,15 +15,12 @@ from margrave.kernels.functions import Kernel
 from margrave.kernels.narrowing import narrowed, used_columns, widened
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import as_rows
-from margrave.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-from margrave.svm.classifiers import MAX_CLASSES
-from margrave.svm.machine import Machine, class_pairs
+from margrave.svm.machine import MAX_CLASSES, Machine, class_pairs
 from margrave.svm.origin import Origin, pairs_in_order
 from margrave.svm.probability import Calibration
-from margrave.svm.training import Report
 
-# By LIBSVM's names, in the order in which both tools number them.
-ESTIMATORS = {"c_svc": SVC, "nu_svc": NuSVC, "one_class": OneClassSVM, "epsilon_svr": SVR, "nu_svr": NuSVR}
+# LIBSVM's names, in the order in which both tools number them.
+KINDS = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
 CLASSIFIERS = ("c_svc", "nu_svc")
 MOST_COEFFICIENTS = 2**28  # 2 GB: a vector has one for each other class.
 # An export may move a decision value by this share of its natural size, as the solver's own tolerance does.
@@ -37,6 +34,13 @@ class Grouped(NamedTuple):
     rows: np.ndarray
     counts: np.ndarray
     coefficients: np.ndarray
+
+
+class Fitted(NamedTuple):
+    machine: Machine
+    origin: Origin
+    calibration: Calibration | None
+    width: int
 
 
 @dataclass
@@ -58,82 +62,33 @@ class PairwiseSVM:
     def classes(self) -> int:
         return 1 if self.labels is None else len(self.labels)
 
-    @classmethod
-    def of(cls, model: Any, order: np.ndarray | None = None) -> "PairwiseSVM":
-        """Describe a fitted estimator, with its classes in `order`: by default as imported, or ascending."""
-        machine, origin = model.machine_, model._origin
-        if callable(machine.kernel):
-            raise ValueError("its kernel is a Python function. Use a named kernel")
-        kind = next(kind for kind, estimator in ESTIMATORS.items() if isinstance(model, estimator))
-        svm = cls(kind, machine.kernel, machine.vectors, machine.by_output(), -machine.intercepts)
-        svm.serials, svm.weights, svm.parameters = machine.support, machine.weights, model.get_params()
-        if origin is not None:
-            svm.origin = {name: value for name, value in origin.export().items() if name != "order"}
-        if kind not in CLASSIFIERS:
-            return svm
-        if order is None:
-            order = np.arange(len(model.classes_)) if origin is None else origin.order
-        outputs, signs = pairs_in_order(order)
-        svm.labels, svm.rho = model.classes_[order], svm.rho[outputs] * signs
-        svm.functions, svm.weights = (
-            _picked(svm.functions, outputs, signs),
-            _picked(svm.weights, outputs, signs),
-        )
-        if (calibration := model._calibration) is not None:
-            svm.sigmoids = -np.array([calibration.slopes[outputs], calibration.offsets[outputs] * signs])
-        return svm
-
-    def estimator(self) -> Any:
-        """An ordinary estimator that answers as the tool does."""
-        parameters = dict(self.parameters)
-        state: dict[str, Any] = {}
-        order = np.zeros(1, np.intp)
-        outputs, signs = order, np.ones(1)
-        functions, rho = self.functions, self.rho
+    def fitted(self) -> Fitted:
+        """Margrave's own form, with the classes in ascending order."""
+        order = outputs = np.zeros(1, np.intp)
+        functions, rho, signs, calibration = self.functions, self.rho, np.ones(1), None
         if self.labels is not None:
             classes, order = np.unique(self.labels, return_inverse=True)
             if len(classes) < len(order):
                 raise ValueError("it lists a label twice")
-            if len(classes) == 1:
-                functions, rho = sparse.csr_matrix((1, functions.shape[1])), np.zeros(1)
-            else:
-                theirs, signs = pairs_in_order(order)
-                outputs = theirs.argsort()
-                signs = signs[outputs]
-            calibration = None
-            if self.sigmoids is not None and len(classes) > 1:
-                calibration = Calibration(
-                    -self.sigmoids[0, outputs], -self.sigmoids[1, outputs] * signs
-                )._asdict()
-            multipliers = [
-                (parameters.get("class_weight") or {}).get(label, 1.0) for label in classes.tolist()
-            ]
-            state = {"classes": classes, "class_weight": np.array(multipliers), "calibration": calibration}
-            parameters |= {"break_ties": False, "probability": calibration is not None}
-        functions = _picked(functions, outputs, signs)
+        if len(order) > 1:
+            theirs, signs = pairs_in_order(order)
+            outputs = theirs.argsort()
+            signs = signs[outputs]
+            if self.sigmoids is not None:
+                calibration = Calibration(-self.sigmoids[0, outputs], -self.sigmoids[1, outputs] * signs)
+        elif self.labels is not None:  # One label has no pair.
+            functions, rho = sparse.csr_matrix((1, functions.shape[1])), np.zeros(1)
+        functions = picked(functions, outputs, signs)
         rows, counts, coefficients = group(functions, *class_pairs(len(order)), len(order))
         support = rows if self.serials is None else self.serials[rows]
-        vectors, weights = self.vectors, None
-        if self.kernel is None:
-            parameters["kernel"], width = "precomputed", int(support.max(initial=0)) + 1
-        else:
-            parameters |= self.kernel._asdict()
-            parameters["kernel"], width = parameters.pop("name"), int(vectors.shape[1])
+        vectors, weights, width = self.vectors, None, int(support.max(initial=0)) + 1
+        if self.kernel is not None:
+            width = int(vectors.shape[1])
             weights = _product(functions, vectors) if self.kernel.name == "linear" else None
             vectors = vectors if np.array_equal(rows, np.arange(vectors.shape[0])) else vectors[rows]
         support, counts = support.astype(np.int32), counts.astype(np.int32)
         machine = Machine(self.kernel, vectors, support, counts, coefficients, -rho[outputs] * signs, weights)
-        unknown = np.full(len(outputs), np.nan)
-        model = ESTIMATORS[self.kind](**parameters)
-        state |= {
-            "shape": (len(rows), width),
-            "feature_names": None,
-            "machine": machine.export(),
-            "report": Report(np.zeros(len(outputs), np.int64), unknown, unknown, "imported")._asdict(),
-            "origin": Origin(order, **self.origin).export(),
-        }
-        model._import_state(state)
-        return model
+        return Fitted(machine, Origin(order, **self.origin), calibration, width)
 
     def grouped(self) -> Grouped:
         return group(self.functions, *np.triu_indices(self.classes, 1), self.classes)
@@ -202,14 +157,13 @@ def group(functions: sparse.csr_matrix, favoured: np.ndarray, other: np.ndarray,
     return Grouped(keys % size, np.bincount(keys // size, minlength=classes), coefficients)
 
 
-def _picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
-    if matrix is None:
-        return None
-    picked = matrix[rows]
-    if sparse.issparse(picked):
-        picked.data *= signs.repeat(np.diff(picked.indptr))
-        return picked
-    return picked * signs[:, None]
+def picked(matrix: Any, rows: np.ndarray, signs: np.ndarray) -> Any:
+    """Some rows of an array or a CSR matrix, each times its sign."""
+    chosen = matrix[rows]
+    if not sparse.issparse(chosen):
+        return chosen * signs[:, None]
+    chosen.data *= signs.repeat(np.diff(chosen.indptr))
+    return chosen
 
 
 def _product(functions: sparse.csr_matrix, vectors: Any) -> Any:

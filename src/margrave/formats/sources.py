@@ -22,7 +22,7 @@ _SIGNATURES = {
 
 
 def recognise(path: str | os.PathLike[str]) -> str:
-    """ "margrave", "opencv", "libsvm" or "range"."""
+    """Return "margrave", "opencv", "libsvm" or "range"."""
     with Path(path).open("rb") as file:
         start = file.read(4)
     if not start:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from margrave.formats.estimators import ESTIMATORS, describe
 from margrave.formats.labels import integer_labels
 from margrave.formats.libsvm_model import exportable, from_first_index
-from margrave.formats.pairwise import CLASSIFIERS, ESTIMATORS, PairwiseSVM
+from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM
 from margrave.kernels.functions import Kernel
 from margrave.svm.folds import fit_folds
 from margrave.svm.origin import DENSITY_MARKS, pairs_in_order
@@ -68,7 +69,7 @@ def train(problem: Problem, parameters: dict[str, Any]) -> tuple[PairwiseSVM, li
     model.fit(problem.X, problem.y)
     if problem.kind in CLASSIFIERS:
         order = model.classes_.searchsorted(problem.labels()[np.isin(problem.labels(), model.classes_)])
-    svm = PairwiseSVM.of(model, order)
+    svm = describe(model, order)
     log = list(_log(problem, np.arange(len(problem.y)), model, svm))
     svm.origin["first_index"] = problem.first_index
     if problem.serials is not None:
@@ -90,7 +91,7 @@ def held_out(problem: Problem, parameters: dict[str, Any], folds: int) -> tuple[
 
     def visit(model: Any, X: Any, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
         kept = training_rows[int(rows[0])]
-        return model.predict(X), list(_log(problem, kept, model, PairwiseSVM.of(model)))
+        return model.predict(X), list(_log(problem, kept, model, describe(model)))
 
     predictions, log = np.empty(len(problem.y)), []
     (outcomes,) = fit_folds([problem.estimator(parameters)], problem.X, problem.y, None, splits, visit)

@@ -1,20 +1,20 @@
-"""Support vector machines: five formulations on one solver."""
+"""Support vector machines: five formulations on one solver.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+The estimators load on first use, so that a `Machine` can predict without scikit-learn.
+"""
 
-from margrave.svm.classifiers import SVC, NuSVC
-from margrave.svm.one_class import OneClassSVM
-from margrave.svm.regressors import SVR, NuSVR
+from typing import TYPE_CHECKING
+
+from margrave.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from margrave.svm.auto import AutoSVC, AutoSVR
+    from margrave.svm.classifiers import SVC, NuSVC
+    from margrave.svm.one_class import OneClassSVM
+    from margrave.svm.regressors import SVR, NuSVR
 
 __all__ = ["SVC", "SVR", "AutoSVC", "AutoSVR", "NuSVC", "NuSVR", "OneClassSVM"]
 
-
-def __getattr__(name: str) -> Any:
-    """The tuners load on first use: scikit-learn's metrics and splitters are slow to import."""
-    if name not in __all__:
-        raise AttributeError(f"module 'margrave.svm' has no attribute {name!r}")
-    return getattr(import_module("margrave.svm.auto"), name)
+__getattr__ = lazy_names(
+    __name__, auto="AutoSVC AutoSVR", classifiers="SVC NuSVC", one_class="OneClassSVM", regressors="SVR NuSVR"
+)

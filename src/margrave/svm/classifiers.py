@@ -21,15 +21,12 @@ from margrave.solver.problem import Problems, Solutions, Stop
 from margrave.svm import formulations
 from margrave.svm.base import CACHE_SIZE, BaseSVM
 from margrave.svm.calibration import calibrate
-from margrave.svm.machine import class_pairs
+from margrave.svm.machine import MAX_CLASSES, class_pairs
 from margrave.svm.origin import Origin
 from margrave.svm.probability import Calibration
 from margrave.svm.training import Training, report
 from margrave.svm.voting import tally
 
-# Each pair has its own problem and each support vector a coefficient for each other class, so time and
-# memory grow with the square of this. More labels than this are nearly always an identifier or a number.
-MAX_CLASSES = 2000
 # A ν margin under this many times the gap that rounding leaves cannot be told from none.
 _LEAST_MARGIN = 20
 

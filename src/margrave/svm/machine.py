@@ -19,6 +19,9 @@ from margrave.runtime.threads import Team, spans
 from margrave.svm.kernel_choice import call_kernel, row_count, take_rows
 from margrave.svm.voting import knock_out, unbeaten
 
+# Each pair has its own problem and each support vector a coefficient for each other class, so time and
+# memory grow with the square of this. More labels than this are nearly always an identifier or a number.
+MAX_CLASSES = 2000
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
 _PIECE = 2**20
 _LARGE_MODEL = 4e3  # Nanoseconds a query. One query alone then waits on memory, and float32 halves that.

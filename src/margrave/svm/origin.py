@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.kernels.functions import Kernel
+from margrave.kernels.rows import as_rows, squared_lengths
 from margrave.svm.machine import Machine, class_pairs, output_table
 from margrave.svm.probability import Calibration, libsvm_probabilities
 from margrave.svm.voting import tally
@@ -69,20 +70,24 @@ class Origin:
         is_picked = self.is_column_used is not None and shape[1:] == self.is_column_used.shape
         if len(shape) != 2 or shape[1] == width or not (is_picked or self.first_index is not None):
             return machine, read(X)
-        from sklearn.utils.extmath import row_norms  # Not at the top, since svm-predict does without.
-        from sklearn.utils.validation import check_array
+        from sklearn.utils.validation import check_array  # `svm-predict` does without scikit-learn.
 
         X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
         if is_picked:
             return machine, read(X[:, self.is_column_used])
         if shape[1] < width:  # Absent columns are zero, except in a precomputed kernel.
             return machine, read(X if machine.kernel is None else _padded(X, width))
-        X, beyond = read(X[:, :width]), row_norms(X[:, width:])[:, None]
-        if not (isinstance(machine.kernel, Kernel) and machine.kernel.name == "rbf" and beyond.any()):
+        return self.widened(machine, read(X[:, :width]), X[:, width:])
+
+    def widened(self, machine: Machine, X: Any, others: Any) -> tuple[Machine, Any]:
+        """A machine and rows that count in their distances the `others`, columns that the model lacks."""
+        if not (isinstance(machine.kernel, Kernel) and machine.kernel.name == "rbf"):
+            return machine, X
+        if not (beyond := np.sqrt(squared_lengths(as_rows(others)))[:, None]).any():
             return machine, X
         # Every vector is zero in the further columns, so one column of their length adds as much distance.
         if "_wider" not in vars(self):
-            self._wider = replace(machine, vectors=_padded(machine.vectors, width + 1))
+            self._wider = replace(machine, vectors=_padded(machine.vectors, X.shape[1] + 1))
         X = sparse.hstack([X, beyond], "csr") if sparse.issparse(X) else np.hstack([X, beyond])
         return self._wider, X
 

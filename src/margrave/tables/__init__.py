@@ -3,8 +3,9 @@
 Names load on first use, so that reading a file does not wait for scikit-learn.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from margrave.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from margrave.tables.model import TableModel
@@ -13,10 +14,6 @@ if TYPE_CHECKING:
 
 __all__ = ["ReadOptions", "Table", "TableModel", "read_batches", "read_table"]
 
-_HOMES = {"ReadOptions": "table", "Table": "table", "TableModel": "model"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'margrave.tables' has no attribute {name!r}")
-    return getattr(import_module(f"margrave.tables.{_HOMES.get(name, 'reading')}"), name)
+__getattr__ = lazy_names(
+    __name__, model="TableModel", reading="read_batches read_table", table="ReadOptions Table"
+)
