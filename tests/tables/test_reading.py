@@ -295,6 +295,11 @@ def test_a_wide_table(save, monkeypatch, names):
     np.testing.assert_array_equal(table.frame, cells)
 
 
+def test_leading_zeros_outlast_the_first_block(save, small_blocks):
+    path = save("x,y\n" + "".join(f"{at}.5,00{at % 3}\n" for at in range(300)))
+    assert prepare(read_table(path), "y").target.classes.tolist() == ["000", "001", "002"]
+
+
 def test_cells_longer_than_a_block(save, small_blocks):
     texts = ["a, b\n" * 100, "short", 'say "c;\n' * 100]
     path = save(pl.DataFrame({"x": [1, 2, 3], "text": texts}).write_csv())

@@ -35,16 +35,13 @@ def _apply(
     function: Callable[[Iterable[Any]], Iterable[Any]], target: str | None, file: Any
 ) -> Iterator[Any]:
     """The results, and last the file's `Source`."""
-    from margrave.tables.table import find_column
-
     source = None
 
     def batches() -> Iterator[Any]:
         nonlocal source
         for batch in file:
             source = batch.source
-            if target is not None:
-                source.target = find_column(target, batch.frame.columns, source.name)
+            batch.name_target(target)
             yield batch
 
     yield from function(batches())

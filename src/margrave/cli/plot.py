@@ -43,7 +43,6 @@ def plot(
 
     from margrave import plots
     from margrave.tables.reading import read_table
-    from margrave.tables.table import find_column
 
     names = [column.name for column in model.columns_]
     chosen = kind or ("contributions" if row else "regions" if columns else _usual_kind(model, data))
@@ -54,8 +53,7 @@ def plot(
         raise ValueError(f"The {chosen} plot needs a table. Give DATA after the model.")
     else:
         table = read_table(data, reading.options(model), [*names, *filter(None, [target])])
-        if target is not None:
-            table.source.target = find_column(target, table.frame.columns, table.source.name)
+        table.name_target(target)
         extras: dict[str, Any] = {"row": (row or 1) - 1} if chosen == "contributions" else {"target": target}
         if chosen == "regions":
             extras["columns"] = column_list(columns, names) or None

@@ -69,13 +69,16 @@ def _in_memory(examples: Any, holdout: float, seed: int) -> "InMemory":
 
 def _peek(batches: Iterator[Any]) -> tuple[bool, Iterator[Any]]:
     """Whether a file is worth streaming, and all its batches. Neither a pipe nor gzip tells its size."""
+    from margrave.tables.table import stretch
+
     head, size = [], 0
     for batch in batches:
         head.append(batch)
         size += batch.frame.estimated_size()
         if batch.matrix is not None:
             break
-        if size > STREAMED_BYTES and len(head) > 1:  # A workbook is one batch, and is in memory already.
+        # A workbook is one batch, and is in memory already.
+        if size > STREAMED_BYTES * stretch(batch.frame.width) and len(head) > 1:
             return True, chain(_emptying(head), batches)
     return False, chain(_emptying(head), batches)
 

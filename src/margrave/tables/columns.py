@@ -27,6 +27,7 @@ ROW_NUMBER = "an identifier: it numbers the rows"
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: ?0|index|row ?(no|number)?)|.*[a-z](Id|ID)"
 )
+_NAME = re.compile(r"\D*|[a-zA-Z]\D*\d+\D*")  # Neither a number nor a date, as 'red' and 'ward 7' are not.
 # Chinese and Japanese put no spaces between words, so each of their letters counts as one.
 _WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--\p{Han}\p{Hiragana}\p{Katakana}]+|\p{Sc}|\p{So}"
 
@@ -174,7 +175,7 @@ def _is_few_words(cells: pl.Series) -> bool:
     cells = cells.drop_nulls()
     cells = cells.gather_every(1 + len(cells) // PROBED_CELLS)
     distinct = cells.unique().cast(pl.String)
-    return len(distinct) <= min(2 * FEW_VALUES, len(cells) / 10) and not re.search(r"\d", "".join(distinct))
+    return len(distinct) <= min(2 * FEW_VALUES, len(cells) / 10) and all(map(_NAME.fullmatch, distinct))
 
 
 def _judge_mixture(table: Table, name: str, numbers: Numbers) -> tuple[str, str] | None:

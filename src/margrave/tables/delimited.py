@@ -15,22 +15,20 @@ from margrave.tables.categories import MISSING
 from margrave.tables.layout import HEAD_ROWS, blank_rows, find_layout, grid_table
 from margrave.tables.numbers import points_are_decimal, shown_decimal_mark
 from margrave.tables.streams import LONGEST_LINE
-from margrave.tables.table import Source, Table
+from margrave.tables.table import Source, Table, stretch
 
 # In order of preference: a file with semicolons often has as many decimal commas.
 SEPARATORS = "\t;|,"
 SNIFFED_LINES = 60
 SNIFFED_CELLS = 20_000
 _QUOTED = r'''(?<![^\t;|,\n ])"(?>(?:[^"]++|"")*)"'''
-# Each column of each batch costs the interpreter's time, so a wide table's batches are several blocks long.
-COLUMNS_A_BLOCK, MOST_BLOCKS = 400, 8
 COMPILED_AFTER = 8 << 20  # Bytes. A smaller file would not repay loading compiled code.
 
 
 def delimited_batches(
     blocks: Iterator[bytes], source: Source, expected: Collection[str], as_text: Collection[str] | None
 ) -> Iterator[Table]:
-    """Yield tables of text. After the first, plain numbers come parsed, except in the columns `as_text`."""
+    """Yield tables. In a file of several blocks, plain numbers are parsed, except those `as_text`."""
     csv.field_size_limit(LONGEST_LINE)
     blocks = _whole_records(blocks)
     first = next(blocks, b"")
@@ -43,12 +41,14 @@ def delimited_batches(
     schema: dict[str, Any] = dict.fromkeys(map(str, range(len(names))), pl.String)
     body = first[sum(map(len, islice(io.BytesIO(first), starts[start]))) :]
     row = start + 1
-    count = min(1 + len(names) // COLUMNS_A_BLOCK, MOST_BLOCKS)
-    for block in filter(None, chain([body], iter(lambda: b"".join(list(islice(blocks, count))), b""))):
+    later = iter(lambda: b"".join(list(islice(blocks, stretch(len(names))))), b"")
+    body, following = body or next(later, b""), next(later, b"")
+    if following and as_text is not None and points_are_decimal(source):
+        grid = parser.grid(body, row, schema)
+        free = [cells for cells, name in zip(grid, names, strict=True) if name not in as_text]
+        schema |= dict.fromkeys(parser.plain_numbers(free), pl.Float64)
+    for block in filter(None, chain([body, following], later)):
         grid = parser.grid(block, row, schema)
-        if row == start + 1 and as_text is not None and points_are_decimal(source):
-            free = [cells for cells, name in zip(grid, names, strict=True) if name not in as_text]
-            schema = schema | dict.fromkeys(parser.plain_numbers(free), pl.Float64)
         yield grid_table(grid, names, row, source)
         row += grid.height
 
@@ -101,10 +101,12 @@ class _Parser:
 
     def plain_numbers(self, columns: list[pl.Series]) -> Iterator[str]:
         """The columns to parse on the way in, which takes half the memory of their text, and less time."""
-        for cells in columns:
-            numbers = cells.cast(pl.Float64, strict=False)
-            # Longer whole numbers are codes, whose last digits a float would lose.
-            if not numbers.count() or (abs(numbers.to_numpy()) > 1e14).any():
+        if not columns:
+            return
+        # Codes, whose leading zeros or last digits a float would lose.
+        is_code = pl.concat(columns).str.contains(r"^(0\d+|-?\d{15,})$").fill_null(False).to_numpy()
+        for cells, own in zip(columns, is_code.reshape(len(columns), -1), strict=True):
+            if own.any() or not (numbers := cells.cast(pl.Float64, strict=False)).count():
                 continue
             if numbers.count() < cells.count():
                 word, *others = cells.filter(numbers.is_null()).drop_nulls().unique().head(2)

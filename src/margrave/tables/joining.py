@@ -15,8 +15,9 @@ def join_batches(batches: Iterator[Table]) -> Table:
     first, second = next(batches), next(batches, None)
     if second is None:
         return first
-    # The first batch of a CSV file is all text, and the second shows which columns are plain numbers.
-    parsed = second.frame.select(pl.col(pl.Float64)).columns if first.source.separator else []
+    # A batch of a CSV file is all text if any cell in it is odd, so two are asked which columns are numbers.
+    both = chain(first.frame.schema.items(), second.frame.schema.items())
+    parsed = [name for name, dtype in both if dtype == pl.Float64 and first.source.separator]
     numbers = {name: _NumberColumn(name) for name in parsed}
     frames, matrices = [], []
     rows: list[Any] = []

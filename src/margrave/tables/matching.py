@@ -8,7 +8,7 @@ from scipy import sparse
 
 from margrave.tables.columns import Column
 from margrave.tables.examples import MATRIX
-from margrave.tables.table import Table, counted, find_column, listed, match_names, numbered_names, suggest
+from margrave.tables.table import Table, counted, listed, match_names, numbered_names, suggest
 
 UNUSED = ("ignore", "target")
 
@@ -54,8 +54,7 @@ def match_columns(table: Table, columns: Sequence[Column], had_header: bool) -> 
 def find_truth(table: Table, wanted: str | None, columns: Sequence[Column], had_header: bool) -> str:
     """The table's column of right answers: the one `wanted`, the file's own, or the model's target."""
     source, names = table.source, table.frame.columns
-    if wanted is not None:
-        source.target = find_column(wanted, names, source.name)
+    table.name_target(wanted)
     if source.target is not None:
         return source.target
     target = next((column.name for column in columns if column.kind == "target"), None)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from margrave.tables.categories import NO_CODE
 from margrave.tables.columns import Column
 from margrave.tables.encoding import Encoder, fit_parts
 from margrave.tables.parts import BINS, LevelsPart, NumberPart, Part, SparsePart, count_words
@@ -70,9 +71,9 @@ class Summary:
 
 def _witnesses(kind: str, values: np.ndarray) -> np.ndarray:
     """Every category. Of numbers, the least few, the greatest and a gap; of dates, one of each month too."""
-    distinct = np.unique(values)
     if kind == "category":
-        return distinct
+        return np.flatnonzero(np.bincount(values - NO_CODE)) + NO_CODE
+    distinct = np.unique(values)
     kept = [distinct[:_FEW], distinct[-2:]]
     for aspect in ("month", "weekday", "hour") if kind == "date" else ():
         levels = LevelsPart("", np.empty(0), aspect).levels(distinct)

@@ -18,7 +18,7 @@ from margrave.tables.columns import MOST_CATEGORIES, ROW_NUMBER, Column, is_coun
 from margrave.tables.examples import Examples, asked_kinds, find_target
 from margrave.tables.numbers import parse_numbers
 from margrave.tables.partitions import Partition, Partitions, Workers, stacked_cells
-from margrave.tables.table import Source, Table, counted, listed, match_names
+from margrave.tables.table import Source, Table, counted, listed, match_names, stretch
 from margrave.tables.targets import MOST_CLASSES, OUTLIERS, REGRESSION, Target, understand_target
 
 SAMPLE_ROWS = 20_000
@@ -196,7 +196,7 @@ def _gathered(batches: Iterable[Table]) -> Iterator[Table]:
         if run and batch.frame.schema != run[0].frame.schema:
             yield joined()
         run.append(batch)
-        if sum(each.frame.estimated_size() for each in run) > PARTITION_BYTES:
+        if sum(each.frame.estimated_size() for each in run) > PARTITION_BYTES * stretch(batch.frame.width):
             yield joined()
     if run:
         yield joined()

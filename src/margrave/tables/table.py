@@ -13,6 +13,7 @@ import polars as pl
 from margrave.tables.forks import require_polars
 
 NAMES_LISTED = 12  # More would not fit a one-line message.
+_NARROW_COLUMNS, _MOST_STRETCH = 400, 8
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,11 @@ class Table:
     def has_more_values(self, name: str, most: int) -> bool:
         return len(self) > most and self.variety(name) > most
 
+    def name_target(self, wanted: str | None) -> None:
+        """Mark the column that a user says holds the answers, in this batch and the file's others."""
+        if wanted is not None:
+            self.source.target = find_column(wanted, self.frame.columns, self.source.name)
+
     def row_number(self, position: int) -> int:
         return position if self.rows is None else int(self.rows[position])
 
@@ -112,6 +118,11 @@ class Table:
         rows = np.flatnonzero(kept) if self.rows is None else self.rows[kept]
         matrix = None if self.matrix is None else self.matrix[kept]
         return Table(self.frame.filter(pl.Series(kept)), self.source, rows, matrix, self.indexed)
+
+
+def stretch(width: int) -> int:
+    """How many times larger a wide table's batches are: each column of each costs the interpreter's time."""
+    return min(1 + width // _NARROW_COLUMNS, _MOST_STRETCH)
 
 
 def name_key(name: str) -> str:
