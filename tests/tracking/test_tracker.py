@@ -112,6 +112,13 @@ def test_a_copy_carries_on_alike(make):
 
 
 @both
+def test_an_rgb_frame_may_be_viewed_backwards(make):
+    frames = [scene(box) for box in DRIFT[:8]]
+    views = (frame[:, :, ::-1].copy()[:, :, ::-1] for frame in frames)
+    assert np.array_equal(follow(make(), views, DRIFT[0])[1], follow(make(), frames, DRIFT[0])[1])
+
+
+@both
 @pytest.mark.parametrize(
     "form",
     [

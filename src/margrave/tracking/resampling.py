@@ -17,6 +17,10 @@ def resample(frame: np.ndarray, corner: np.ndarray, zoom: np.ndarray, planes: np
     Sample (i, j) is the mean of the frame over a box of `zoom` pixels, and at least one, centred on
     corner + (j + ½, i + ½)·zoom. Past the frame's edge, the edge repeats.
     """
+    if frame.strides[2] < 0 and frame.shape[2] == 3:  # As from rgb[..., ::-1], which is slow to copy.
+        resample(frame[:, :, ::-1], corner, zoom, planes)
+        planes[:] = planes[::-1]
+        return
     if not frame.flags.c_contiguous:  # Copy what the window covers, rather than the whole frame.
         frame, origin = cropped(frame, corner - 1, corner + zoom * planes.shape[:0:-1] + zoom + 2)
         corner = corner - origin
