@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from margrave.kernels.rows import dense
 from margrave.plots.canvas import LEGEND_CLASSES, Rows, axes, class_name, colours, mpl, plain, read_rows
@@ -123,7 +124,8 @@ def _draw_margins(ax: Any, grid: Any, estimator: Any, features: Any, winners: np
     """The margin is where the closest of the winning class's duels has a raw score of 1."""
     if not 2 <= len(estimator.classes_) <= LEGEND_CLASSES:
         return
-    duels = np.abs(estimator.machine_.evaluate(features, np.transpose, estimator.n_jobs))
+    queries = features if sparse.issparse(features) else np.ascontiguousarray(features, np.float64)
+    duels = np.abs(estimator.machine_.evaluate(queries, np.transpose, estimator.n_jobs))
     first, second = class_pairs(len(estimator.classes_))
     closest = np.where((first == winners[:, None]) | (second == winners[:, None]), duels, np.inf).min(axis=1)
     if closest.min() < 1 < closest.max():
