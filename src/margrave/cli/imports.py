@@ -6,19 +6,32 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 LARGE_FILE = 20_000_000  # Bytes. A smaller one is read before a thread could gain anything.
 
 
+class _Postponed(ModuleType):
+    """Satisfies `import name`, and gives way to the real module when anything is asked of it."""
+
+    def __getattr__(self, name: str) -> Any:
+        if sys.modules.get(self.__name__) is self:
+            del sys.modules[self.__name__]
+        return getattr(import_module(self.__name__), name)
+
+
 def import_scikit_learn() -> None:
-    """Import it as if pandas were not installed: no command uses pandas, which adds a third to the wait."""
-    if "pandas" in sys.modules:
-        return
-    sys.modules["pandas"] = None  # type: ignore[assignment]
+    """Import it without pandas and scipy.stats, which would treble the wait. They still load when needed."""
+    stand_ins: dict[str, Any] = {"pandas": None, "scipy.stats": _Postponed("scipy.stats")}
+    stand_ins = {name: each for name, each in stand_ins.items() if name not in sys.modules}
+    sys.modules.update(stand_ins)
     try:
         import_module("sklearn.base")
     finally:
-        del sys.modules["pandas"]
+        for name, each in stand_ins.items():
+            if sys.modules.get(name) is each:
+                del sys.modules[name]
 
 
 def is_large(data: Path) -> bool:
