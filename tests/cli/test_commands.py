@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import typer
 from sklearn import metrics, svm
 from sklearn.datasets import dump_svmlight_file
 from sklearn.pipeline import make_pipeline
@@ -21,6 +23,7 @@ from sklearn.preprocessing import StandardScaler
 
 import margrave
 from margrave.cli import imports, models, run, train
+from margrave.cli.app import app
 from margrave.tables import streams
 from margrave.tables.targets import Target
 from margrave.tables.validation import fold_numbers, held_out_rows
@@ -321,6 +324,33 @@ def test_help_imports_nothing_heavy():
     )
     words = python(["-c", code], text=True, check=True).stdout.split()
     assert "predict" in words and not {"numpy", "numba", "sklearn", "polars", "rich"} & set(words)
+
+
+def test_what_start_up_puts_off_still_loads():
+    code = """if True:
+        import sys, scipy
+        from margrave.cli import imports
+        imports.import_scikit_learn()
+        assert not any(isinstance(each, imports._Postponed) for each in sys.modules.values())
+        assert scipy.stats.rankdata([5, 3]).tolist() == [2, 1] and __import__("pandas").DataFrame
+        sys.modules["colorsys"] = imports._Postponed("colorsys")
+        from colorsys import rgb_to_hsv
+        assert rgb_to_hsv is vars(sys.modules["colorsys"])["rgb_to_hsv"]
+    """
+    python(["-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["train", "predict", "evaluate", "compare", "inspect", "plot", "track"])
+def test_the_manual_lists_each_option_under_its_command(name):
+    page = (WINE_FILE.parents[1] / "docs" / "command-line.md").read_text("utf-8")
+    sections = dict(part.split("\n", 1) for part in page.split("\n## ")[1:])
+    linked = [
+        text for title, text in sections.items() if f"(#{title.lower().replace(' ', '-')})" in sections[name]
+    ]
+    rows = re.findall(r"(?m)^\| `-[^|]*", "".join([sections[name], *linked]))
+    options = typer.main.get_command(app).commands[name].params
+    flags = {flag for option in options for flag in option.opts + option.secondary_opts if flag[0] == "-"}
+    assert flags == set(re.findall(r"`(-[\w-]+)", "".join(rows)))
 
 
 def test_a_real_process_reads_a_pipe_and_names_a_missing_extra(cli):

@@ -84,6 +84,15 @@ def _value(text: str) -> Any:
     return {key.strip(): _value(value) for key, _, value in pairs}
 
 
+def learn_probabilities(estimator: Any, name: str, seed: int) -> None:
+    """The calibration's folds follow `seed`, unless the user has set them."""
+    if "probability" not in (parameters := estimator.get_params()):
+        raise ValueError(f"{name} gives no probabilities, as only classifiers do. Leave out --probability.")
+    estimator.set_params(probability=True)
+    if parameters.get("random_state", seed) is None:
+        estimator.set_params(random_state=seed)
+
+
 def adopt_labels(estimator: Any, classes: Sequence[Any]) -> None:
     """Turn the labels typed in weights and priors into the table's own, whatever their type or case."""
     by_text = {str(label).lower(): label for label in classes} | {str(label): label for label in classes}

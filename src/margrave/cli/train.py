@@ -67,7 +67,7 @@ def train(
     reading: Reading,
 ) -> None:
     """Train a model on a table, score it, and save it."""
-    from margrave.formats import format_of, save
+    from margrave.formats import format_of
 
     paths, tests = expand(data, scheduler), expand(test, scheduler)
     check_paths(output, *paths, *tests)
@@ -89,11 +89,9 @@ def train(
         from margrave.tables.model import TableModel
 
         name = name or ("svr" if rows.layout.target.task == "regression" else "svc")
-        learns_odds = probability and not is_bayes
-        settings = [*(settings or ()), *["probability=true"] * learns_odds]
-        estimator = models.build(name, settings, tune, grid or ())
-        if learns_odds and "random_state" in estimator.get_params() and estimator.random_state is None:
-            estimator.set_params(random_state=seed)
+        estimator = models.build(name, settings or (), tune, grid or ())
+        if probability and not is_bayes:
+            models.learn_probabilities(estimator, name, seed)
         if rows.layout.target.classes is not None:
             models.adopt_labels(estimator, rows.layout.target.classes.tolist())
         rows.layout = suited(rows.layout, estimator)
@@ -117,14 +115,7 @@ def train(
         if tests:
             result["held_out"] = _score_files(workers, fitted, rows.usual_answer(), tests, reading)
     if output is not None:
-        for each in (
-            fitted.estimator,
-            fitted.estimator_,
-            getattr(fitted.estimator_, "best_estimator_", None),
-        ):
-            if each is not None:
-                each.set_params(**restored)
-        save(fitted, output)
+        _save(fitted, output, restored)
     checkpoints.finish()
     if tune:
         search = fitted.estimator_
@@ -162,6 +153,16 @@ def _introduce(rows: Any, name: str, estimator: Any, as_json: bool) -> dict[str,
         say()
         say(f"Model: {models.title(estimator)} for {target.task}, on {len(rows):,} rows{classes}")
     return {"rows": len(rows), "task": target.task, "model": name, "columns": columns}
+
+
+def _save(model: Any, output: Path, settings: dict[str, Any]) -> None:
+    """Save the model with these parameters in place of this run's."""
+    from margrave.formats import save
+
+    for each in model.estimator, model.estimator_, getattr(model.estimator_, "best_estimator_", None):
+        if each is not None:
+            each.set_params(**settings)
+    save(model, output)
 
 
 def _rehearse_export(model: Any, sample: Any, output: Path, settings: dict[str, Any]) -> None:
