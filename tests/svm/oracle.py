@@ -1,10 +1,12 @@
 """Kernels and the optimality conditions in plain NumPy, from public attributes alone."""
 
+import copy
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import lsq_linear
 from scipy.spatial.distance import cdist
 
 
@@ -29,6 +31,13 @@ def kernel_matrix(name, A, B, gamma=1.0, coef0=0.0, degree=3):
 
 def scores(model, X):
     return model.predict(X) if "SVR" in type(model).__name__ else model.decision_function(X)
+
+
+def _raw_outputs(model, X):
+    if hasattr(model, "classes_"):
+        model = copy.copy(model).set_params(decision_function_shape="ovo")
+        model._calibration = None
+    return scores(model, X).reshape(len(X), -1)
 
 
 class Output(NamedTuple):
@@ -56,6 +65,7 @@ def outputs(model, X, y, weights=None):
             rows = np.flatnonzero(np.isin(y, model.classes_[[i, j]]) & (weights > 0))
             positive = model.classes_[j if len(model.classes_) == 2 else i]
             groups.append((rows, dual[j - 1] * (own == i) + dual[i] * (own == j), positive))
+    answers = _raw_outputs(model, X)
     for number, (rows, coefficients, positive) in enumerate(groups):
         beta = np.zeros(len(X))
         beta[support] = coefficients
@@ -69,6 +79,7 @@ def outputs(model, X, y, weights=None):
             K = kernel_matrix(model.kernel, X[rows], X[support], model.gamma_, model.coef0, model.degree)
             f, size = K @ coefficients, (np.abs(K) @ np.abs(coefficients)).max()
         f, beta, w = f + model.intercept_[number], beta[rows], weights[rows]
+        assert np.abs(answers[rows, number] - f).max() <= 1e-9 * (size + abs(model.intercept_[number]))
         if name == "OneClassSVM":
             yield Output(beta, 0 * w, w, -f, model.nu * w.sum(), size)
         elif name.endswith("SVC"):
@@ -110,3 +121,26 @@ def assert_optimal(model, X, y, weights=None):
         assert max(top, -bottom) <= allowed
         if not type(model).__name__.startswith("Nu"):  # The ν forms have a gap in each of two groups.
             assert top - bottom <= allowed
+
+
+def is_nu_infeasible(nu, y, weights):
+    totals = np.bincount(y, weights)
+    totals = totals[totals > 0]
+    return nu > 2 * totals.min() / (totals.min() + totals.max())
+
+
+def least_margin(nu, K, y, weights):
+    """Over the class pairs, the least βᵀKβ / |β|ᵀ|K||β| of a feasible β. At zero, no margin is left."""
+    least = np.inf
+    for pair in combinations(np.unique(y[weights > 0]), 2):
+        rows = np.flatnonzero(np.isin(y, pair) & (weights > 0))
+        block, sides = K[np.ix_(rows, rows)], np.array([y[rows] == label for label in pair])
+        block = block / np.abs(block).max()
+        signs, total = np.where(sides[0], 1, -1), nu * weights[rows].sum() / 2
+        values, vectors = np.linalg.eigh(block)
+        factor = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-15].T * signs
+        wanted = np.r_[np.zeros(len(factor)), 1e3 * total, 1e3 * total]
+        alpha = lsq_linear(np.vstack([factor, 1e3 * sides]), wanted, (0, weights[rows]), "bvls", tol=1e-14).x
+        assert np.allclose(sides @ alpha, total, rtol=1e-5)
+        least = min(least, (alpha * signs) @ block @ (alpha * signs) / (alpha @ np.abs(block) @ alpha))
+    return least

@@ -1,4 +1,8 @@
-"""Weighted sums of kernel values against fixed vectors, f(x) = Σₖ weights[k]·K(vectors[k], x)."""
+"""Weighted sums of kernel values against fixed vectors, f(x) = Σₖ weights[k]·K(vectors[k], x).
+
+There are two routes. In `sums` the queries fill a vector's lanes, and weighing is nearly free. In
+`kernel_values` the fixed vectors do, which suits few queries, wide ones, and callers that want few outputs.
+"""
 
 import threading
 from collections.abc import Callable
@@ -20,7 +24,9 @@ from margrave.runtime.threads import Team
 
 # Single values can be this many times further off than their stated rounding.
 _SAFETY = 3
-_FEW = lane_count(np.float64) // 4
+# Nanoseconds to apply one weight to one query, by each route.
+_WEIGHT_IN_SUMS, _WEIGHT_ALONE = 0.05, 0.3
+_SPARSE_BY_COLUMN = 6  # A sparse kernel value costs about this many times more in `kernel_values`.
 
 
 class Expansion:
@@ -36,27 +42,34 @@ class Expansion:
         self._formula, self._rows, self._weights, self._adopt = formula, vectors, weights, adopt
         self._is_sparse, self._dtype = isinstance(vectors, SparseRows), values_of(vectors).dtype
         self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
-        self._stride = padded(len(self._sources), self._dtype)
         self._per_thread = threading.local()
-        self.cost = len(self._sources) * entry_cost(formula, vectors) + len(weights.values) / 20
-        # Up to this many queries take the route of `kernel_values`, where the vectors fill the lanes.
-        self.few: float = _FEW if not self._is_sparse or formula.metric in (DOT, EXPANDED) else 0
-        spared = (len(self._sources) + PACKING - self._stride) * entry_cost(formula, vectors)
-        if not self._is_sparse and spared > len(weights.values) / 4 + weights.width:
-            self.few = np.inf  # Wide queries cost more to pack than their values cost to weigh one by one.
+        self.stride = padded(len(self._sources), self._dtype)
         self.bounds = np.zeros(weights.width)  # On each output's error, beyond float64's.
+        each, self._lanes = entry_cost(formula, vectors), lane_count(self._dtype)
+        self.cost = (len(self._sources) + PACKING) * each + len(weights.values) * _WEIGHT_IN_SUMS
+        if self._is_sparse:
+            each *= _SPARSE_BY_COLUMN if formula.metric in (DOT, EXPANDED) else np.inf
+        self._values_cost = (self.stride or 1) * each
+        self._weighing_cost = len(weights.values) * _WEIGHT_ALONE + weights.width
 
-    def __call__(self, X: Any) -> np.ndarray:
-        """Return outputs × queries."""
-        if X.shape[0] <= self.few:
+    def values_cost(self, count: int, share: float = 1.0) -> float:
+        """Nanoseconds a query for `kernel_values` and this share of the outputs; 0 if `sums` is quicker."""
+        cost = self._values_cost + share * self._weighing_cost
+        return cost if count * cost < (count + -count % self._lanes) * self.cost else 0.0
+
+    def __call__(self, X: Any, total: int = 0) -> np.ndarray:
+        """Return outputs × queries. If X is one piece of `total` queries, all its pieces take one route."""
+        if self.values_cost(total or X.shape[0]):
             return project_each(self.by_output, self.kernel_values(X))
+        return self.sums(X)
+
+    def sums(self, X: Any) -> np.ndarray:
+        """Outputs × queries."""
         queries, out = self._queries(X), np.empty((self._weights.width, X.shape[0]))
         scratch = getattr(self._per_thread, "scratch", None)
-        if scratch is None:
+        if scratch is None or self._is_sparse:  # A sparse panel's size depends on the queries.
             scratch = products.make_scratch(make_panels(queries), self._weights.width)
-            self._per_thread.scratch = (
-                None if self._is_sparse else scratch
-            )  # Its size depends on the queries.
+            self._per_thread.scratch = None if self._is_sparse else scratch
         targets = np.arange(X.shape[0])
         products.multiply(
             self._formula, self._rows, self._sources, self._weights, queries, targets, scratch, out
@@ -64,16 +77,16 @@ class Expansion:
         return out
 
     def kernel_values(self, X: Any) -> np.ndarray:
-        """Queries × vectors, and some padding, for a `few` queries."""
+        """Queries × vectors, and padding up to `stride`."""
         queries, count, vectors = self._queries(X), X.shape[0], self._rows
         if not isinstance(vectors, SparseRows):
-            out, panels = np.empty(count * self._stride, self._dtype), self._vector_panels
+            out, panels = np.empty(count * self.stride, self._dtype), self._vector_panels
             order = np.arange(count)
             products.compute_rows(
-                self._formula, queries, order, self._sources, panels, out, order * self._stride
+                self._formula, queries, order, self._sources, panels, out, order * self.stride
             )
-            return out.reshape(count, self._stride)
-        out = np.zeros((count, self._stride), self._dtype)
+            return out.reshape(count, self.stride)
+        out = np.zeros((count, self.stride), self._dtype)
         add_sparse_product(queries, self._by_column, out)
         if self._formula.metric == EXPANDED:
             with np.errstate(all="ignore"):
@@ -125,7 +138,7 @@ class LinearExpansion:
 
     def __init__(self, weights: Any) -> None:
         outputs, columns = weights.shape
-        self._compute: Callable[[Any], np.ndarray]
+        self._compute: Callable[..., np.ndarray]
         if outputs <= 3:
             self._vectors = plain(dense(weights), np.float64)
             self._compute, self.cost = self._project, outputs * min(columns, 1000) / 4
@@ -137,8 +150,8 @@ class LinearExpansion:
             self._compute = Expansion(Formula(), as_rows(weights), identity)
             self.cost = self._compute.cost
 
-    def __call__(self, X: Any) -> np.ndarray:
-        return self._compute(X)
+    def __call__(self, X: Any, total: int = 0) -> np.ndarray:
+        return self._compute(X, total) if isinstance(self._compute, Expansion) else self._compute(X)
 
     def _project(self, X: Any) -> np.ndarray:
         queries, targets = as_rows(X), np.arange(X.shape[0])

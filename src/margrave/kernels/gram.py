@@ -37,18 +37,15 @@ WHOLE_PANELS = 64  # A multiple of every lane count.
 PACKING = 16  # Putting a row in a panel costs as much as this many of its kernel values.
 
 
-def split_work(team: Team, count: int, cost_each: float, most: int = 2**62) -> list[slice]:
-    """Cut `count` targets into tasks of whole panels, of about `most` targets at most."""
-    if most < WHOLE_PANELS:
-        return spans(count, max(1, most))
+def split_work(
+    team: Team, count: int, cost_each: float, most: int = 2**62, unit: int = WHOLE_PANELS
+) -> list[slice]:
+    """Cut `count` targets into tasks of whole units, of about `most` targets at most."""
     cost = _LONGEST_TASK
     if team.size > 1 and count * cost_each > WORTH_SPLITTING:
         cost = min(max(count * cost_each / (_TASKS_PER_THREAD * team.size), _SHORTEST_TASK), cost)
-    tasks = spans(count, (min(int(cost / max(cost_each, 1e-3)), most) // WHOLE_PANELS + 1) * WHOLE_PANELS)
-    if len(tasks) > 1 and count - tasks[-1].start <= WHOLE_PANELS // 8:
-        # A few queries are summed in another order, which must not depend on the team.
-        tasks[-2:] = [slice(tasks[-2].start, count)]
-    return tasks
+    step = (min(int(cost / max(cost_each, 1e-3)), most) // unit + 1) * unit
+    return spans(count, step if most >= unit else max(1, most))
 
 
 def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:

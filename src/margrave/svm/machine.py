@@ -15,6 +15,7 @@ from margrave.kernels.linear import project_each
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights, one_output
 from margrave.kernels.rows import SparseRows, all_finite, as_rows, dense, plain, sparse_rows
+from margrave.kernels.tiles import SOURCES_AT_ONCE
 from margrave.runtime.threads import Team, spans
 from margrave.svm.kernel_choice import call_kernel, row_count, take_rows
 from margrave.svm.voting import knock_out, unbeaten
@@ -26,6 +27,7 @@ MAX_CLASSES = 2000
 _PIECE = 2**20
 _LARGE_MODEL = 4e3  # Nanoseconds a query. One query alone then waits on memory, and float32 halves that.
 _WORTH_COARSE = 3e5  # Nanoseconds of work that repay a second pass.
+_FEW_QUERIES = 2 * SOURCES_AT_ONCE
 
 
 @lru_cache(8)
@@ -65,55 +67,81 @@ class Machine:
 
     def evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
         """Apply `finish` to the outputs × queries array of each piece of X, and join the results."""
-        return self._in_pieces(X, lambda piece: finish(self._outputs(piece)), n_jobs)
+        count, expansion, cost = row_count(X), self._expansion, 2.0 * len(self.intercepts)
+
+        def compute(piece: Any) -> np.ndarray:
+            return finish(self._outputs(piece, count))
+
+        if count == 1:
+            return compute(X)
+        if callable(self.kernel):  # The time goes into the user's code.
+            pieces = spans(count, _PIECE // max(len(self.intercepts), len(self.support)) + 1)
+            return np.concatenate([compute(take_rows(X, span)) for span in pieces])
+        if isinstance(expansion, Expansion) and (by_values := expansion.values_cost(count)):
+            held = max(expansion.stride, len(self.intercepts))
+            return self._in_pieces(X, compute, n_jobs, cost + by_values, held, _FEW_QUERIES)
+        cost += expansion.cost if expansion else X.shape[1] / 2
+        return self._in_pieces(X, compute, n_jobs, cost, len(self.intercepts), WHOLE_PANELS)
 
     def classify(self, X: Any, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
         """`evaluate`, for a rule by which a class that wins all of its pairs is the winner.
 
         float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
         """
-        count, expansion, intercepts = row_count(X), self._expansion, plain(self.intercepts, np.float64)
-        if not isinstance(expansion, Expansion):
+        exact = self._expansion
+        if not isinstance(exact, Expansion):
             return self.evaluate(X, winners, n_jobs)
-        if count == 1 and expansion.few:
-            expansion = expansion.coarse(X) if expansion.cost > _LARGE_MODEL else expansion
-            values = expansion.kernel_values(self._narrowed(X))
-            code = knock_out(values, expansion.by_output, intercepts, expansion.bounds, self._table)
-            return np.array([code]) if code >= 0 else self.evaluate(X, winners, n_jobs)
-        is_long = count * expansion.cost > _WORTH_COARSE and _PIECE // self._widest(X) >= WHOLE_PANELS
-        if not is_long or (coarse := expansion.coarse(X)) is expansion:
+        count, classes, intercepts = X.shape[0], len(self.counts), plain(self.intercepts, np.float64)
+        is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_COARSE
+        quick = exact.coarse(X) if is_long else exact
+
+        def by_knock_out(piece: Any) -> np.ndarray:
+            values = quick.kernel_values(self._narrowed(piece))
+            return knock_out(values, quick.by_output, intercepts, quick.bounds, self._table)
+
+        def by_all_pairs(piece: Any) -> np.ndarray:
+            sums = quick.sums(self._narrowed(piece))
+            return unbeaten(sums, intercepts, quick.bounds, *class_pairs(classes), classes)
+
+        if cost := quick.values_cost(count, 4 / classes):
+            codes = self._in_pieces(X, by_knock_out, n_jobs, cost, quick.stride, _FEW_QUERIES)
+        elif quick is not exact:
+            cost = quick.cost + 2 * len(intercepts)
+            codes = self._in_pieces(X, by_all_pairs, n_jobs, cost, len(intercepts), WHOLE_PANELS)
+        else:
             return self.evaluate(X, winners, n_jobs)
-        rules = intercepts, coarse.bounds, *class_pairs(len(self.counts)), len(self.counts)
-        codes = self._in_pieces(X, lambda piece: unbeaten(coarse(self._narrowed(piece)), *rules), n_jobs)
-        doubtful = np.flatnonzero(codes < 0)
-        for span in spans(len(doubtful), 8 * _PIECE // self._widest(X) + 1):
-            codes[doubtful[span]] = self.evaluate(X[doubtful[span]], winners, n_jobs)
+        if len(doubtful := (codes < 0).nonzero()[0]):
+            for span in spans(len(doubtful), 8 * _PIECE // self._width(X) + 1):
+                codes[doubtful[span]] = self.evaluate(X[doubtful[span]], winners, n_jobs)
         return codes
 
-    def _in_pieces(self, X: Any, function: Callable[[Any], np.ndarray], n_jobs: int | None) -> np.ndarray:
-        count = row_count(X)
-        if count == 1:
-            return function(X)
-        if callable(self.kernel):  # The time goes into the user's code.
-            pieces = spans(count, _PIECE // max(len(self.intercepts), len(self.support)) + 1)
-            return np.concatenate([function(take_rows(X, span)) for span in pieces])
-        cost = 2 * len(self.intercepts) + (self._expansion.cost if self._expansion else X.shape[1] / 2)
-        most = _PIECE // self._widest(X)
-        if count * cost < WORTH_SPLITTING and count <= most:
+    def _in_pieces(
+        self,
+        X: Any,
+        function: Callable[[Any], np.ndarray],
+        n_jobs: int | None,
+        cost: float,
+        held: int,
+        unit: int,
+    ) -> np.ndarray:
+        """A query costs `function` so many nanoseconds and numbers `held`. Pieces are of whole units."""
+        count = X.shape[0]
+        if count == 1 or (
+            count <= (most := _PIECE // max(held, self._width(X))) and count * cost < WORTH_SPLITTING
+        ):
             return function(X)
         with Team(n_jobs) as team:
-            return np.concatenate(
-                team.map(lambda span: function(X[span]), split_work(team, count, cost, most))
-            )
+            pieces = split_work(team, count, cost, most, unit)
+            return np.concatenate(team.map(lambda span: function(X[span]), pieces))
 
-    def _widest(self, X: Any) -> int:
-        """The most numbers that a query takes up on its way."""
+    def _width(self, X: Any) -> int:
+        """The numbers in a copy of one query."""
         stays_sparse = sparse.issparse(X) and sparse.issparse(self.vectors)
-        return int(max(len(self.intercepts), X.nnz // X.shape[0] if stays_sparse else X.shape[1]))
+        return int(X.nnz // X.shape[0] + 1 if stays_sparse else X.shape[1])
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Any, total: int) -> np.ndarray:
         if self._expansion:
-            values = self._expansion(self._narrowed(X))
+            values = self._expansion(self._narrowed(X), total)
         elif not len(self.support):
             values = np.zeros((len(self.intercepts), row_count(X)))
         else:

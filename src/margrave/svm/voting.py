@@ -68,21 +68,25 @@ def unbeaten(
 @jit
 def knock_out(
     kernel_values: np.ndarray, by_output: Any, intercepts: np.ndarray, bounds: np.ndarray, table: np.ndarray
-) -> int:
-    """`unbeaten` for one query, from twice as many pairs as classes. `table` is `output_table`'s.
+) -> np.ndarray:
+    """`unbeaten`, from twice as many pairs as classes. `table` is `output_table`'s.
 
     Each class in turn challenges the last winner. Only the one left standing can have won all its pairs.
     """
-    champion = index(0)
-    for rival in range(1, len(table)):
-        if not _lead(kernel_values, by_output, intercepts, table, champion, rival) > 0:
-            champion = rival
-    for rival in range(len(table)):
-        if rival != champion:
-            lead = _lead(kernel_values, by_output, intercepts, table, champion, rival)
-            if not bounds[table[champion, rival]] < lead < np.inf:
-                return -1
-    return champion
+    winners = np.empty(len(kernel_values), np.intp)
+    for query in range(len(winners)):
+        values, champion = kernel_values[query], index(0)
+        for rival in range(1, len(table)):
+            if not _lead(values, by_output, intercepts, table, champion, rival) > 0:
+                champion = rival
+        winners[query] = champion
+        for rival in range(len(table)):
+            if rival != champion:
+                lead = _lead(values, by_output, intercepts, table, champion, rival)
+                if not bounds[table[champion, rival]] < lead < np.inf:
+                    winners[query] = -1
+                    break
+    return winners
 
 
 @jit_helper
