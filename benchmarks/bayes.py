@@ -1,71 +1,66 @@
-"""The Bayes classifiers against scikit-learn and OpenCV: `python -m benchmarks.bayes [--publish] [WORD ...]`.
+"""The Bayes classifiers against scikit-learn and OpenCV: `python -m benchmarks.bayes [SECTION ...]`.
 
-Words select the tasks whose names contain them. `--publish` writes the tables into the docs.
+`--publish` writes the tables into the docs. `--no-avx512` holds every library to AVX2, for a summary.
 """
 
 import argparse
 import statistics
-import tracemalloc
-from functools import cache, partial
+import time
+from functools import partial
 
 import cv2
 import numpy as np
 import pandas as pd
 import polars as pl
-from scipy import sparse
 from sklearn import naive_bayes
-from sklearn.datasets import load_svmlight_file
+from sklearn.base import clone
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.preprocessing import OrdinalEncoder
 
 import margrave
-from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, table
+from benchmarks.bayes_data import TABLES, generate, load
+from benchmarks.harness import duration, machine, median_seconds, publish, switch_off_avx512, table
+from margrave.runtime.threads import Team
 
-TABLES = SHARED / "data" / "tables"
 TASKS = [
     *((model, data) for model in ("GaussianNB", "NormalBayes") for data in ("synthetic", "letter", "usps")),
     ("MultinomialNB", "news20"),
     ("BernoulliNB", "news20"),
     ("CategoricalNB", "mushroom"),
 ]
-# Other shapes and forms, which are not in the geometric mean.
 OTHER_TASKS = [
     ("GaussianNB", "covertype_15k"),
     ("NormalBayes", "magic"),
     ("NormalBayes", "shuttle"),
     ("NormalBayes", "magic-1k"),
-    ("GaussianNB", "1000-classes"),
-    ("NormalBayes", "1000-classes"),
-    ("MultinomialNB", "1000-classes"),
     ("ComplementNB", "news20"),
     ("MultinomialNB", "fashion_mnist_30k"),
     ("BernoulliNB", "w8a"),
     ("CategoricalNB", "letter"),
 ]
+MODELS = ["GaussianNB", "NormalBayes", "MultinomialNB", "BernoulliNB", "CategoricalNB"]
+FORMS = ["", "99% in one class", "weights", "float32", "column-major", "pandas", "partial_fit"]
+# Rows, columns, classes and form.
+SHAPES = [
+    (150, 4, 3, ""),
+    (1000, 20, 3, ""),
+    (1000, 20, 3, "pandas"),
+    (200_000, 4, 2, ""),
+    (2000, 5000, 4, ""),
+    (20_000, 30, 100, ""),
+    (10_000, 8, 1000, ""),
+    (5000, 1000, 1000, ""),
+    *((50_000, 40, 5, form) for form in FORMS),
+    (100_000, 50_000, 2, "CSR"),
+    (50_000, 2**20, 4, "CSR"),
+    (10_000, 10_000, 1000, "CSR"),
+    (50_000, 20_000, 10, "CSC"),
+]
+# OpenBLAS's threads spin for about this many seconds after a call, on cores that the next call needs.
+SETTLING = 0.12
 
 
-@cache
-def load(name):
-    if name == "synthetic":
-        rng = np.random.default_rng(0)
-        y = rng.integers(10, size=1_000_000)
-        return rng.normal(size=(len(y), 32)) + rng.normal(size=(10, 32))[y], y
-    if name == "1000-classes":
-        rng, y = np.random.default_rng(0), np.arange(20_000) % 1000
-        return rng.gamma(rng.uniform(1, 9, (1000, 8))[y]), y
-    if name == "magic-1k":
-        return tuple(part[::19].copy() for part in load("magic"))
-    if name == "mushroom":
-        codes = OrdinalEncoder(dtype=np.int64).fit_transform(pd.read_csv(TABLES / "mushroom.csv"))
-        return np.ascontiguousarray(np.tile(codes[:, 1:], (100, 1))), np.tile(codes[:, 0], 100)
-    if name in ("news20", "w8a"):
-        X, y = load_svmlight_file(TABLES / f"{name}.svm.gz")
-        return sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape), y.astype(int)
-    with np.load(TABLES / f"{name}.npz") as arrays:
-        return np.ascontiguousarray(arrays["X"], np.float64), np.unique(arrays["y"], return_inverse=True)[1]
-
-
-def peer_of(model, data):
+def peer_of(model, data=None):
     if model != "NormalBayes":
         return getattr(naive_bayes, model)()
     # scikit-learn refuses a singular covariance unless it is told to regularise.
@@ -73,41 +68,121 @@ def peer_of(model, data):
 
 
 def opencv_calls(X, y):
-    X, y, model = X.astype(np.float32), y.astype(np.int32), cv2.ml.NormalBayesClassifier_create()
+    X, y = np.ascontiguousarray(X, np.float32), np.asarray(y, np.int32)
+    model = cv2.ml.NormalBayesClassifier_create()
     return partial(model.train, X, cv2.ml.ROW_SAMPLE, y), partial(model.predict, X)
 
 
-def peak_megabytes(call):
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return f"{peak / 1e6:.1f} MB"
+def compared(own, *peers):
+    """Cells for our time, the fastest peer's and the ratio."""
+    name = " (OpenCV)" if np.argmin(peers) else ""
+    return [duration(own), duration(min(peers)) + name, f"**{min(peers) / own:.1f}x**"]
 
 
-def compare(clock, ours, *peers):
-    """Return cells for our time, the fastest peer's and the ratio, and the ratio itself."""
-    own, times = clock(ours), [clock(peer) for peer in peers]
-    name = " (OpenCV)" if np.argmin(times) else ""
-    return [duration(own), duration(min(times)) + name, f"**{min(times) / own:.1f}x**"], min(times) / own
+def summary(ratios):
+    mean, under = statistics.geometric_mean(ratios), sum(ratio < 2 for ratio in ratios)
+    return f"Geometric mean {mean:.1f}x; lowest {min(ratios):.1f}x; {under} of {len(ratios)} under 2x."
 
 
 def batch_table(tasks, clock):
     rows, ratios = [], []
     for name, data in tasks:
         X, y = load(data)
-        ours, peer = getattr(margrave, name)(), peer_of(name, data)
-        calls = [(partial(model.fit, X, y), partial(model.predict, X)) for model in (ours, peer)]
+        models = getattr(margrave, name)(), peer_of(name, data)
+        calls = [(partial(model.fit, X, y), partial(model.predict, X)) for model in models]
         calls += [opencv_calls(X, y)] if name == "NormalBayes" else []
-        (fit, fit_ratio), (predict, predict_ratio) = (
-            compare(clock, *step) for step in zip(*calls, strict=True)
+        time.sleep(SETTLING)
+        fit, predict = zip(*[list(map(clock, own)) for own in calls], strict=True)
+        ratios += (min(peers) / own for own, *peers in (fit, predict))
+        rows.append([name, f"{data}, {X.shape[0]:,} x {X.shape[1]:,}", *compared(*fit), *compared(*predict)])
+    header = ["Model", "Data", "Fit", "Peer", "Ratio", "Predict", "Peer", "Ratio"]
+    return f"{table(header, rows)}\n\n{summary(ratios)}"
+
+
+def stream(model, X, y):
+    """Learn in 50 batches, up to a first prediction."""
+    model, classes = clone(model), np.unique(y[:1000])
+    for rows, labels in zip(np.split(X, 50), np.split(y, 50), strict=True):
+        model.partial_fit(rows, labels, classes)
+    model.predict(X[:1])
+
+
+def shape_ratios(name, shape, clock):
+    """The fastest peer's time over ours: to fit, to predict, for probabilities and for one row."""
+    (X, y), form = generate(name, *shape), shape[-1]
+    weights = [np.random.default_rng(0).random(len(y))] * (form == "weights")
+    time.sleep(SETTLING)
+    times = []
+    for model in getattr(margrave, name)(), peer_of(name):
+        calls = [
+            partial(model.fit, X, y, *weights),
+            partial(model.predict, X),
+            partial(model.predict_proba, X),
+        ]
+        calls = (
+            [partial(stream, model, X, y)]
+            if form == "partial_fit"
+            else [*calls, partial(model.predict, X[:1])]
         )
-        ratios += fit_ratio, predict_ratio
-        shape = f"{data}, {X.shape[0]:,} x {X.shape[1]:,}"
-        rows.append([name, shape, *fit, *predict, peak_megabytes(partial(ours.fit, X, y))])
-    header = ["Model", "Data", "Fit", "Peer", "Ratio", "Predict", "Peer", "Ratio", "Fit's peak memory"]
-    summary = f"Geometric mean {statistics.geometric_mean(ratios):.1f}x; lowest {min(ratios):.1f}x."
-    return f"{table(header, rows)}\n\n{summary}"
+        times.append(np.array(list(map(clock, calls))))
+    if name == "NormalBayes":
+        times[1][:2] = np.minimum(times[1][:2], list(map(clock, opencv_calls(X, y))))
+    return times[1] / times[0]
+
+
+def has_peer(name, rows, width, classes, form):
+    """Whether a peer takes this task, and finishes it within seconds."""
+    if name == "NormalBayes":
+        return rows > width * classes and form not in ("weights", "partial_fit", "CSR", "CSC")
+    return name in ("MultinomialNB", "BernoulliNB") or (
+        form not in ("CSR", "CSC") and width * classes < 10**6
+    )
+
+
+def shape_table(clock):
+    rows, ratios, one_row = [], [], []
+    for shape in SHAPES:
+        rows.append([f"{shape[0]:,} x {shape[1]:,}, {shape[2]:,} classes", shape[3]])
+        for name in MODELS:
+            own = shape_ratios(name, shape, clock).tolist() if has_peer(name, *shape) else []
+            rows[-1].append(" / ".join(f"{ratio:.{1 if ratio < 9.95 else 0}f}" for ratio in own))
+            ratios, one_row = ratios + own[:3], one_row + own[3:]
+    under = sum(ratio < 5 for ratio in one_row)
+    last = f"{summary(ratios)} One row: lowest {min(one_row):.1f}x; {under} of {len(one_row)} under 5x."
+    return f"{table(['Shape', 'Form', *MODELS], rows)}\n\n{last}"
+
+
+def limit_table(clock):
+    """The slowest tasks against the time that their bytes take to read, or their sums at BLAS's best rate."""
+    numbers, square = np.ones((16, 1 << 22)), np.ones((3000, 3000))
+
+    def read():
+        with Team() as team:
+            team.map(np.max, numbers)
+
+    bandwidth, rate = numbers.nbytes / clock(read), 2 * len(square) ** 3 / clock(lambda: square @ square)
+    time.sleep(SETTLING)
+    rows = []
+    for name, data, step in [
+        ("NormalBayes", "synthetic", "predict"),
+        ("NormalBayes", "synthetic", "fit"),
+        ("NormalBayes", "usps", "predict"),
+        ("NormalBayes", "usps", "fit"),
+        ("GaussianNB", "synthetic", "predict"),
+        ("GaussianNB", "synthetic", "fit"),
+    ]:
+        X, y = load(data)
+        model, classes, width = getattr(margrave, name)().fit(X, y), y.max() + 1, X.shape[1]
+        # A triangle of multiply-adds, or two products a value, which each take a multiply-add's place.
+        each = (width + 1) * width if name == "NormalBayes" else 4 * width
+        operations = each * len(X) * (classes if step == "predict" else 1)
+        limit, kind = max((X.nbytes / bandwidth, "memory"), (operations / rate, "arithmetic"))
+        own = clock(partial(model.fit, X, y) if step == "fit" else partial(model.predict, X))
+        rows.append(
+            [name, f"{data}, {step}", duration(own), f"{duration(limit)} ({kind})", f"{own / limit:.1f}x"]
+        )
+    last = f"Memory is read at {bandwidth / 1e9:.0f} GB/s, and BLAS multiplies at {rate / 1e9:.0f} GFLOP/s."
+    return f"{table(['Model', 'Task', 'Time', 'Limit', 'Time over limit'], rows)}\n\n{last}"
 
 
 def row_table(tasks, clock):
@@ -118,13 +193,15 @@ def row_table(tasks, clock):
             model.fit(X[:20_000], y[:20_000]) for model in (getattr(margrave, name)(), peer_of(name, data))
         ]
         row, label = X[:1], y[:1]
-        cells = compare(clock, *(partial(model.predict, row) for model in models))[0]
+        cells = compared(*(clock(partial(model.predict, row)) for model in models))
         learners = [
             partial(model.partial_fit, row, label) for model in models if hasattr(model, "partial_fit")
         ]
         for calls in learners, [lambda learn=learn, row=row: learn().predict(row) for learn in learners]:
             cells += (
-                compare(clock, *calls)[0] if len(calls) > 1 else [duration(clock(calls[0])), "has none", ""]
+                compared(*map(clock, calls))
+                if len(calls) > 1
+                else [duration(clock(calls[0])), "has none", ""]
             )
         rows.append([name, data, *cells])
     steps = [cell for step in ("Predict", "partial_fit", "Both") for cell in (step, "Peer", "Ratio")]
@@ -174,35 +251,40 @@ def frame_table(clock):
     return table(["", "Fit", "Predict", "Predict one row"], rows)
 
 
+SECTIONS = {
+    "main": partial(batch_table, TASKS),
+    "other": partial(batch_table, OTHER_TASKS),
+    "shapes": shape_table,
+    "rows": partial(row_table, TASKS),
+    "frame": frame_table,
+    "limits": limit_table,
+    "machine": lambda _: machine("scikit-learn", "opencv-contrib-python-headless", "pandas", "polars"),
+}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*")
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--publish", action="store_true")
-    parser.add_argument("--budget", type=float, default=0.7, help="seconds for each timing")
+    parser.add_argument("--no-avx512", action="store_true")
+    parser.add_argument("--budget", type=float, default=0.15, help="seconds for each timing")
     arguments = parser.parse_args()
+    if arguments.no_avx512:
+        switch_off_avx512()
 
     def clock(call):
         call()  # Compiling is not timed.
         return median_seconds(call, arguments.budget)
 
-    def is_wanted(*names):
-        return all(word in " ".join(names) for word in arguments.words)
-
-    sections = {
-        "machine": partial(machine, "scikit-learn", "opencv-contrib-python-headless", "pandas", "polars")
-    }
-    for section, make, tasks in (
-        ("main", batch_table, TASKS),
-        ("other", batch_table, OTHER_TASKS),
-        ("rows", row_table, TASKS),
-    ):
-        if wanted := [task for task in tasks if is_wanted(section, *task)]:
-            sections[section] = partial(make, wanted, clock)
-    if is_wanted("frame NaiveBayes"):
-        sections["frame"] = partial(frame_table, clock)
-    for section, make in sections.items():
-        print(text := make(), end="\n\n", flush=True)
-        if arguments.publish:
+    for section in arguments.sections or list(SECTIONS)[: 3 if arguments.no_avx512 else None]:
+        print(text := SECTIONS[section](clock), end="\n\n", flush=True)
+        if arguments.publish and arguments.no_avx512:
+            publish(
+                "docs/benchmarks-bayes.md",
+                f"{section}-avx2",
+                f"Without AVX-512: g{text.splitlines()[-1][1:]}",
+            )
+        elif arguments.publish:
             publish("docs/benchmarks-bayes.md", section, text)
 
 

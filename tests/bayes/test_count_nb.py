@@ -131,3 +131,13 @@ def test_a_huge_class_does_not_swamp_its_own_complement():
 def test_a_single_column_has_no_normalised_weight():
     model = ComplementNB(norm=True).fit([[48], [3]], [0, 1])  # 49 · (1 / 49) is not 1.
     assert_array_equal(model.feature_log_prob_, 0)
+
+
+def test_a_matrix_by_columns_is_the_same_by_rows():
+    rng = np.random.default_rng(0)
+    X, y = rng.poisson(0.7, (3001, 200)), rng.integers(3, size=3001)
+    model, by_column = MultinomialNB(n_jobs=3).fit(sparse.csr_matrix(X), y), sparse.csc_matrix(X)
+    assert_array_equal(model.predict_proba(by_column), model.predict_proba(sparse.csr_matrix(X)))
+    by_column.indices[5] = 3001
+    with pytest.raises(ValueError, match="damaged"):
+        model.predict(by_column)

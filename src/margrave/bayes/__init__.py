@@ -3,9 +3,8 @@
 The estimators load on first use, so that `moments` and `gaussians` can be had without scikit-learn.
 """
 
-from typing import TYPE_CHECKING
-
-from margrave.runtime.lazy import lazy_names
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from margrave.bayes.categorical_nb import CategoricalNB
@@ -24,11 +23,15 @@ __all__ = [
     "NormalBayes",
 ]
 
-__getattr__ = lazy_names(
-    __name__,
-    categorical_nb="CategoricalNB",
-    count_nb="BernoulliNB ComplementNB MultinomialNB",
-    gaussian_nb="GaussianNB",
-    naive_bayes="NaiveBayes",
-    normal_bayes="NormalBayes",
-)
+_HOMES = {
+    "CategoricalNB": "categorical_nb",
+    "GaussianNB": "gaussian_nb",
+    "NaiveBayes": "naive_bayes",
+    "NormalBayes": "normal_bayes",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'margrave.bayes' has no attribute {name!r}")
+    return getattr(import_module(f"margrave.bayes.{_HOMES.get(name, 'count_nb')}"), name)

@@ -26,7 +26,6 @@ from margrave.bayes.states import checked
 from margrave.cluster import ScoresOnDask, is_collection, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing, require_number
 from margrave.inputs.targets import read_class_weights, read_labels, read_weights
-from margrave.kernels.rows import plain
 from margrave.runtime.threads import Team
 
 # A class that stays away fades to this share of all the weight, and no further, lest it underflow.
@@ -216,12 +215,11 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
         self._settle()
         X = self._read(X, fresh)
         classes, codes = read_classes(self, y, X.shape[0])
-        codes, weights = plain(codes, np.intp), UNWEIGHTED
+        weights = UNWEIGHTED
         if sample_weight is not None:
             # A batch that weighs nothing is harmless once the model has learnt something.
             idle = not fresh and np.shape(sample_weight) == codes.shape and not np.any(sample_weight)
-            given: Any = np.zeros(len(codes)) if idle else read_weights(sample_weight, len(codes))
-            weights = plain(given, np.float64)
+            weights = np.zeros(len(codes)) if idle else np.asarray(read_weights(sample_weight, len(codes)))
         if declared is not None:
             classes, _, moved = unite(read_labels(self, declared, len(declared))[0], classes)
             codes = moved[codes]

@@ -169,11 +169,14 @@ def count_categories(X: Any, batch: Batch, names: Any) -> CategoryCounts:
 def _count_direct(X: np.ndarray, batch: Batch) -> CategoryCounts | None:
     """Count numbers as their own codes, or return None if they are not all such."""
     (rows, width), classes = X.shape, len(batch.class_weight)
-    if classes * width * _DIRECT > _MOST_DIRECT_COUNTERS:
+    size = _DIRECT
+    if classes * size > rows:  # Spare counters would cost more than a look at the values.
+        size = 1 + int(min(_DIRECT - 1, max(0, np.fmax.reduce(X, axis=None).item())))
+    if classes * width * size > _MOST_DIRECT_COUNTERS:
         return None
 
     def count_part(part: slice) -> np.ndarray | None:
-        counts = np.zeros((classes, width, _DIRECT))
+        counts = np.zeros((classes, width, size))
         for own in spans(part.stop - part.start, 1 + _BLOCK_VALUES // width):
             own = slice(part.start + own.start, part.start + own.stop)
             if not count_codes(_block(X, own), batch.codes[own], weights_of(batch.weights, own), counts):
@@ -181,7 +184,7 @@ def _count_direct(X: np.ndarray, batch: Batch) -> CategoryCounts | None:
         return counts
 
     # At most sixteen parts, since each has its own counters.
-    step = max(1 + _BLOCK_VALUES // width, 1 + rows // 16, 4 * classes * _DIRECT)
+    step = max(1 + _BLOCK_VALUES // width, 1 + rows // 16, 4 * classes * size)
     parts: list[Any] = run_all(batch.team, count_part, spans(rows, step))
     if any(part is None for part in parts):
         return None

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from margrave.bayes.matrices import frame_values, hold_columns, holds_plainly, unwrapped
-from margrave.inputs.features import read_features
+from margrave.bayes.matrices import hold_shape, one_array, unwrapped
+from margrave.inputs.features import hold_columns, read_features
 
 # Column names that a message lists.
 _LISTED = 8
@@ -21,8 +21,8 @@ def read_table(model: Any, X: Any, reset: bool) -> Any:
     """
     if reset:
         vars(model).pop("_column_labels", None)
-    if (values := frame_values(X, one_type=True)) is not None and holds_plainly(model, X, reset):
-        return values
+    elif _has_same_names(model, X) and (values := one_array(X)) is not None:
+        return values  # Narwhals takes longer to open a pandas frame than a row takes to predict.
     if type(X) is not np.ndarray and (frame := _as_frame(X := unwrapped(X))) is not None:
         return _frame_columns(model, frame, reset)
     if sparse.issparse(X):
@@ -31,8 +31,16 @@ def read_table(model: Any, X: Any, reset: bool) -> Any:
         X = np.array(X, object)  # NumPy would turn the numbers among the strings into strings too.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c"):
         X = check_array(X, dtype=None, ensure_all_finite=False, estimator=model)
-    hold_columns(model, X, reset)
+    hold_shape(model, X, reset)
     return X if X.dtype.kind in "fiub" else list(X.T)
+
+
+def _has_same_names(model: Any, X: Any) -> bool:
+    return (
+        type(X).__name__ == "DataFrame"
+        and 0 not in X.shape
+        and np.asarray(X.columns, object).tolist() == _given_names(model)
+    )
 
 
 def column_names(model: Any) -> list[Any]:
@@ -55,12 +63,12 @@ def _as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
-def _frame_columns(model: Any, frame: Any, reset: bool) -> list[Any]:
+def _frame_columns(model: Any, frame: Any, reset: bool) -> Any:
     if 0 in frame.shape:
         raise ValueError(f"X has shape {frame.shape}. Give at least one row and one column.")
-    native, names = frame.to_native(), frame.columns
+    native, names = frame.to_native(), (given := frame.columns)
     if not reset and (_given_names(model) or set(names) == set(range(model.n_features_in_))):
-        names, given = column_names(model), names
+        names = column_names(model)
         if names != given and set(names) != set(given):
             lacks, extra = sorted(set(names) - set(given), key=str), sorted(set(given) - set(names), key=str)
             faults = [
@@ -68,10 +76,11 @@ def _frame_columns(model: Any, frame: Any, reset: bool) -> list[Any]:
             ]
             raise ValueError(f"X has other columns than the model: it {' and '.join(faults)}. Match them.")
     elif reset and all(isinstance(name, str) for name in names):
-        model.n_features_in_, model.feature_names_in_ = len(names), np.array(names, object)
+        hold_columns(model, len(names), names, reset=True)
     elif reset and names != list(range(len(names))) and all(isinstance(name, str | int) for name in names):
-        model.n_features_in_, model._column_labels = len(names), names
-        vars(model).pop("feature_names_in_", None)
+        hold_columns(model, len(names), None, reset=True)
+        model._column_labels = names
     else:
-        hold_columns(model, native, reset)
-    return [native[name] for name in names]
+        hold_shape(model, native, reset)
+    values = one_array(native) if names == given else None
+    return [native[name] for name in names] if values is None else values

@@ -8,8 +8,9 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from margrave.bayes.blocks import dense_rows
+from margrave.bayes.by_column import by_row
 from margrave.bayes.series import library_of, numbers
-from margrave.inputs.features import read_features
+from margrave.inputs.features import hold_columns, read_features
 from margrave.runtime.threads import spans
 
 LARGEST = float(np.finfo(np.float64).max)
@@ -18,14 +19,11 @@ FINITE = -LARGEST, LARGEST
 _SPARSE_VALUES = (np.float64, np.int64, np.float32)
 # Rows from which a frame is read by its columns.
 _TALL = 30_000
-# Values up to which it costs little to convert a frame in vain.
-_SMALL_FRAME = 4096
-_NUMBER_TYPES = [
-    "Float32",
-    "Float64",
-    *(f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64)),
-]
-_PLAIN_TYPES = {"polars": {"Boolean", *_NUMBER_TYPES}, "pandas": {"bool", *map(str.lower, _NUMBER_TYPES)}}
+_NUMBER_TYPES = {
+    "float32",
+    "float64",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 # Rows searched at a time for a bad value.
 _SEARCHED = 4096
 
@@ -46,16 +44,19 @@ def read_matrix(model: Any, X: Any, reset: bool, checks_indices: bool = False) -
 
     A caller that checks a sparse matrix's column indices as it goes says so, and is spared that scan here.
     """
-    if type(X) is not np.ndarray and (values := frame_values(X)) is not None:
-        hold_columns(model, X, reset)
-        return values
     if type(X) is np.ndarray:
         is_ready = X.dtype.kind in "fiub"
+    elif sparse.issparse(X):
+        is_ready = X.format in ("csr", "csc") and X.dtype in _SPARSE_VALUES and X.ndim == 2
+        if is_ready:
+            _require_sound_indptr(X)
+            X = by_row(X, model.n_jobs) if X.format == "csc" else X
+        is_ready &= checks_indices
     elif _is_tall_frame(X := unwrapped(X)):
-        hold_columns(model, X, reset)
+        hold_shape(model, X, reset)
         return NumberColumns([numbers(X[name]) for name in nw.from_native(X).columns])
     else:
-        is_ready = checks_indices and sparse.issparse(X) and X.format == "csr" and X.dtype in _SPARSE_VALUES
+        is_ready = False
     if not (is_ready and X.ndim == 2 and 0 not in X.shape):
         try:
             return read_features(model, X, reset=reset)
@@ -63,13 +64,15 @@ def read_matrix(model: Any, X: Any, reset: bool, checks_indices: bool = False) -
             if "could not convert" in str(error):
                 _refuse_text(model, X)
             raise
-    hold_columns(model, X, reset)
-    if type(X) is not np.ndarray:
-        ends = X.indptr
-        fits = len(ends) == X.shape[0] + 1 and ends[0] == 0 and ends[-1] <= min(len(X.data), len(X.indices))
-        if not fits or (ends[1:] < ends[:-1]).any():
-            raise ValueError("X is a damaged sparse matrix: its indptr does not match its entries.")
+    hold_shape(model, X, reset)
     return X
+
+
+def _require_sound_indptr(X: Any) -> None:
+    ends, lines = X.indptr, X.shape[X.format == "csc"]
+    fits = len(ends) == lines + 1 and ends[0] == 0 and ends[-1] <= min(len(X.data), len(X.indices))
+    if not fits or (ends[1:] < ends[:-1]).any():
+        raise ValueError("X is a damaged sparse matrix: its indptr does not match its entries.")
 
 
 def unwrapped(X: Any) -> Any:
@@ -98,64 +101,37 @@ def _is_tall_frame(X: Any) -> bool:
     """Whether X is a frame of numbers for which a call per column is cheaper than a copy."""
     if type(X).__name__ not in ("DataFrame", "Table") or len(X) < _TALL:
         return False
+    if (values := one_array(X)) is not None and values.dtype.kind == "f":
+        return False  # There would be no copy.
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     types = frame.schema.dtypes() if isinstance(frame, nw.DataFrame) else []
     return bool(types) and all(dtype.is_numeric() or dtype == nw.Boolean for dtype in types)
 
 
-def frame_values(X: Any, one_type: bool = False) -> np.ndarray | None:
-    """A pandas or Polars frame of plain numbers as one array, unless that would be a large copy.
-
-    With `one_type`, only if each value keeps its column's type, and that is not boolean.
-    """
-    library = library_of(X)
-    if type(X).__name__ != "DataFrame" or library not in ("pandas", "polars") or 0 in (shape := X.shape):
+def one_array(frame: Any) -> np.ndarray | None:
+    """A pandas or Polars frame with one type of number as an array of it, unless that is a long copy."""
+    library = library_of(frame)
+    if library not in ("pandas", "polars") or len(types := set(frame.dtypes)) != 1:
         return None
-    # Asking pandas for the types takes longer than converting a small frame and looking at the result.
-    if one_type or library == "polars" or shape[0] * shape[1] > _SMALL_FRAME:
-        types = set(X.dtypes)
-        is_plain = all(str(own) in _PLAIN_TYPES[library] for own in types)
-        if not is_plain or (
-            one_type and (len(types) > 1 or not str(*types).lower().startswith(("f", "i", "u")))
-        ):
-            return None
-    if shape[0] >= _TALL and not (library == "pandas" and _is_one_block(X)):
+    name = str(*types).lower() if library == "polars" else str(*types)
+    if name not in _NUMBER_TYPES or (
+        len(frame) >= _TALL and not (library == "pandas" and _is_one_block(frame))
+    ):
         return None
-    values = X.to_numpy()
-    is_changed = one_type and not str(*types).lower().startswith(
-        values.dtype.kind
-    )  # By nulls among integers.
-    return values if values.dtype.kind in "fiub" and not is_changed else None
+    values = frame.to_numpy()
+    return values if values.dtype == name else None  # Nulls turn integers into floats.
 
 
-def _is_one_block(X: Any) -> bool:
-    """Whether a pandas frame's array is a view."""
-    return np.may_share_memory(X.iloc[:2].to_numpy(), X.iloc[:2, 0].to_numpy())
+def _is_one_block(frame: Any) -> bool:
+    top = frame.iloc[:2]
+    return np.may_share_memory(top.to_numpy(), top.iloc[:, 0].to_numpy())
 
 
-def hold_columns(model: Any, X: Any, reset: bool) -> None:
+def hold_shape(model: Any, X: Any, reset: bool) -> None:
     """Record X's width and column names on the model, or hold X to them."""
-    if not holds_plainly(model, X, reset):
+    is_bare = type(X) is np.ndarray or sparse.issparse(X)
+    if not (is_bare and hold_columns(model, X.shape[1], None, reset=reset)):
         validate_data(model, X, reset=reset, skip_check_array=True)
-
-
-def holds_plainly(model: Any, X: Any, reset: bool) -> bool:
-    """Do `hold_columns` for the usual cases, which take scikit-learn longer than a small fit, or say no."""
-    known, names = vars(model).get("feature_names_in_"), None
-    if type(X) is not np.ndarray and not sparse.issparse(X):
-        if type(X).__name__ != "DataFrame" or (not reset and "_column_labels" in vars(model)):
-            return False
-        names = X.columns if isinstance(X.columns, list) else X.columns.tolist()
-        names = None if names == list(range(len(names))) else names
-    if names is None:
-        is_held = known is None and (reset or X.shape[1] == model.n_features_in_)
-    elif not reset:
-        is_held = known is not None and known.tolist() == names
-    elif is_held := set(map(type, names)) == {str} and len(set(names)) == len(names):
-        model.feature_names_in_ = np.array(names, object)
-    if is_held and reset:
-        model.n_features_in_ = X.shape[1]
-    return is_held
 
 
 def refuse_bad_value(model: Any, X: Any, limits: tuple[float, ...] = FINITE, names: Any = None) -> None:

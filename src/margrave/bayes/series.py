@@ -66,6 +66,11 @@ def _has_numpy_type(column: Any) -> bool:
     return library_of(column) in ("numpy", "pandas") and isinstance(column.dtype, np.dtype)
 
 
+def _is_polars_number(column: Any) -> bool:
+    """Asking Narwhals takes several times as long as reading a short column."""
+    return library_of(column) == "polars" and (column.dtype.is_float() or column.dtype.is_integer())
+
+
 def _ordinary(column: Any) -> Any:
     """Convert the kinds of numbers and dates that Narwhals or NumPy does not know."""
     library = library_of(column)
@@ -89,13 +94,15 @@ def holds_numbers(column: Any) -> bool:
             return False
         measures = Real, decimal.Decimal, datetime.date, datetime.timedelta
         return bool(kinds) and all(issubclass(kind, measures) and kind is not bool for kind in kinds)
+    if _is_polars_number(column):
+        return True
     dtype = nw.from_native(column, series_only=True).dtype
     return dtype.is_numeric() or dtype in (nw.Date, nw.Datetime, nw.Duration)
 
 
 def numbers(column: Any) -> np.ndarray:
     """A column as real numbers with NaN for what is missing. Dates and durations are in seconds."""
-    if _has_numpy_type(column := _ordinary(column)):
+    if _has_numpy_type(column := _ordinary(column)) or _is_polars_number(column):
         values = column if library_of(column) == "numpy" else column.to_numpy()
     else:
         series = nw.from_native(column, series_only=True)
@@ -121,9 +128,8 @@ def _number(value: Any) -> float:
 
 def read_classes(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """`read_labels`, without making a Python object of each string in a long series."""
-    if type(y).__name__ == "Series" and _has_numpy_type(y):
-        y = y.to_numpy()
-    if rows >= _FEW_ROWS and type(y).__name__ in ("Series", "ChunkedArray") and len(y) == rows:
+    is_long = rows >= _FEW_ROWS and type(y).__name__ in ("Series", "ChunkedArray") and len(y) == rows
+    if is_long and not (_has_numpy_type(y) and y.dtype != object):
         series = nw.from_native(y, series_only=True)
         if series.dtype == nw.String and series.null_count() == 0:
             codes, values = factorize(y)
