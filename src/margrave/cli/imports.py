@@ -46,7 +46,7 @@ def importing_meanwhile(data: Path) -> Iterator[None]:
         import_scikit_learn()
         return
     # Two threads must not import one package at once, so those that both need come first.
-    for module in ("polars", "scipy.sparse", "scipy.linalg", "numba"):
+    for module in ("scipy.sparse", "scipy.linalg", "numba"):
         import_module(module)
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)  # The reader needs the interpreter often, for a moment each time.

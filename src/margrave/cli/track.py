@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 from typer import Argument, Option
 
 from margrave.cli.console import shows_progress, tell
-from margrave.cli.imports import import_scikit_learn
 from margrave.cli.paths import STANDARD, check_paths
 from margrave.cli.pictures import check_picture, picture
 from margrave.runtime.files import replacing
@@ -56,7 +55,6 @@ def track(
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     source = int(video) if re.fullmatch(r"[0-9]{1,3}", video) and not Path(video).exists() else Path(video)
     first_box = None if box is None else _parse_box(box)
-    import_scikit_learn()
     _check_files(source, truth, output, annotate, plot)
 
     from margrave.cli.track_drawing import draw_box

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from margrave.tables.partitions import Workers
     from margrave.tables.spread import Spread
 
-STREAMED_BYTES = 32 << 20  # Of cells. A smaller table takes no more memory whole than streamed.
+STREAMED_BYTES = 96 << 20  # Of cells. A smaller table is quicker whole, and takes little more memory.
 
 
 def open_training_data(

@@ -15,6 +15,7 @@ from margrave.tables.numbers import Numbers, has_fractions, parse_numbers, read_
 from margrave.tables.table import Table, listed, quoted
 
 KINDS = ("number", "category", "date", "text", "ignore")
+UNUSED = ("ignore", "target")
 
 PROBED_CELLS = 2000  # A column's kind is judged from this many cells, spread evenly. All are then checked.
 FEW_VALUES = 12  # The most steps in a scale such as 0, 1, 2, 3+.
@@ -23,6 +24,7 @@ MOST_CATEGORIES = 100_000
 WORDS_OF_TEXT = 3
 YEARS = 1500, 2200
 ROW_NUMBER = "an identifier: it numbers the rows"
+TOO_VARIED = f"over {MOST_CATEGORIES:,} different values"
 
 _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|guid)|id[\W_].*|unnamed: ?0|index|row ?(no|number)?)|.*[a-z](Id|ID)"
@@ -110,7 +112,7 @@ def understand(table: Table, name: str, kind: str | None = None) -> tuple[Column
         values = column.read(table, name)
     elif column.kind == "category":
         if kind is None and table.has_more_values(name, MOST_CATEGORIES):
-            return Column(name, "ignore", f"over {MOST_CATEGORIES:,} different values"), None
+            return Column(name, "ignore", TOO_VARIED), None
         column.levels, values, column.keeps_case = find_categories(table, name)
     if kind is None and column.kind != "ignore" and (reason := _why_useless(column, values)):
         column = Column(name, "ignore", reason)

@@ -101,8 +101,8 @@ def _read_workbook(contents: bytes, source: Source, expected: Collection[str]) -
         book = fastexcel.read_excel(contents)
         sheet = _choose_sheet(book, source, expected)
         with ThreadPoolExecutor(1) as pool:  # A reader serves one thread.
-            reading = pool.submit(_cells, fastexcel.read_excel(contents), sheet, "float")
-            texts, numbers = _cells(book, sheet, "string"), reading.result()
+            reading = pool.submit(lambda: pl.DataFrame(_load(fastexcel.read_excel(contents), sheet, "float")))
+            texts, numbers = pl.DataFrame(_load(book, sheet, "string")), reading.result()
     except fastexcel.FastExcelError as error:
         raise _damaged(source, error) from error
     # A number's text is rounded to nine decimals, so those that lost digits are spelt out again.
@@ -118,8 +118,8 @@ def _read_workbook(contents: bytes, source: Source, expected: Collection[str]) -
     return grid_table(pl.DataFrame(columns).slice(start), names, start + 1, source)
 
 
-def _cells(book: Any, sheet: str, kind: str, rows: int | None = None) -> pl.DataFrame:
-    return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=rows, dtypes=kind))
+def _load(book: Any, sheet: str, kind: str, rows: int | None = None) -> Any:
+    return book.load_sheet(sheet, header_row=None, skip_rows=0, n_rows=rows, dtypes=kind)
 
 
 def _choose_sheet(book: Any, source: Source, expected: Collection[str]) -> str:
@@ -137,9 +137,9 @@ def _choose_sheet(book: Any, source: Source, expected: Collection[str]) -> str:
         return sheets[0]
 
     def merit(sheet: str) -> tuple[bool, int, bool, int]:
-        head = _cells(book, sheet, "string", LONGEST_PREAMBLE)
+        head = pl.DataFrame(loaded := _load(book, sheet, "string", LONGEST_PREAMBLE))
         cells = {name_key(cell) for row in head.rows() for cell in row if cell}
-        is_visible = book.load_sheet(sheet, n_rows=0).visible == "visible"
+        is_visible = loaded.visible == "visible"
         return is_visible, len(cells & set(map(name_key, expected))), head.width > 1, min(head.height, 10)
 
     sheet = max(sheets, key=merit)

@@ -79,8 +79,7 @@ def prepare(
         target = understand_target(table, target_name, task)
         if not (known := target.known(table, target_name)).all():
             table, target = table.take(known), target.take(known)
-    if len(table) < 2:
-        raise ValueError(f"{table.source.name} has {len(table)} sample to learn from. Give two or more rows.")
+    require_rows(table.source.name, len(table))
     asked = asked_kinds(table, kinds or {}, target_name)
     columns, values = {}, {}
     for name in names:
@@ -95,20 +94,25 @@ def prepare(
         columns[MATRIX] = Column(MATRIX, MATRIX)
         values[MATRIX] = table.matrix[:, first_index:] if table.indexed else table.matrix
     if not values:
-        # Where it is all that there is, a column that counts 1, 2, 3 is the x of a curve.
-        for name in [name for name, column in columns.items() if column.remark == ROW_NUMBER][-1:]:
-            columns[name], values[name] = understand(table, name, "number")
-    if not values:
-        reasons = "".join(
-            f" {column.name!r} is left out ({column.remark})."
-            for column in list(columns.values())[:4]
-            if column.remark
-        )
-        raise ValueError(
-            f"{table.source.name} has no column to learn from.{reasons} "
-            "Check its --separator, or bring a column in with --number, --category or --text."
-        )
+        name = last_resort(table.source.name, list(columns.values()))
+        columns[name], values[name] = understand(table, name, "number")
     return Examples(list(columns.values()), values, target, table.source.has_header, first_index)
+
+
+def require_rows(table: str, rows: int) -> None:
+    if rows < 2:
+        raise ValueError(f"{table} has {rows} sample to learn from. Give two or more rows.")
+
+
+def last_resort(table: str, columns: list[Column]) -> str:
+    """Where all the columns are left out, one that counts 1, 2, 3 is the x of a curve."""
+    if counters := [column.name for column in columns if column.remark == ROW_NUMBER]:
+        return counters[-1]
+    reasons = "".join(f" {each.name!r} is left out ({each.remark})." for each in columns[:4] if each.remark)
+    raise ValueError(
+        f"{table} has no column to learn from.{reasons} "
+        "Check its --separator, or bring a column in with --number, --category or --text."
+    )
 
 
 def asked_kinds(table: Table, kinds: Mapping[str, str], target: str | None) -> dict[str, str]:

@@ -137,9 +137,8 @@ def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
     if len(first) > JUDGED_COLUMNS:
         start = len(first) - JUDGED_COLUMNS
         first, body = first[start:], [row[start:] for row in body]
-    words = {at: cell for at, cell in enumerate(first) if not _is_gap(cell) and not _is_figure(cell)}
+    words = {at: cell.lower() for at, cell in enumerate(first) if not _is_gap(cell) and not _is_figure(cell)}
     figures = [cell for cell in first if _is_figure(cell)]
-    words = {at: cell.lower() for at, cell in words.items()}
     columns = {at: [cell.lower() for cell in _column(body, at)] for at in words}
     recurring = sum(cell in columns[at] for at, cell in words.items())
     if sum(_words_over_figures(first, body)) > recurring:

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margrave.tables.columns import Column
+from margrave.tables.columns import UNUSED, Column
 from margrave.tables.examples import MATRIX
 from margrave.tables.table import Table, counted, listed, match_names, numbered_names, suggest
-
-UNUSED = ("ignore", "target")
 
 
 def match_columns(table: Table, columns: Sequence[Column], had_header: bool) -> dict[str, str]:
@@ -85,17 +83,14 @@ def read_values(
     return {column.name: column.read(table, matches[column.name]) for column in used}
 
 
-def numbered_columns(width: int) -> list[Column]:
-    return [Column(name, "number") for name in numbered_names(width)]
-
-
 def read_matrix(table: Table, first_index: int, width: int) -> Any:
     if table.matrix is None:
         if width > table.frame.width:
             raise ValueError(
                 f"{table.source.name} has fewer columns than the model's {width:,}. Give a LIBSVM file."
             )
-        values = read_values(table, numbered_columns(width), False, first_index, width)
+        columns = [Column(name, "number") for name in numbered_names(width)]
+        values = read_values(table, columns, False, first_index, width)
         return sparse.csr_matrix(np.nan_to_num(np.column_stack(list(values.values()))))
     if not table.indexed:
         if table.matrix.shape[1] != width:

@@ -12,12 +12,12 @@ from sklearn.utils.metaestimators import available_if
 
 from margrave.cluster import is_collection, lazy_on_dask
 from margrave.inputs.targets import read_labels, read_targets
-from margrave.tables.columns import KINDS, Column
+from margrave.tables.columns import KINDS, UNUSED, Column
 from margrave.tables.encoding import Encoder, fields_of, style_for, suited
 from margrave.tables.examples import MATRIX, Examples, prepare
 from margrave.tables.frames import as_table
 from margrave.tables.learning import LARGE_TABLE, Learnt, answers_of, learners, scaling_for
-from margrave.tables.matching import UNUSED, find_truth, read_values
+from margrave.tables.matching import find_truth, read_values
 from margrave.tables.parts import NumberPart
 from margrave.tables.scores import Scorecard
 from margrave.tables.table import ReadOptions, Table

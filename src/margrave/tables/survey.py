@@ -14,8 +14,16 @@ import numpy as np
 import polars as pl
 
 from margrave.tables.categories import tidy
-from margrave.tables.columns import MOST_CATEGORIES, ROW_NUMBER, Column, is_counter_run, understand
-from margrave.tables.examples import Examples, asked_kinds, find_target
+from margrave.tables.columns import (
+    MOST_CATEGORIES,
+    ROW_NUMBER,
+    TOO_VARIED,
+    UNUSED,
+    Column,
+    is_counter_run,
+    understand,
+)
+from margrave.tables.examples import Examples, asked_kinds, find_target, last_resort, require_rows
 from margrave.tables.numbers import parse_numbers
 from margrave.tables.partitions import Partition, Partitions, Workers, stacked_cells
 from margrave.tables.table import Source, Table, counted, listed, match_names, stretch
@@ -111,49 +119,42 @@ def survey(
     spellings = [_spelling(names, list(own), sources[0], sources[at]) for at, own in enumerate(headings)]
     if any(spelt.get(str(target)) != each.target for spelt, each in zip(spellings, origins, strict=True)):
         raise ValueError(f"The files of {name} differ in the order of their columns. Give --target a name.")
-    if rows < 2:
-        raise ValueError(f"{name} has {rows} sample to learn from. Give two or more rows.")
+    require_rows(name, rows)
 
-    share = max(min(SAMPLE_ROWS, _SAMPLE_CELLS / len(names)), SAMPLE_ROWS / 10) / rows
     source = replace(sources[0], name=name, _notes={})
+    share = max(min(SAMPLE_ROWS, _SAMPLE_CELLS / len(names)), SAMPLE_ROWS / 10) / rows
     sample = _sample(partitions, spellings, share, source, sources)
     asked = asked_kinds(sample, kinds(names), target)
     limits = {
-        name: np.inf if asked.get(name) == "category" else MOST_CATEGORIES
-        for name in names
+        each: np.inf if asked.get(each) == "category" else MOST_CATEGORIES
+        for each in (names if share < 1 else ())
         if (
             task not in (REGRESSION, OUTLIERS)
-            if name == target
-            else _needs_tally(sample, name, asked.get(name))
+            if each == target
+            else _needs_tally(sample, each, asked.get(each))
         )
     }
-    tallies = partitions.fold(partial(_tally, spellings, limits)) if share < 1 else {}
+    tallies = partitions.fold(partial(_tally, spellings, limits)) if limits else {}
 
     def stand_in(name: str) -> Table:
         counts = tallies[name].counts if name in tallies else None
         return sample if counts is None else _in_proportion(counts, name, share, sample)
 
-    columns = []
-    for each in names:
-        column = (
-            Column(each, "target") if each == target else understand(stand_in(each), each, asked.get(each))[0]
-        )
-        if column.kind == "category" and each in tallies and tallies[each].counts is None:
-            column = Column(each, "ignore", f"over {MOST_CATEGORIES:,} different values")
-        columns.append(column)
+    def judge(name: str) -> Column:
+        column = understand(stand_in(name), name, asked.get(name))[0]
+        is_uncounted = column.kind == "category" and name in tallies and tallies[name].counts is None
+        return Column(name, "ignore", TOO_VARIED) if is_uncounted else column
+
+    columns = [Column(each, "target") if each == target else judge(each) for each in names]
     plain = [
         each.name for each in columns if each.kind == "number" and not each.unit and each.name not in asked
     ]
     for each in _row_numbers(partitions, spellings, plain, sample, rows) if share < 1 else ():
         columns[names.index(each)] = Column(each, "ignore", ROW_NUMBER)
-    if all(each.kind in ("ignore", "target") for each in columns):  # Then 1, 2, 3 is the x of a curve.
-        for each in [column.name for column in columns if column.remark == ROW_NUMBER][-1:]:
-            columns[names.index(each)] = Column(each, "number")
-    if not (values := {each.name: None for each in columns if each.kind not in ("ignore", "target")}):
-        raise ValueError(
-            f"{name} has no column to learn from. "
-            "Check its --separator, or bring a column in with --number, --category or --text."
-        )
+    if all(each.kind in UNUSED for each in columns):
+        counter = last_resort(name, columns)
+        columns[names.index(counter)] = Column(counter, "number")
+    values = {each.name: None for each in columns if each.kind not in UNUSED}
     answers = Target(OUTLIERS, np.empty(0))
     if task != OUTLIERS:
         answers = understand_target(stand_in(str(target)), str(target), task).take(np.empty(0, np.intp))
