@@ -15,10 +15,11 @@ from functools import partial
 from pathlib import Path
 
 import cv2
+import joblib
 import numpy as np
 from libsvm import svmutil
 from scipy import sparse
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, make_blobs
 
 import margrave
 import margrave.cv2ml
@@ -30,18 +31,20 @@ from margrave.kernels.functions import Kernel
 sys.path.insert(0, str(SHARED))
 import tasks
 
+MODULES = cv2.ml, margrave.cv2ml
 CRITERIA = (cv2.TERM_CRITERIA_EPS, 0, 1e-3)  # The same tolerance for both, and no cap on steps.
 TYPES = {"SVC": 100, "NuSVC": 101, "OneClassSVM": 102, "SVR": 103, "NuSVR": 104}
 KERNELS = {"linear": 0, "poly": 1, "rbf": 2}
 
 
-def row(title, theirs, ours):
-    return [
-        title,
-        duration(theirs),
-        duration(ours),
-        f"{theirs / ours:.2g}x" if theirs < 10 * ours else f"{theirs / ours:.0f}x",
-    ]
+def cell(theirs, ours):
+    ratio = f"{theirs / ours:.2g}x" if theirs < 10 * ours else f"{theirs / ours:.0f}x"
+    return f"{duration(theirs)} / {duration(ours)} ({ratio})"
+
+
+def race(theirs, ours, budget):
+    ours()  # Importing and compiling are not timed.
+    return cell(median_seconds(theirs, budget), median_seconds(ours, budget))
 
 
 def new_svm(ml, task):
@@ -53,6 +56,12 @@ def new_svm(ml, task):
     return model
 
 
+def float32_task(name, rows=None):
+    task = tasks.load(name)
+    y = task.y_train[:rows].astype(np.float32 if "SVR" in task.estimator else np.int32)
+    return task, np.float32(task.X_train[:rows]), y
+
+
 def calls(folder):
     rows = []
     cases = [(name, name, new_svm) for name in ("heart", "letter-2k", "letter", "magic", "usps", "kin8nm-nu")]
@@ -61,29 +70,28 @@ def calls(folder):
         for name in ("letter", "usps")
     ]
     for title, name, create in cases:
-        task = tasks.load(name)
-        X, queries = np.float32(task.X_train), np.float32(task.X_test)
-        y = task.y_train.astype(np.float32 if "SVR" in task.estimator else np.int32)
-        models = [create(ml, task) for ml in (cv2.ml, margrave.cv2ml)]
-        cells = [f"{title} ({X.shape[0]:,} x {X.shape[1]})"]
+        task, X, y = float32_task(name)
+        queries, models = np.float32(task.X_test), [create(ml, task) for ml in MODULES]
+        rows.append([f"{title} ({X.shape[0]:,} x {X.shape[1]})"])
         for method, arguments in ("train", (X, 0, y)), ("predict", (queries,)), ("predict", (queries[:1],)):
-            getattr(models[1], method)(*arguments)  # Compiling is not timed.
-            times = [median_seconds(partial(getattr(model, method), *arguments), 0.4) for model in models]
-            cells.append("{1} / {2} ({3})".format(*row("", *times)))
-        rows.append(cells)
-    task = tasks.load("letter-2k")
-    X, y = np.float32(task.X_train[:1000]), np.int32(task.y_train[:1000])
-    searches = [partial(new_svm(ml, task).trainAuto, X, 0, y, 5) for ml in (cv2.ml, margrave.cv2ml)]
-    searches[1]()
-    rows.append(
-        [
-            "`trainAuto`, letter (1,000 x 16), 5 folds",
-            "{1} / {2} ({3})".format(*row("", *map(median_seconds, searches))),
-            "",
-            "",
-        ]
-    )
+            rows[-1].append(race(*(partial(getattr(model, method), *arguments) for model in models), 0.3))
+    for name, count in ("heart", None), ("letter-2k", 1000), ("usps", 600):
+        task, X, y = float32_task(name, count)
+        searches = (partial(new_svm(ml, task).trainAuto, X, 0, y, 5) for ml in MODULES)
+        rows.append(
+            [f"`trainAuto`, 5 folds, {name} ({len(X):,} x {X.shape[1]})", race(*searches, 0.6), "", ""]
+        )
+    for name in "heart", "shuttle":
+        _, X, y = float32_task(name)
+        splits = (partial(split, ml, X, y) for ml in MODULES)
+        rows.append([f"`TrainData`, {name} ({len(X):,} x {X.shape[1]})", race(*splits, 0.2), "", ""])
     return table(["OpenCV / Margrave", "train", "predict the test rows", "predict one row"], rows)
+
+
+def split(ml, X, y):
+    data = ml.TrainData_create(X, 0, y)
+    data.setTrainTestSplitRatio(0.8)
+    return data.getTrainSamples(), data.getTrainResponses(), data.getTestSamples(), data.getTestResponses()
 
 
 def large_model():
@@ -95,24 +103,43 @@ def large_model():
     return as_estimator(PairwiseSVM("c_svc", Kernel("rbf", 1 / 784), vectors, functions, np.zeros(1), labels))
 
 
+def models():
+    for name in "heart", "letter", "california":
+        task = tasks.load(name)
+        yield name, getattr(margrave, task.estimator)(**task.params).fit(task.X_train, task.y_train)
+    yield "100 classes", margrave.SVC().fit(*make_blobs(4000, 12, centers=100, cluster_std=4, random_state=0))
+    yield "fashion", large_model()
+
+
 def files(folder):
-    model, rows, clock = large_model(), [], partial(median_seconds, budget=2.5)
-    for suffix in ".model", ".margrave", ".xml":
-        theirs, ours = str(folder / f"theirs{suffix}"), str(folder / f"ours{suffix}")
-        margrave.save(margrave.SVC().fit([[0], [1]], [0, 1]), ours)  # Importing is not timed.
-        margrave.load(ours)
-        saving = clock(partial(margrave.save, model, ours))
-        if suffix == ".model":
-            peer, loaded = "LIBSVM", svmutil.svm_load_model(ours)
-            peer_saving = clock(partial(svmutil.svm_save_model, theirs, loaded))
-            peer_loading = clock(partial(svmutil.svm_load_model, theirs))
-        elif suffix == ".xml":
-            peer, peer_saving = "OpenCV", clock(partial(cv2.ml.SVM_load(ours).save, theirs))
-            peer_loading = clock(partial(cv2.ml.SVM_load, theirs))
-        loading = clock(partial(margrave.load, ours if suffix == ".margrave" else theirs))
-        rows.append(row(f"Save `{suffix}`, against {peer}", peer_saving, saving))
-        rows.append(row(f"Load `{suffix}`, against {peer}", peer_loading, loading))
-    return table(["", "Peer", "Margrave", "Speed-up"], rows)
+    peers = {
+        ".margrave": (joblib.load, lambda path, model: joblib.dump(model, path)),
+        ".model": (svmutil.svm_load_model, svmutil.svm_save_model),
+        ".xml": (cv2.ml.SVM_load, lambda path, model: model.save(path)),
+    }
+    rows = []
+    for name, model in models():
+        title = f"{name} ({len(model.support_):,} x {model.n_features_in_})"
+        saving, loading = [f"Save {title}"], [f"Load {name}"]
+        for suffix, (load, save) in peers.items():
+            theirs, ours = str(folder / f"theirs{suffix}"), str(folder / f"ours{suffix}")
+            margrave.save(model, ours)
+            is_native = suffix == ".margrave"
+            peer_model = model if is_native else load(ours)
+            saving.append(race(partial(save, theirs, peer_model), partial(margrave.save, model, ours), 0.5))
+            loading.append(
+                race(partial(load, theirs), partial(margrave.load, ours if is_native else theirs), 0.5)
+            )
+        rows += saving, loading
+    return table(
+        [
+            "Peer / Margrave",
+            "`.margrave`, against joblib",
+            "`.model`, against LIBSVM",
+            "`.xml`, against OpenCV",
+        ],
+        rows,
+    )
 
 
 def commands(folder):
@@ -124,21 +151,22 @@ def commands(folder):
         "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
     }
     rows, run = [], partial(subprocess.run, cwd=folder, env=environment, check=True, capture_output=True)
-    for name, flags in ("heart", ""), ("magic", "-c 10"), ("usps", "-c 10"), ("california", "-s 3"):
+    command = str(Path(sys.executable).with_name("margrave"))
+    for name, flags in (
+        ("heart", ""),
+        ("magic", "-c 10"),
+        ("usps", "-c 10"),
+        ("california", "-s 3"),
+        ("a9a-sparse", ""),
+    ):
         task = tasks.load(name)
-        dump_svmlight_file(task.X_train.round(6), task.y_train.round(6), str(folder / name), zero_based=False)
-        lines = [
-            f"svm-train -q {flags} -g {task.params['gamma']:.3g} {name}",
-            f"svm-predict {name} {name}.model out",
-        ]
-        for line in lines + [f"svm-scale {name}"] * (name in ("heart", "usps")):
-            ours = [str(Path(sys.executable).with_name("margrave")), *line.split()]
-            run(ours)  # Compiling is not timed.
-            times = [median_seconds(partial(run, command), 2.5) for command in (line.split(), ours)]
-            rows.append(
-                row(f"`{line.split()[0]}`, {name} ({len(task.y_train):,} x {task.X_train.shape[1]})", *times)
-            )
-    return table(["", "LIBSVM", "Margrave", "Speed-up"], rows)
+        X = task.X_train if sparse.issparse(task.X_train) else task.X_train.round(6)
+        dump_svmlight_file(X, task.y_train.round(6), str(folder / name), zero_based=False)
+        rows.append([f"{name} ({X.shape[0]:,} x {X.shape[1]})"])
+        training = f"svm-train -q {flags} -g {task.params['gamma']:.3g} {name}"
+        for line in training, f"svm-predict {name} {name}.model out", f"svm-scale {name}":
+            rows[-1].append(race(partial(run, line.split()), partial(run, [command, *line.split()]), 1.3))
+    return table(["LIBSVM / Margrave", "`svm-train`", "`svm-predict`", "`svm-scale`"], rows)
 
 
 def main():
@@ -147,7 +175,7 @@ def main():
     parser.add_argument("--publish", action="store_true")
     arguments = parser.parse_args()
     sections = {"calls": calls, "files": files, "commands": commands}
-    sections["machine"] = lambda _: machine("opencv-contrib-python-headless", "libsvm-official", "polars")
+    sections["machine"] = lambda _: machine("opencv-contrib-python-headless", "libsvm-official", "joblib")
     for name in "machine", *arguments.sections:
         with tempfile.TemporaryDirectory() as folder:
             print(text := sections[name](Path(folder)), end="\n\n", flush=True)

@@ -55,8 +55,6 @@ _DEFAULTS = {
     "b": 0,
 }
 _WHOLE = "stdhbv"
-_KINDS = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")
-_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -79,6 +77,9 @@ def _train(arguments: Sequence[str]) -> None:
     if len(files) not in (1, 2):
         raise UsageError
     model_path = files[1] if len(files) == 2 else f"{Path(files[0]).name}.model"
+    from margrave.formats.libsvm_model import KERNELS, write_model
+    from margrave.formats.pairwise import KINDS
+
     with importing_meanwhile(Path(files[0])):
         rows, targets = read_data(files[0])
         _check(options)
@@ -86,14 +87,14 @@ def _train(arguments: Sequence[str]) -> None:
             with opening(f"can't save model to file {model_path}"):
                 check_paths(Path(model_path), Path(files[0]))
 
-    from margrave.formats.libsvm_model import write_model
     from margrave.libsvm_tools.training import PrecomputedError, Problem, train
 
     try:
-        problem = Problem.of(_KINDS[options["s"]], rows, targets, options["t"] == 4)
+        problem = Problem.of(KINDS[options["s"]], rows, targets, options["t"] == 4)
     except PrecomputedError as error:
         raise CommandError(f"Wrong input format: {error}") from error
     parameters = _parameters(options, rows.shape[1] - 1)
+    parameters["kernel"], _ = list(KERNELS.values())[options["t"]]
     del rows
     if options["s"] < 2:
         parameters |= _class_parameters(options, weights, problem.y)
@@ -117,8 +118,8 @@ def _train(arguments: Sequence[str]) -> None:
 def _check(options: dict[str, Any]) -> None:
     kind, kernel = options["s"], options["t"]
     faults = {
-        "unknown svm type": kind not in range(len(_KINDS)),
-        "unknown kernel type": kernel not in range(len(_KERNELS)),
+        "unknown svm type": kind not in range(5),
+        "unknown kernel type": kernel not in range(5),
         "gamma < 0": kernel in (1, 2, 3) and options["g"] < 0,
         "degree of polynomial kernel < 0": kernel == 1 and options["d"] < 0,
         "cache_size <= 0": options["m"] <= 0,
@@ -137,7 +138,6 @@ def _check(options: dict[str, Any]) -> None:
 def _parameters(options: dict[str, Any], largest_index: int) -> dict[str, Any]:
     """By the estimators' names. A value that the kernel does not use may be out of range."""
     return {
-        "kernel": _KERNELS[options["t"]],
         "degree": abs(options["d"]),
         "gamma": abs(options["g"]) or (1 / largest_index if largest_index else 0.0),
         "coef0": options["r"],

@@ -1,11 +1,11 @@
 """A regressor's predictions with LIBSVM's own rounding.
 
-`svm-predict` prints 17 digits, of which the last depend on the order of every addition. These loops keep
+`svm-predict` prints 17 digits, of which the last depend on the order of every addition. This loop keeps
 LIBSVM's order, so its output files can be compared byte for byte. The estimators are quicker.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,20 +19,40 @@ from margrave.runtime.threads import Team, spans
 _TASK_TERMS = 1 << 24  # Some hundredths of a second.
 
 
+class _Columns(NamedTuple):
+    """The vectors by column. Column c is the file's index `indices[c]`, with entries from `starts[c]`."""
+
+    indices: np.ndarray
+    starts: np.ndarray
+    owners: np.ndarray  # Each entry's vector. A column that has every vector does not need them.
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: Any, first_index: int) -> "_Columns":
+        count, width = vectors.shape
+        if not sparse.issparse(vectors):
+            starts, values = np.arange(width + 1) * count, vectors.T.flatten()
+            return cls(np.arange(width) + first_index, starts, np.zeros(0, np.uint32), values)
+        used, places = np.unique(vectors.indices, return_inverse=True)
+        own = sparse.csr_matrix((vectors.data, places, vectors.indptr), (count, len(used))).tocsc()
+        return cls(
+            used.astype(np.intp) + first_index,
+            own.indptr.astype(np.intp),
+            own.indices.astype(np.uint32),
+            own.data,
+        )
+
+
 def regress(svm: PairwiseSVM, rows: sparse.csr_matrix) -> np.ndarray:
     """Predict for rows whose column j is the file's index j."""
     assert svm.kernel is not None
     formula = Formula(*KERNELS[svm.kernel.name], *map(float, svm.kernel[1:]))
-    coefficients, first = svm.functions.toarray()[0], svm.origin["first_index"]
-    is_sparse = sparse.issparse(svm.vectors)
-    vectors: Any = as_rows(svm.vectors) if is_sparse else np.ascontiguousarray(svm.vectors.T)
-    loop, queries = _sum_sparse if is_sparse else _sum_dense, as_rows(rows)
+    columns, queries = _Columns.of(svm.vectors, svm.origin["first_index"]), as_rows(rows)
+    coefficients = svm.functions.toarray()[0]
     sums = np.empty(rows.shape[0])
     with Team() as team:
         pieces = spans(len(sums), _TASK_TERMS // (svm.vectors.size + 10 * len(coefficients) + 1) + 1)
-        team.map(
-            lambda span: loop(formula, vectors, first, coefficients, queries, span.start, sums[span]), pieces
-        )
+        team.map(lambda span: _sum(formula, columns, coefficients, queries, span.start, sums[span]), pieces)
     if not np.isfinite(sums).all():
         raise ValueError("The kernel overflows on a row. Scale the data as the training data were scaled.")
     return sums - svm.rho[0]
@@ -54,60 +74,43 @@ def _link(formula: Formula, metric: float) -> float:
     return power
 
 
+@jit_helper
+def _term(is_dot: bool, x: float, value: float) -> float:
+    return x * value if is_dot else (x - value) * (x - value)
+
+
 @jit
-def _sum_dense(
-    formula: Formula,
-    columns: np.ndarray,
-    first: int,
-    weights: np.ndarray,
-    rows: Any,
-    start: int,
-    out: np.ndarray,
+def _sum(
+    formula: Formula, columns: _Columns, weights: np.ndarray, rows: Any, start: int, out: np.ndarray
 ) -> None:
-    """`columns[j]` holds every vector's value at index `first + j`. All the vectors advance together."""
-    metrics = np.empty(len(weights))
+    """All the vectors advance together through the indices, so each adds its terms in ascending order."""
+    metrics, updated, is_dot = np.empty(len(weights)), np.empty(len(weights)), formula.metric == DOT
     for row in range(len(out)):
         for k in range(len(metrics)):
             metrics[k] = 0
         at, end, column = rows.indptr[start + row], rows.indptr[start + row + 1], 0
-        while at < end or column < len(columns):
-            place, x = rows.indices[at] - first if at < end else 2**31, 0.0
-            if place < 0 or column == len(columns):  # An index that no vector has.
-                if formula.metric != DOT:
-                    square = rows.data[at] * rows.data[at]
-                    for k in range(len(metrics)):
-                        metrics[k] += square
-                at += 1
+        while at < end or column < len(columns.indices):
+            ours = rows.indices[at] if at < end else 2**31
+            theirs = columns.indices[column] if column < len(columns.indices) else 2**31
+            x, first = rows.data[at] if ours <= theirs else 0.0, columns.starts[column]
+            at, column = at + (ours <= theirs), column + (theirs <= ours)
+            if is_dot and x == 0:
                 continue
-            if place == column:
-                x, at = rows.data[at], at + 1
-            values, column = columns[column], column + 1
-            if formula.metric != DOT:
+            values, owners = columns.values[first : columns.starts[column]], columns.owners[first:]
+            if len(values) == len(metrics):
                 for k in range(len(metrics)):
-                    metrics[k] += (x - values[k]) * (x - values[k])
-            elif x:
+                    metrics[k] += _term(is_dot, x, values[k])
+            elif is_dot or x == 0:
+                for entry in range(len(values)):
+                    metrics[owners[entry]] += _term(is_dot, x, values[entry])
+            else:  # The vectors that lack this index get x².
+                for entry in range(len(values)):
+                    updated[entry] = metrics[owners[entry]] + _term(is_dot, x, values[entry])
                 for k in range(len(metrics)):
-                    metrics[k] += x * values[k]
+                    metrics[k] += x * x
+                for entry in range(len(values)):
+                    metrics[owners[entry]] = updated[entry]
         total = 0.0
         for k in range(len(metrics)):
             total += weights[k] * _link(formula, metrics[k])
-        out[row] = total
-
-
-@jit
-def _sum_sparse(
-    formula: Formula, vectors: Any, first: int, weights: np.ndarray, rows: Any, start: int, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
-        total, end = 0.0, rows.indptr[start + row + 1]
-        for k in range(len(weights)):
-            at, other, last, metric = rows.indptr[start + row], vectors.indptr[k], vectors.indptr[k + 1], 0.0
-            while at < end or other < last:
-                ours = rows.indices[at] - first if at < end else 2**31
-                theirs = vectors.indices[other] + 0 if other < last else 2**31
-                x = rows.data[at] if ours <= theirs else 0.0
-                s = vectors.data[other] if theirs <= ours else 0.0
-                metric += x * s if formula.metric == DOT else (x - s) * (x - s)
-                at, other = at + (ours <= theirs), other + (theirs <= ours)
-            total += weights[k] * _link(formula, metric)
         out[row] = total
