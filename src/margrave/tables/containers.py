@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -149,15 +150,11 @@ def _choose_sheet(book: Any, source: Source, expected: Collection[str]) -> str:
 
 def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
     """JSON Lines, or one array of objects. A nested object's fields become columns such as `address.city`."""
-    line, known = 1, pl.DataFrame()
-    for block in blocks:
-        if line == 1 and block.lstrip().startswith(b"["):
-            records = _load_json(block + b"".join(blocks), source, line)
-            yield _numbered(_from_records(records, source), source)
-            return
-        frame = None
-        with suppress(pl.exceptions.PolarsError):
-            frame = pl.read_ndjson(block, infer_schema_length=None)
+    line, known, first = 1, pl.DataFrame(), next(blocks)
+    if first.lstrip().startswith(b"["):
+        yield _numbered(_from_records(_load_json(first + b"".join(blocks), source, line), source), source)
+        return
+    for block, frame in _parsed_lines(chain([first], blocks)):
         if frame is None:  # Python's parser takes NaN, and knows the line of a fault.
             texts = enumerate(block.split(b"\n"), line)
             frame = _from_records(
@@ -172,6 +169,19 @@ def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
         known = table.frame.clear()
         yield table
         line += block.count(b"\n")
+
+
+def _parsed_lines(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
+    """Two blocks at a time, as Polars takes most of its time to find the fields, and on one core."""
+
+    def parse(block: bytes) -> pl.DataFrame | None:
+        with suppress(pl.exceptions.PolarsError):
+            return pl.read_ndjson(block, infer_schema_length=None)
+        return None
+
+    with ThreadPoolExecutor(2) as pool:
+        while pair := list(islice(blocks, 2)):
+            yield from zip(pair, pool.map(parse, pair), strict=True)
 
 
 def _load_json(text: bytes, source: Source, line: int) -> Any:
