@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import joblib
 import numpy as np
@@ -138,24 +137,13 @@ def test_a_memory_map_is_not_copied(model, tmp_path):
 # Saving
 
 
-@contextmanager
-def disk_full_after(size):
-    """The system refuses to let any file grow past this many bytes."""
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-
-
 def save_until_stopped(model, path, size, is_killed):
     """Exit with the error's number. SIGXFSZ, like SIGKILL, ends a process in mid-write with no clean-up."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL if is_killed else signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))  # As if the disk were full after this many bytes.
     try:
-        with disk_full_after(size):
-            margrave.save(model, path)
+        margrave.save(model, path)
     except OSError as error:
         os._exit(error.errno)
 
