@@ -55,6 +55,12 @@ def script(text, *arguments):
     return [sys.executable, "-c", text, *arguments]
 
 
+def cache_bytecode():
+    """An installed package has its bytecode cached, whatever this environment says."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ["PYTHONPYCACHEPREFIX"] = str(Path(tempfile.gettempdir(), "margrave-bytecode"))
+
+
 def launch(command, **environment):
     """Return the seconds and the peak megabytes of a process."""
     start = time.perf_counter()
@@ -183,17 +189,15 @@ SECTIONS = {"start-up": start_up, "first-run": first_run, "reading": reading, "l
 SECTIONS["large-words"] = lambda folder: large(folder, words=True, runs=1)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+def main(sections, description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     options = parser.parse_args()
-    # An installed package has its bytecode cached, whatever this environment says.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    os.environ["PYTHONPYCACHEPREFIX"] = str(Path(tempfile.gettempdir(), "margrave-bytecode"))
-    for name in options.sections or SECTIONS:
+    cache_bytecode()
+    for name in options.sections or sections:
         with tempfile.TemporaryDirectory() as folder:
-            text = SECTIONS[name](Path(folder))
+            text = sections[name](Path(folder))
         print(text, end="\n\n")
         if options.publish:
             publish("docs/benchmarks-cli.md", name, text)
@@ -201,4 +205,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(SECTIONS, __doc__)

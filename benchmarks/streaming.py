@@ -4,19 +4,18 @@ python -m benchmarks.streaming [--publish]
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import margrave
-from benchmarks.cli import MARGRAVE, race, script, write_large
+from benchmarks.cli import MARGRAVE, cache_bytecode, race, script, write_large
 from benchmarks.harness import duration, machine, publish, table
 
 IN_MEMORY = """
 from margrave.cli import main, training_data
-training_data._peek = lambda batches: (False, batches)
+training_data._peek = lambda batches, path: (False, batches)
 main()
 """
 
@@ -39,9 +38,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     options = parser.parse_args()
+    cache_bytecode()
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode cached.
-        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(tempfile.gettempdir(), "margrave-bytecode"))
         rows = [measure(Path(folder), size) for size in (10**8, 11 * 10**8)]
     text = table(["Rows", "File", "Streamed", "Peak memory", "From memory", "Peak memory"], rows)
     print(text := f"{text}\n\n{machine('polars')}")

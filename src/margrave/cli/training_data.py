@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from margrave.tables.spread import Spread
 
 STREAMED_BYTES = 96 << 20  # Of cells. A smaller table is quicker whole, and takes little more memory.
+_MOST_PADDING = 3  # A file is seldom more than this many times the size of its cells.
 
 
 def open_training_data(
@@ -40,7 +41,7 @@ def open_training_data(
     expected = [meaning.target] if meaning.target else []
     files: list[Any] = [TableFile(path, reading.options(), expected) for path in paths]
     if cluster is None and len(paths) == 1:
-        is_large, files[0] = _peek(iter(files[0])) if streams else (False, None)
+        is_large, files[0] = _peek(iter(files[0]), paths[0]) if streams else (False, None)
         if not is_large:
             return _in_memory(read_examples(paths[0], reading, meaning, task, files[0]), holdout, seed)
 
@@ -67,18 +68,18 @@ def _in_memory(examples: Any, holdout: float, seed: int) -> "InMemory":
     return InMemory(examples, holdout, seed)
 
 
-def _peek(batches: Iterator[Any]) -> tuple[bool, Iterator[Any]]:
+def _peek(batches: Iterator[Any], path: Path) -> tuple[bool, Iterator[Any]]:
     """Whether a file is worth streaming, and all its batches. Neither a pipe nor gzip tells its size."""
     from margrave.tables.table import stretch
 
-    head, size = [], 0
+    head, size, least = [], 0, path.stat().st_size / _MOST_PADDING if path.is_file() else 0
     for batch in batches:
         head.append(batch)
         size += batch.frame.estimated_size()
         if batch.matrix is not None:
             break
         # A workbook is one batch, and is in memory already.
-        if size > STREAMED_BYTES * stretch(batch.frame.width) and len(head) > 1:
+        if max(size, least) > STREAMED_BYTES * stretch(batch.frame.width) and len(head) > 1:
             return True, chain(_emptying(head), batches)
     return False, chain(_emptying(head), batches)
 
