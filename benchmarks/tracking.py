@@ -1,6 +1,7 @@
 """The trackers' accuracy and speed beside OpenCV's, on ten videos of the Object Tracking Benchmark.
 
-Sections: videos (about three minutes, nearly all of it OpenCV's), erased, sizes and command.
+Sections: videos (about three minutes, nearly all of it OpenCV's), erased, sizes, command and avx2.
+The last runs alone, as it starts again with AVX-512 switched off.
 """
 
 import argparse
@@ -16,7 +17,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, table
+from benchmarks.cli import MARGRAVE, cache_bytecode
+from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, switch_off_avx512, table
 from margrave.tracking import CompressiveTracker, overlap, score_track
 from margrave.tracking.demo import demo_clip, texture
 from margrave.tracking.tracker import whole_pixels
@@ -26,6 +28,9 @@ VIDEOS = SHARED / "data/tracking"
 TUNED_ON = ["David", "DragonBaby", "Skiing", "Surfer", "Tiger1", "Twinnings"]
 HELD_OUT = ["Coupon", "Crossing", "FaceOcc1", "Tiger2"]
 SEEDS = range(5)
+# The frame's width and height, the object's side, and whether the frames are grey.
+SIZES = [(320, 240, 48, False), (1920, 1080, 8, False), (1920, 1080, 200, False), (1920, 1080, 200, True)]
+SIZES += [(3840, 2160, side, False) for side in (48, 600, 1800)]
 OURS = {"Default": CompressiveTracker, "Classic": CompressiveTracker.classic}
 PEERS = {
     "CSRT": cv2.TrackerCSRT.create,
@@ -118,41 +123,52 @@ def size_table():
     rng = np.random.default_rng(0)
     scenery, skin = texture(rng, 240, 320, 10, 30), texture(rng, 64, 64, 12, 70)
     rows = []
-    for width, height, side in (320, 240, 48), (1920, 1080, 48), (3840, 2160, 48), (3840, 2160, 600):
+    for width, height, side, is_grey in SIZES:
         empty = np.tile(scenery, (9, 12, 1))[:height, :width].copy()
         frames = [empty.copy() for _ in range(8)]
         for step, frame in enumerate(frames):
             frame[96:, 120 + 2 * step :][:side, :side] = cv2.resize(skin, (side, side))
-        frames, box = (frames + frames[::-1]) * 12, (120, 96, side, side)
+        if is_grey:
+            empty, *frames = (cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY) for frame in [empty, *frames])
+        frames, box = (frames + frames[::-1]) * 6, (120, 96, side, side)
         cases = (
             (OURS["Default"], frames),
-            (OURS["Default"], frames[:1] + [empty] * 190),
+            (OURS["Default"], frames[:1] + [empty] * 95),
             (OURS["Classic"], frames),
+            (PEERS["CSRT"], frames[: 2 + 600 // side]),
+            (PEERS["MOSSE"], frames[:6]),
         )
-        seconds = [
-            np.median([one_pass(make(), clip, box)[1][1:].mean() for _ in range(3)]) for make, clip in cases
-        ]
-        rows.append([f"{width}x{height}", f"{side}x{side}", *map(duration, seconds)])
-    return table(["Frame", "Object", "Default", "Default, object lost", "Classic"], rows)
+        seconds = [one_pass(make(), clip, box)[1][1:].mean() for make, clip in cases]
+        rows.append([f"{width}x{height}" + ", grey" * is_grey, f"{side}x{side}", *map(duration, seconds)])
+    return table(["Frame", "Object", "Default", "Default, object lost", "Classic", "CSRT", "MOSSE"], rows)
+
+
+def avx2_table():
+    """Frames a second over the first frames of each video."""
+    makers, times = OURS | {name: PEERS[name] for name in ("CSRT", "MIL")}, defaultdict(list)
+    for video in TUNED_ON + HELD_OUT:
+        frames, truth = load(video)
+        for name, make in makers.items():
+            times[name].extend(one_pass(make(), frames[:50], truth[0])[1])
+    rates = {name: 1 / np.mean(own) for name, own in times.items()}
+    rows = [
+        [ours, f"{rates[ours]:,.0f}", f"{peer}, {rates[peer]:,.0f}", f"{rates[ours] / rates[peer]:.0f}x"]
+        for ours, peer in (("Default", "CSRT"), ("Classic", "MIL"))
+    ]
+    return table(["Tracker", "Frames/s", "Peer", "Speed-up"], rows)
 
 
 def command_table():
-    command = [
-        sys.executable,
-        "-m",
-        "margrave",
-        "track",
-        VIDEOS / "FaceOcc1/video.mp4",
-        "--box",
-        "117,68,114,162",
-    ]
+    cache_bytecode()
+    command = [*MARGRAVE, "track", VIDEOS / "FaceOcc1/video.mp4", "--box", "117,68,114,162"]
+    subprocess.run(command, check=True, capture_output=True)
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {"NUMBA_CACHE_DIR": folder}
         rows = []
         for name, flags, budget in (
             ("First run, which compiles", [], 0.1),
-            ("Later runs", [], 5),
-            ("With `--annotate`", ["--annotate", Path(folder) / "seen.mp4"], 5),
+            ("Later runs", [], 3),
+            ("With `--annotate`", ["--annotate", Path(folder) / "seen.mp4"], 3),
         ):
             call = partial(subprocess.run, command + flags, env=environment, check=True, capture_output=True)
             rows.append([name, duration(median_seconds(call, budget))])
@@ -165,10 +181,14 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--publish", action="store_true")
     arguments = parser.parse_args()
+    if "avx2" in arguments.sections:
+        switch_off_avx512()
     frames, truth = demo_clip()
     for make in OURS.values():
         one_pass(make(), frames, truth[0])  # Compiling is not timed.
     tables = {"machine": machine("opencv-contrib-python-headless")}
+    if "avx2" in arguments.sections:
+        tables, arguments.sections = {"avx2": avx2_table()}, []
     if "videos" in arguments.sections:
         tables |= video_tables(arguments.peers)
     if "erased" in arguments.sections:
