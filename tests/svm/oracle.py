@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import lsq_linear
+from scipy.optimize import Bounds, LinearConstraint, lsq_linear, minimize
 from scipy.spatial.distance import cdist
 
 
@@ -130,17 +130,24 @@ def is_nu_infeasible(nu, y, weights):
 
 
 def least_margin(nu, K, y, weights):
-    """Over the class pairs, the least βᵀKβ / |β|ᵀ|K||β| of a feasible β. At zero, no margin is left."""
-    least = np.inf
-    for pair in combinations(np.unique(y[weights > 0]), 2):
-        rows = np.flatnonzero(np.isin(y, pair) & (weights > 0))
-        block, sides = K[np.ix_(rows, rows)], np.array([y[rows] == label for label in pair])
-        block = block / np.abs(block).max()
-        signs, total = np.where(sides[0], 1, -1), nu * weights[rows].sum() / 2
-        values, vectors = np.linalg.eigh(block)
-        factor = (vectors * np.sqrt(values.clip(0)))[:, values > 1e-15].T * signs
-        wanted = np.r_[np.zeros(len(factor)), 1e3 * total, 1e3 * total]
-        alpha = lsq_linear(np.vstack([factor, 1e3 * sides]), wanted, (0, weights[rows]), "bvls", tol=1e-14).x
-        assert np.allclose(sides @ alpha, total, rtol=1e-5)
-        least = min(least, (alpha * signs) @ block @ (alpha * signs) / (alpha @ np.abs(block) @ alpha))
-    return least
+    """Over the class pairs, the least βᵀKβ of a feasible β, as a share of its greatest. Zero is no margin."""
+    pairs = combinations(np.unique(y[weights > 0]), 2)
+    members = (np.flatnonzero(np.isin(y, pair) & (weights > 0)) for pair in pairs)
+    return min(_nearest_hulls(nu, K[np.ix_(rows, rows)], y[rows], weights[rows]) for rows in members)
+
+
+def _nearest_hulls(nu, K, y, weights):
+    sides, high = np.array([y == y.min(), y == y.max()]) * 1.0, weights / (nu * weights.sum() / 2)
+    signs = sides[0] - sides[1]
+    Q = K * np.outer(signs, signs) / (np.abs(K).max() or 1)
+    values, vectors = np.linalg.eigh(Q)
+    factor = (vectors * np.sqrt(values.clip(0))).T[values > 1e-15]
+    wanted = np.r_[np.zeros(len(factor)), 1e3, 1e3]
+    alpha = lsq_linear(np.vstack([factor, 1e3 * sides]), wanted, (0, high), "bvls", tol=1e-14).x
+    if values[0] < -1e-10 and alpha @ Q @ alpha > 0:  # An indefinite kernel has local minima.
+        starts = [alpha, *np.random.default_rng(0).uniform(0, high, (5, len(y)))]
+        limits = {"bounds": Bounds(0, high), "constraints": LinearConstraint(sides, 1, 1), "tol": 1e-14}
+        ends = [minimize(lambda a: (a @ Q @ a, 2 * Q @ a), start, jac=True, **limits) for start in starts]
+        alpha = min(ends, key=lambda end: end.fun).x
+    assert np.allclose(sides @ alpha, 1, rtol=1e-5)
+    return alpha @ Q @ alpha

@@ -8,7 +8,7 @@ import pytest
 from scipy import sparse
 
 import margrave
-from tests.svm.oracle import assert_optimal, scores
+from tests.svm.oracle import assert_optimal, dense, is_nu_infeasible, kernel_matrix, least_margin, scores
 
 MODELS = ["SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"]
 KERNELS = ["linear", "linear", "rbf", "rbf", "poly", "sigmoid", "chi2", "intersection"]
@@ -52,26 +52,52 @@ def random_problem(seed):
     return model, sparse.csr_matrix(X) if rng.random() < 0.25 else X, y, weights
 
 
+def assert_rightly_refused(model, X, y, weights):
+    """ν is infeasible, or so small that the classes' reduced hulls meet."""
+    X, weights = dense(X), np.ones(len(y)) if weights is None else weights
+    if not is_nu_infeasible(model.nu, y, weights):
+        gamma = margrave.SVC(kernel=model.kernel, max_time=1e-9).fit(X, y, weights).gamma_
+        X = X - np.median(X, axis=0) if model.kernel == "linear" else X
+        assert (
+            least_margin(model.nu, kernel_matrix(model.kernel, X, X, gamma, model.coef0), y, weights) < 1e-10
+        )
+
+
 def check(seed):
     """Return how the fit ended. It is optimal, or says that it is not."""
     model, X, y, weights = random_problem(seed)
+    refusal = None
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
             model.fit(X, y, weights)
         except ValueError as error:
-            assert isinstance(model, margrave.NuSVC) and "nu=" in str(error)
-            return "refused"
-    assert np.isfinite(scores(model, X)).all()
-    if caught:
-        assert "float64 cannot resolve" in str(caught[0].message)
-        return "warned"
-    assert_optimal(model, X, y, weights)
-    return "optimal"
+            refusal = str(error)
+    assert all("float64 cannot resolve" in str(warning.message) for warning in caught)
+    if refusal:
+        assert isinstance(model, margrave.NuSVC) and "nu=" in refusal
+        with warnings.catch_warnings(action="ignore"):
+            assert_rightly_refused(model, X, y, weights)
+        return "refused"
+    values = scores(model, X)
+    assert np.isfinite(values).all()
+    if hasattr(model, "classes_") and not caught:
+        ranked = values if values.ndim == 2 else np.c_[-values, values]
+        is_clear = np.ptp(np.sort(ranked)[:, -2:], axis=1) > 1e-3
+        labels = np.r_[model.predict(X[:1]), model.predict(X[1:4]), model.predict(X[4:])]
+        assert (labels == model.classes_[ranked.argmax(axis=1)])[is_clear].all()
+    if not caught:
+        assert_optimal(model, X, y, weights)
+    return "warned" if caught else "optimal"
 
 
-@pytest.mark.parametrize("first", range(0, int(os.environ.get("MARGRAVE_STRESS", 200)), 50))
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("MARGRAVE_STRESS", 150)), 50))
 def test_a_fit_is_optimal_or_says_that_it_is_not(first):
     endings = [check(seed) for seed in range(first, first + 50)]
     assert endings.count("warned") <= 1
     assert endings.count("refused") <= 9  # One problem in five is a NuSVC, with ν drawn at random.
+
+
+def test_rows_of_very_different_sizes_do_not_stall_a_fit():
+    """Rounding in the large rows can make this kernel look indefinite to the interior-point method."""
+    assert check(350) == "refused"

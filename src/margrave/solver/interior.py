@@ -40,13 +40,14 @@ def affordable_rank(cost: float, count: int, *, is_sparse: bool = False) -> int:
 
 def low_rank_factor(gram: Gram, rows: np.ndarray, most: int, check: Callable[[], None]) -> np.ndarray | None:
     """Factor K to within its rounding by pivoted Cholesky. None: it is indefinite, or of rank over `most`."""
-    remainder = gram.diagonal[rows]
+    remainder = diagonal = gram.diagonal[rows]
     factor = np.empty((min(most, len(rows)), len(rows)))
     negligible = 8 * gram.rounding[rows]
     for rank in range(len(factor) + 1):
         check()
-        pivot = np.argmax(np.where(remainder > negligible, remainder, 0))
-        if (remainder < -1e5 * negligible).any():
+        # By share of the diagonal: a large row's rounding would swamp a small row that it stood in for.
+        pivot = np.argmax(np.where(remainder > negligible, remainder / diagonal, 0))
+        if remainder.min() < -1e5 * negligible.max():
             break
         if remainder[pivot] <= negligible[pivot]:
             return factor[:rank].T
