@@ -18,6 +18,7 @@ FORMS = [
     *(COUNTS.astype(kind) for kind in ("f8", "f4", "f2", "u1", "i8", "?", ">f8", object)),
     *(form(COUNTS) for form in (sparse.csr_matrix, sparse.csr_array, sparse.csc_matrix, pd.DataFrame)),
     UNSORTED,
+    pd.DataFrame(COUNTS, columns=list("abc")).astype(pd.SparseDtype(float, 0)),
     pd.DataFrame(COUNTS, columns=list("abc")),
     pd.DataFrame(COUNTS, columns=list("abc")).astype({"a": bool, "b": "Int64", "c": "f4"}),
     pl.DataFrame(COUNTS, schema=list("abc")).cast({"a": pl.Float32}),
@@ -33,7 +34,7 @@ def test_every_form_reads_as_scikit_learn_reads_it(X):
     expected = validate_data(
         theirs, X.copy() if X is UNSORTED else X, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False
     )
-    assert found.dtype in FLOATS
+    assert found.dtype in FLOATS and sparse.issparse(found) == sparse.issparse(expected)
     assert_array_equal(dense(found), dense(expected))
     assert_array_equal(dense(read_features(ours, X, reset=False)), dense(expected))
     np.testing.assert_equal(vars(ours), vars(theirs))

@@ -54,3 +54,12 @@ def test_a_cache_of_any_size_gives_the_same_products(seed, budget):
             assert_allclose(
                 cache.product(targets, sources, weights), K[targets][:, sources] @ weights, atol=1e-13
             )
+
+
+@pytest.mark.parametrize(("name", "offset"), [("intersection", 0), ("chi2", 1e12), ("rbf", 1e6)])
+def test_sparse_rows_may_be_negative_or_far_from_zero(name, offset):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(70, 9)) * (rng.random((70, 9)) < 0.4)
+    X = (np.abs(X) if name == "chi2" else X) + offset * np.eye(9)[4]
+    gram = feature_gram(Team(1), Kernel(name), sparse.csr_matrix(X), zero_sum=True)
+    assert_allclose(matrix_of(gram), kernel_matrix(name, X, X), atol=1e-14)

@@ -43,7 +43,17 @@ def test_one_row_at_a_time_equals_the_batch(classes, kernel, layout):
     rows = [X[at : at + 1] for at in range(1200, 1300)]
     assert_array_equal(np.concatenate([model.predict(row) for row in rows]), model.predict(X[1200:]))
     scores = np.concatenate([model.decision_function(X[at : at + 2]) for at in range(1200, 1300, 2)])
-    assert_allclose(scores, model.decision_function(X[1200:]), atol=1e-10)
+    assert_array_equal(scores, model.decision_function(X[1200:]))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("rows", range(40, 44))
+@pytest.mark.parametrize("kernel", ["rbf", "sigmoid", "linear"])
+def test_a_value_has_the_same_digits_alone_and_in_a_batch(kernel, rows, layout):
+    rng = np.random.default_rng(rows)
+    X = layout(rng.normal(size=(128, 3)))
+    model = SVR(kernel=kernel, epsilon=0).fit(X[:rows], rng.normal(size=rows))
+    assert_array_equal([model.predict(X[at : at + 1])[0] for at in range(128)], model.predict(X))
 
 
 def test_a_column_that_no_vector_uses_still_adds_distance():

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import margrave
@@ -81,11 +82,13 @@ def check(seed):
         return "refused"
     values = scores(model, X)
     assert np.isfinite(values).all()
-    if hasattr(model, "classes_") and not caught:
-        ranked = values if values.ndim == 2 else np.c_[-values, values]
-        is_clear = np.ptp(np.sort(ranked)[:, -2:], axis=1) > 1e-3
-        labels = np.r_[model.predict(X[:1]), model.predict(X[1:4]), model.predict(X[4:])]
-        assert (labels == model.classes_[ranked.argmax(axis=1)])[is_clear].all()
+    assert_array_equal(np.concatenate([scores(model, X[:1]), scores(model, X[1:])]), values)
+    labels = np.r_[model.predict(X[:1]), model.predict(X[1:4]), model.predict(X[4:])]
+    assert_array_equal(labels, model.predict(X))
+    if hasattr(model, "classes_"):
+        assert_array_equal(
+            labels, model.classes_[values.argmax(axis=1) if values.ndim == 2 else (values > 0) * 1]
+        )
     if not caught:
         assert_optimal(model, X, y, weights)
     return "warned" if caught else "optimal"

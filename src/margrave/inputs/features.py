@@ -62,15 +62,16 @@ def _canonical(X: Any) -> sparse.csr_matrix:
 
 
 def _frame_values(X: Any) -> tuple[Any, list[str] | None]:
-    """A pandas or Polars frame's array and its column names, if those are distinct strings."""
+    """A pandas or Polars frame's array and its column names, unless it is sparse or oddly labelled."""
     if type(X).__name__ != "DataFrame":
         return None, None
     library = type(X).__module__.partition(".")[0]
-    # Polars would turn a date into a number.
-    if library == "pandas" or (library == "polars" and all(kind.is_numeric() for kind in set(X.dtypes))):
+    if library == "polars":  # It would turn a date into a number.
+        return (X.to_numpy(), X.columns) if all(kind.is_numeric() for kind in set(X.dtypes)) else (None, None)
+    if library == "pandas" and not (len(X) > 1 and hasattr(X, "sparse")):
         names = np.asarray(X.columns, object).tolist()
-        if set(map(type, names)) == {str} and len(set(names)) == len(names):
-            return X.to_numpy(), names
+        if (kinds := set(map(type, names))) in ({str}, {int}) and len(set(names)) == len(names):
+            return X.to_numpy(), names if kinds == {str} else None
     return None, None
 
 

@@ -2,6 +2,7 @@
 
 There are two routes. In `sums` the queries fill a vector's lanes, and weighing is nearly free. In
 `kernel_values` the fixed vectors do, which suits few queries, wide ones, and callers that want few outputs.
+Both give the same digits.
 """
 
 import threading
@@ -15,17 +16,18 @@ from scipy import sparse
 from margrave.kernels import products
 from margrave.kernels.functions import DOT, EXP, EXPANDED, MINIMUM, Formula, link_in_place
 from margrave.kernels.gram import PACKING, FeatureGram, entry_cost
-from margrave.kernels.linear import add_sparse_product, project, project_each
+from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows, values_of
 from margrave.kernels.tiles import Panels, make_panels
+from margrave.kernels.weighing import add_sparse_product, weigh
 from margrave.runtime.simd import lane_count, padded
 from margrave.runtime.threads import Team
 
 # Single values can be this many times further off than their stated rounding.
 _SAFETY = 3
 # Nanoseconds to apply one weight to one query, by each route.
-_WEIGHT_IN_SUMS, _WEIGHT_ALONE = 0.05, 0.3
+_WEIGHT_IN_SUMS, _WEIGHT_ALONE = 0.05, 0.6
 _SPARSE_BY_COLUMN = 6  # A sparse kernel value costs about this many times more in `kernel_values`.
 
 
@@ -57,10 +59,10 @@ class Expansion:
         cost = self._values_cost + share * self._weighing_cost
         return cost if count * cost < (count + -count % self._lanes) * self.cost else 0.0
 
-    def __call__(self, X: Any, total: int = 0) -> np.ndarray:
-        """Return outputs × queries. If X is one piece of `total` queries, all its pieces take one route."""
-        if self.values_cost(total or X.shape[0]):
-            return project_each(self.by_output, self.kernel_values(X))
+    def __call__(self, X: Any) -> np.ndarray:
+        """Return outputs × queries."""
+        if self.values_cost(X.shape[0]):
+            return weigh(self.by_output, self.kernel_values(X))
         return self.sums(X)
 
     def sums(self, X: Any) -> np.ndarray:
@@ -138,7 +140,7 @@ class LinearExpansion:
 
     def __init__(self, weights: Any) -> None:
         outputs, columns = weights.shape
-        self._compute: Callable[..., np.ndarray]
+        self._compute: Callable[[Any], np.ndarray]
         if outputs <= 3:
             self._vectors = plain(dense(weights), np.float64)
             self._compute, self.cost = self._project, outputs * min(columns, 1000) / 4
@@ -150,8 +152,8 @@ class LinearExpansion:
             self._compute = Expansion(Formula(), as_rows(weights), identity)
             self.cost = self._compute.cost
 
-    def __call__(self, X: Any, total: int = 0) -> np.ndarray:
-        return self._compute(X, total) if isinstance(self._compute, Expansion) else self._compute(X)
+    def __call__(self, X: Any) -> np.ndarray:
+        return self._compute(X)
 
     def _project(self, X: Any) -> np.ndarray:
         queries, targets = as_rows(X), np.arange(X.shape[0])

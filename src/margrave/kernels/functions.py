@@ -18,8 +18,9 @@ from margrave.kernels.rows import SIZES, VALUES, SparseRows, row_sums, squared_l
 from margrave.runtime.jit import jit, jit_helper, jit_inline
 from margrave.runtime.simd import exp2, fma, full, item, lanes, load, padded, store, where_greater
 
-# EXPANDED is SQUARED computed as ‖x‖² + ‖s‖² - 2x·s, which visits only a sparse row's own entries.
-DOT, SQUARED, CHI2, MINIMUM, EXPANDED = range(5)
+# Two metrics have a second form that visits only a sparse row's own entries. EXPANDED is SQUARED as
+# ‖x‖² + ‖s‖² - 2x·s. CHI2_EXPANDED is CHI2 as Σs, its value at x = 0, and what each entry of x changes.
+DOT, SQUARED, CHI2, MINIMUM, EXPANDED, CHI2_EXPANDED = range(6)
 IDENTITY, POWER, TANH, EXP = range(4)
 KERNELS = {
     "linear": (DOT, IDENTITY),
@@ -29,7 +30,7 @@ KERNELS = {
     "chi2": (CHI2, EXP),
     "intersection": (MINIMUM, IDENTITY),
 }
-# The expansion cancels about γ‖x‖² units in the last place. Up to here that is under 1e-10.
+# Those forms cancel about γ·m(s, 0) units in the last place. Up to here that is under 1e-10.
 _EXPANSION_LIMIT = 1e5
 _LOG2_E = 1 / math.log(2)
 
@@ -55,10 +56,16 @@ class Kernel(NamedTuple):
     def formula(self, rows: np.ndarray | SparseRows) -> Formula:
         """How to compute this kernel against these rows."""
         metric, link = KERNELS[self.name]
-        is_sparse_rbf = metric == SQUARED and isinstance(rows, SparseRows)
-        if is_sparse_rbf and self.gamma * squared_lengths(rows).max(initial=0) < _EXPANSION_LIMIT:
-            metric = EXPANDED
+        if link == EXP and isinstance(rows, SparseRows):
+            expanded = EXPANDED if metric == SQUARED else CHI2_EXPANDED
+            if self.gamma * _from_zero(expanded, rows).max(initial=0) < _EXPANSION_LIMIT:
+                metric = expanded
         return Formula(metric, link, float(self.gamma), float(self.coef0), float(self.degree))
+
+
+def _from_zero(expanded: int, rows: np.ndarray | SparseRows) -> np.ndarray:
+    """m(s, 0) for each row."""
+    return squared_lengths(rows).astype(np.float64) if expanded == EXPANDED else row_sums(rows, SIZES)
 
 
 @jit_inline
@@ -143,15 +150,15 @@ def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rou
     relative = unit * (2 + math.sqrt(terms_per_row(rows)) / (4 if formula.link == EXP else 2))
     if formula.metric == MINIMUM:
         return relative * row_sums(rows, SIZES)
-    if formula.link == EXP and formula.metric != EXPANDED and not rounded:
+    if formula.metric in (EXPANDED, CHI2_EXPANDED):
+        return relative * (2 + 2 * formula.gamma * _from_zero(formula.metric, rows))
+    if formula.link == EXP and not rounded:
         return relative * diagonal(formula, rows)
     if formula.metric == CHI2:
         return relative + 2 * unit * np.sqrt(formula.gamma * row_sums(rows, SIZES))
     squares = squared_lengths(rows).astype(np.float64)
     if formula.metric == SQUARED:
         return relative + 2 * unit * np.sqrt(formula.gamma * squares)
-    if formula.metric == EXPANDED:
-        return relative * (2 + 2 * formula.gamma * squares)
     reach = np.sqrt(squares) * math.sqrt(squares.max())  # Cauchy-Schwarz: no |x·s| is larger.
     if formula.link == TANH:
         return relative * (1 + formula.gamma * reach)

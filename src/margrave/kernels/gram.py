@@ -50,11 +50,11 @@ def split_work(
 
 def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:
     """Nanoseconds for one kernel value."""
-    terms = terms_per_row(rows)
+    terms, divides = terms_per_row(rows), formula.metric in (functions.CHI2, functions.CHI2_EXPANDED)
     if isinstance(rows, SparseRows):
-        visits_own_entries = formula.metric in (functions.DOT, functions.EXPANDED)
+        visits_own_entries = formula.metric not in (functions.SQUARED, functions.CHI2)
         terms = 3 * terms if visits_own_entries else 2 * min(rows.width, 32 * terms)
-    return (20 + terms * (6 if formula.metric == functions.CHI2 else 1)) * values_of(rows).itemsize / 500
+    return (20 + terms * (6 if divides else 1)) * values_of(rows).itemsize / 500
 
 
 class Block(NamedTuple):

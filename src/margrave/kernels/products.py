@@ -13,6 +13,7 @@ from margrave.runtime.simd import aligned_empty, fma, item, lane_count, lanes, l
 
 # A tile of this many sources stays in the first-level cache between being made and being summed.
 _TILE_SOURCES = 8 * SOURCES_AT_ONCE
+_CHAINS = 4  # A lone output is summed as `weighing.weigh_one` sums it.
 
 
 class Weights(NamedTuple):
@@ -26,7 +27,8 @@ class Weights(NamedTuple):
     def by_output(self) -> sparse.csr_matrix:
         """The outputs × sources matrix."""
         if not len(self.starts):
-            return sparse.csr_matrix(self.values[None])
+            count = len(self.values)  # Zeros are stored, so that each weight keeps its place in the sum.
+            return sparse.csr_matrix((self.values, np.arange(count), [0, count]), (1, count))
         return sparse.csc_matrix(self[:3], (self.width, len(self.starts) - 1)).tocsr()
 
     def total_sizes(self, scales: np.ndarray) -> np.ndarray:
@@ -57,7 +59,10 @@ class Scratch(NamedTuple):
 def make_scratch(panels: Panels, outputs: int = 1) -> Scratch:
     dtype = panels.values.dtype
     width = lane_count(dtype)
-    tile, totals = aligned_empty(_TILE_SOURCES * width, dtype), aligned_empty(outputs * width, np.float64)
+    tile, totals = (
+        aligned_empty(_TILE_SOURCES * width, dtype),
+        aligned_empty((outputs if outputs > 1 else _CHAINS) * width, np.float64),
+    )
     return Scratch(panels, tile, np.arange(0, len(tile), width), totals)
 
 
@@ -85,16 +90,22 @@ def multiply(
             apply_link(formula, tile, starts[:count], zero)
             for lane in range(0, width, lanes(totals)):
                 if weights.width == 1:
-                    total = load(totals, lane)
-                    for k in range(count):
-                        total = fma(load_wide(tile, k * width + lane), item(weights.values, base + k), total)
-                    store(totals, lane, total)
+                    for chain in range(_CHAINS):
+                        total = load(totals, chain * width + lane)
+                        for k in range(chain, count, _CHAINS):
+                            total = fma(
+                                load_wide(tile, k * width + lane), item(weights.values, base + k), total
+                            )
+                        store(totals, chain * width + lane, total)
                     continue
                 for k in range(count):
                     kernel = load_wide(tile, k * width + lane)
                     for entry in range(item(weights.starts, base + k), item(weights.starts, base + k + 1)):
                         at = item(weights.outputs, entry) * width + lane
                         store(totals, at, fma(kernel, item(weights.values, entry), load(totals, at)))
+        for lane in range(0, width if weights.width == 1 else 0, lanes(totals)):
+            even = load(totals, lane) + load(totals, 2 * width + lane)
+            store(totals, lane, even + (load(totals, width + lane) + load(totals, 3 * width + lane)))
         for output in range(weights.width):
             row = out[output, first:]
             for lane in range(min(width, len(row))):

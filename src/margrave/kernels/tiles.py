@@ -8,7 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.kernels.functions import CHI2, DOT, EXPANDED, MINIMUM, SQUARED, Formula, add_term, apply_link
+from margrave.kernels.functions import (
+    CHI2,
+    CHI2_EXPANDED,
+    DOT,
+    EXPANDED,
+    MINIMUM,
+    SQUARED,
+    Formula,
+    add_term,
+    apply_link,
+)
 from margrave.kernels.rows import Rows, SparseRows, Table, values_of
 from margrave.runtime.jit import by_type, index, jit_helper, jit_inline
 from margrave.runtime.simd import (
@@ -27,6 +37,8 @@ from margrave.runtime.simd import (
 
 # Sources that share each load of the panel. Their six totals and the panel's column fill the registers.
 SOURCES_AT_ONCE = 6
+# Sums over each sparse target: of its squares, of its positive entries and of its negative ones.
+_SQUARES, _POSITIVE, _NEGATIVE, _SPREAD = range(4)
 
 
 class Panels(NamedTuple):
@@ -40,7 +52,7 @@ class Panels(NamedTuple):
     stride: int
     columns: np.ndarray
     slots: np.ndarray
-    spare: np.ndarray  # The targets' squared lengths, then one source spread over the slots.
+    spare: np.ndarray  # A vector for each of the targets' sums, then one source spread over the slots.
 
 
 _NO_INDICES = np.zeros(0, np.int32)
@@ -54,7 +66,7 @@ def make_panels(rows: Rows, keep: int = 0) -> Panels:
         return Panels(np.zeros(0, dtype), 0, np.zeros(width, np.int32), _NO_INDICES, np.zeros(0, dtype))
     if isinstance(rows, SparseRows):
         used = 1 + min(rows.width, len(rows.data), width * int(np.diff(rows.indptr).max(initial=0)))
-        values, spare = aligned_empty(used * width, dtype), np.zeros(width + used, dtype)
+        values, spare = aligned_empty(used * width, dtype), np.zeros(_SPREAD * width + used, dtype)
         return Panels(values, 0, np.zeros(used, np.int32), np.zeros(rows.width, np.int32), spare)
     size = rows.shape[1] * width
     values = aligned_empty(size * max(1, -(-keep // width)), dtype)
@@ -87,14 +99,17 @@ def _pack_sparse(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> Non
     used = 0
     for lane in range(len(targets)):
         row = item(targets, lane)
-        panels.spare[lane] = rows.squares[row]
+        positive = negative = values.dtype.type(0)
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
             column = item(rows.indices, entry)
             if item(slots, column) == 0:
                 used += 1
                 slots[column], columns[used] = used, column
                 store(values, used * width, full(values, 0))
-            values[np.uintp(item(slots, column) * width + lane)] = item(rows.data, entry)
+            value = values[np.uintp(item(slots, column) * width + lane)] = item(rows.data, entry)
+            positive, negative = (positive + value, negative) if value > 0 else (positive, negative + value)
+        panels.spare[_SQUARES * width + lane] = rows.squares[row]
+        panels.spare[_POSITIVE * width + lane], panels.spare[_NEGATIVE * width + lane] = positive, negative
     columns[0] = used
 
 
@@ -159,7 +174,7 @@ def _measure_sparse(
 ) -> None:
     panel, slots = panels.values, panels.slots
     width, zero = lanes(panel), full(panel, 0)
-    spread = panels.spare[width:]
+    spread = panels.spare[_SPREAD * width :]
     for k in range(len(sources)):
         row = item(sources, k)
         first, last = item(rows.indptr, row), item(rows.indptr, row + 1)
@@ -169,7 +184,19 @@ def _measure_sparse(
                 s = load(panel, item(slots, item(rows.indices, entry)) * width)
                 total = fma(s, item(rows.data, entry), total)
             if metric == EXPANDED:
-                total = maximum(fma(total, -2, load(panels.spare, 0) + item(rows.squares, row)), 0)
+                total = maximum(
+                    fma(total, -2, load(panels.spare, _SQUARES * width) + item(rows.squares, row)), 0
+                )
+        elif metric == MINIMUM:
+            for entry in range(first, last):
+                s = load(panel, item(slots, item(rows.indices, entry)) * width)
+                total = add_term(index(MINIMUM), total + maximum(0 - s, 0), s, item(rows.data, entry))
+            total = total + load(panels.spare, _NEGATIVE * width)
+        elif metric == CHI2_EXPANDED:
+            for entry in range(first, last):
+                s = load(panel, item(slots, item(rows.indices, entry)) * width)
+                total = add_term(index(CHI2), total - s, s, item(rows.data, entry))
+            total = maximum(total + load(panels.spare, _POSITIVE * width), 0)
         else:
             # A zero against a value counts too, so the row is made dense over the panel's columns.
             for entry in range(first, last):

@@ -11,11 +11,11 @@ from scipy import sparse
 from margrave.kernels.expansion import Expansion, LinearExpansion
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.gram import WHOLE_PANELS, WORTH_SPLITTING, split_work
-from margrave.kernels.linear import project_each
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights, one_output
 from margrave.kernels.rows import SparseRows, all_finite, as_rows, dense, plain, sparse_rows
 from margrave.kernels.tiles import SOURCES_AT_ONCE
+from margrave.kernels.weighing import weigh
 from margrave.runtime.threads import Team, spans
 from margrave.svm.kernel_choice import call_kernel, row_count, take_rows
 from margrave.svm.voting import knock_out, unbeaten
@@ -70,7 +70,7 @@ class Machine:
         count, expansion, cost = row_count(X), self._expansion, 2.0 * len(self.intercepts)
 
         def compute(piece: Any) -> np.ndarray:
-            return finish(self._outputs(piece, count))
+            return finish(self._outputs(piece))
 
         if count == 1:
             return compute(X)
@@ -103,7 +103,7 @@ class Machine:
             sums = quick.sums(self._narrowed(piece))
             return unbeaten(sums, intercepts, quick.bounds, *class_pairs(classes), classes)
 
-        if cost := quick.values_cost(count, 4 / classes):
+        if cost := quick.values_cost(count, 3 / classes):
             codes = self._in_pieces(X, by_knock_out, n_jobs, cost, quick.stride, _FEW_QUERIES)
         elif quick is not exact:
             cost = quick.cost + 2 * len(intercepts)
@@ -139,14 +139,14 @@ class Machine:
         stays_sparse = sparse.issparse(X) and sparse.issparse(self.vectors)
         return int(X.nnz // X.shape[0] + 1 if stays_sparse else X.shape[1])
 
-    def _outputs(self, X: Any, total: int) -> np.ndarray:
+    def _outputs(self, X: Any) -> np.ndarray:
         if self._expansion:
-            values = self._expansion(self._narrowed(X), total)
+            values = self._expansion(self._narrowed(X))
         elif not len(self.support):
             values = np.zeros((len(self.intercepts), row_count(X)))
         else:
             given = call_kernel(self.kernel, X, self.vectors) if callable(self.kernel) else dense(X)
-            values = project_each(self._by_given_column, plain(given, given.dtype))
+            values = weigh(self._by_given_column, plain(given, given.dtype))
         values += self.intercepts[:, None]
         if not all_finite(values.ravel()):
             raise ValueError(

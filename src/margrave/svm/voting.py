@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.kernels.linear import sparse_dot
+from margrave.kernels.weighing import weigh_one
 from margrave.runtime.jit import index, jit, jit_helper
 
 
@@ -69,23 +69,23 @@ def unbeaten(
 def knock_out(
     kernel_values: np.ndarray, by_output: Any, intercepts: np.ndarray, bounds: np.ndarray, table: np.ndarray
 ) -> np.ndarray:
-    """`unbeaten`, from twice as many pairs as classes. `table` is `output_table`'s.
+    """`unbeaten`, from at most twice as many pairs as classes. `table` is `output_table`'s.
 
     Each class in turn challenges the last winner. Only the one left standing can have won all its pairs.
     """
     winners = np.empty(len(kernel_values), np.intp)
     for query in range(len(winners)):
-        values, champion = kernel_values[query], index(0)
+        values, is_clear = kernel_values[query], True
+        champion = deposed = index(0)
         for rival in range(1, len(table)):
-            if not _lead(values, by_output, intercepts, table, champion, rival) > 0:
-                champion = rival
-        winners[query] = champion
-        for rival in range(len(table)):
-            if rival != champion:
+            lead = _lead(values, by_output, intercepts, table, champion, rival)
+            is_clear = (is_clear or lead < 0) and bounds[table[champion, rival]] < abs(lead) < np.inf
+            champion, deposed = (rival, champion) if lead < 0 else (champion, deposed)
+        for rival in range(champion):
+            if is_clear and rival != deposed:
                 lead = _lead(values, by_output, intercepts, table, champion, rival)
-                if not bounds[table[champion, rival]] < lead < np.inf:
-                    winners[query] = -1
-                    break
+                is_clear = bounds[table[champion, rival]] < lead < np.inf
+        winners[query] = champion if is_clear else -1
     return winners
 
 
@@ -93,5 +93,5 @@ def knock_out(
 def _lead(
     kernel_values: np.ndarray, by_output: Any, intercepts: np.ndarray, table: np.ndarray, own: int, rival: int
 ) -> float:
-    value = sparse_dot(by_output, table[own, rival], kernel_values) + intercepts[table[own, rival]]
+    value = weigh_one(by_output, table[own, rival], kernel_values) + intercepts[table[own, rival]]
     return value if (own < rival) == (len(table) > 2) else -value
