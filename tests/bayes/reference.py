@@ -20,7 +20,7 @@ def moments(X, w):
 
 
 def divisor(weight, ddof):
-    return np.where(weight > 1.0001, weight - ddof, np.where(weight > 0, weight, 1))
+    return np.where(weight > 1.0001, weight - ddof, np.maximum(weight, 1e-300))
 
 
 def _lost_digits(mean, variance):

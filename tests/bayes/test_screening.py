@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from margrave import BernoulliNB, ComplementNB, MultinomialNB
-from margrave.bayes.counts import COUNTS
+from margrave.bayes.column_sums import COUNTS
 from margrave.bayes.screening import IN_DOUBT, Screen
 
 layouts = pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])

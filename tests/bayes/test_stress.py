@@ -151,7 +151,7 @@ def expected_normal(model, X, W, Q):
     else:
         own = np.array([reference.covariance(X, w) for w in W])
     rows, has_spread = weight.max(axis=1), variance.any(axis=1)
-    freedom = reference.divisor(rows, 1) * has_spread
+    freedom = reference.divisor(weight, 1).max(axis=1) * has_spread
     pooled = np.tensordot(freedom / (freedom.sum() or 1), own, 1)
     is_sound = (variance > 1e-8 * variance.max(axis=0)).all() and max(map(reference.condition, own)) < 1e4
     if is_sound:

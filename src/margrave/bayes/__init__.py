@@ -3,8 +3,9 @@
 The estimators load on first use, so that `moments` and `gaussians` can be had without scikit-learn.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from margrave.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
     from margrave.bayes.categorical_nb import CategoricalNB
@@ -23,15 +24,11 @@ __all__ = [
     "NormalBayes",
 ]
 
-_HOMES = {
-    "CategoricalNB": "categorical_nb",
-    "GaussianNB": "gaussian_nb",
-    "NaiveBayes": "naive_bayes",
-    "NormalBayes": "normal_bayes",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'margrave.bayes' has no attribute {name!r}")
-    return getattr(import_module(f"margrave.bayes.{_HOMES.get(name, 'count_nb')}"), name)
+__getattr__ = lazy_names(
+    __name__,
+    categorical_nb="CategoricalNB",
+    count_nb="BernoulliNB ComplementNB MultinomialNB",
+    gaussian_nb="GaussianNB",
+    naive_bayes="NaiveBayes",
+    normal_bayes="NormalBayes",
+)

@@ -16,7 +16,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from margrave.bayes import posterior, scoring
-from margrave.bayes.blocks import UNWEIGHTED, Batch, UnusableValueError, class_totals, placed
+from margrave.bayes.batches import UNWEIGHTED, Batch, class_totals, placed
+from margrave.bayes.blocks import UnusableValueError
 from margrave.bayes.classes import check_priors, class_priors, require_enough_priors, unite
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
 from margrave.bayes.moments import forgetting_scales

@@ -2,36 +2,25 @@
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from margrave.bayes.memory import require_memory
-from margrave.bayes.vectors import SIDE, transpose
 from margrave.kernels.rows import dense, plain
 from margrave.runtime.jit import jit
+from margrave.runtime.simd import SQUARE, copy_transposed
 from margrave.runtime.threads import Team
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Stands for "every row weighs 1" in compiled loops, where None would need a second compilation.
-UNWEIGHTED = np.empty(0)
 # Up to this many values, NumPy reorders a block well enough, and nothing need be compiled.
 _CACHED_VALUES = 1 << 16
 _TRANSPOSED = (np.float64, np.float32, np.int64)
 # Rows of a column that are copied in one run, which is long enough for the processor to fetch ahead.
 _BAND = 256
-
-
-class Batch(NamedTuple):
-    """Rows to learn: each one's class index and weight, and each class's summed weight."""
-
-    codes: np.ndarray
-    weights: np.ndarray
-    class_weight: np.ndarray
-    team: Team
 
 
 class UnusableValueError(ValueError):
@@ -59,16 +48,16 @@ def sparse_rows(X: Any, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray
 def _copy_columns(columns: np.ndarray, out: np.ndarray) -> None:
     """Copy a square at a time. NumPy would fetch every cache line eight times."""
     (rows, width), step = out.shape, columns.strides[1] // columns.itemsize
-    if min(rows, width) < SIDE:
+    if min(rows, width) < SQUARE:
         for row in range(rows):
             for j in range(width):
                 out[row, j] = columns[row, j]
         return
     for band in range(0, rows, _BAND):
-        for j in range(0, width, SIDE):
-            for row in range(band, min(band + _BAND, rows), SIDE):
-                top, left = min(row, rows - SIDE), min(j, width - SIDE)  # The last squares overlap.
-                transpose(columns, left * step + top, step, out, top * width + left, width)
+        for j in range(0, width, SQUARE):
+            for row in range(band, min(band + _BAND, rows), SQUARE):
+                top, left = min(row, rows - SQUARE), min(j, width - SQUARE)  # The last squares overlap.
+                copy_transposed(columns, None, step, left * step + top, out, top * width + left, width)
 
 
 def is_thin(X: Any) -> bool:
@@ -87,10 +76,6 @@ def dense_whole(X: Any) -> np.ndarray:
     return dense_rows(X, slice(None))
 
 
-def weights_of(weights: np.ndarray, rows: slice) -> np.ndarray:
-    return weights[rows] if len(weights) else weights
-
-
 def run_all(team: Team | None, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`team.map`, or a plain loop where there is no team."""
     return [function(item) for item in items] if team is None else team.map(function, items)
@@ -104,36 +89,3 @@ def fold(team: Team | None, measure: Callable[[slice], Any], blocks: Sequence[sl
         parts = run_all(team, measure, blocks[start : start + wave])
         merged = [reduce(lambda a, b: a.merged(b), merged + parts)]
     return merged[0]
-
-
-def placed(array: np.ndarray, positions: np.ndarray, classes: int) -> np.ndarray:
-    """Move each class's entry to its position among more classes. The others get zeros."""
-    wider = np.zeros((classes, *array.shape[1:]))
-    wider[positions] = array
-    return wider
-
-
-@jit
-def class_totals(codes: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
-    """Each class's summed weight. Four sums take turns, so that a run of one class need not wait on one."""
-    sums, totals = np.zeros(4 * classes), np.zeros(classes)
-    for row in range(len(codes)):
-        sums[np.uintp(4 * codes[row] + (row & 3))] += weights[row] if len(weights) else 1.0
-    for at in range(len(sums)):
-        totals[at // 4] += sums[at]
-    return totals
-
-
-@jit
-def group_by_class(codes: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return `order` and `starts`: class c has the rows `order[starts[c]:starts[c + 1]]`, ascending."""
-    starts = np.zeros(classes + 2, np.intp)
-    for code in codes:
-        starts[np.uintp(code + 2)] += 1
-    for at in range(2, classes + 2):
-        starts[at] += starts[at - 1]
-    order = np.empty(len(codes), np.intp)
-    for row, code in enumerate(codes):
-        at = starts[np.uintp(code + 1)]
-        order[np.uintp(at)], starts[np.uintp(code + 1)] = row, at + 1
-    return order, starts[:-1]

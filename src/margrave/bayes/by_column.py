@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margrave.bayes.vectors import prefetch
 from margrave.kernels.rows import plain
 from margrave.runtime.jit import jit
-from margrave.runtime.simd import item
+from margrave.runtime.simd import item, prefetch
 from margrave.runtime.threads import Team, spans
 
 # Entries that are worth handing to another thread, and how far ahead their places are fetched.

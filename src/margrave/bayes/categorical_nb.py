@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes import categories
-from margrave.bayes.blocks import Batch, dense_whole
+from margrave.bayes import categories, category_counts
+from margrave.bayes.batches import Batch
+from margrave.bayes.blocks import dense_whole
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.matrices import refuse_bad_value
@@ -80,14 +81,14 @@ class CategoricalNB(DiscreteClassifier):
     def _read(self, X: Any, reset: bool) -> Any:
         X = read_table(self, X, reset)
         if isinstance(X, list):
-            return categories.Coded(X, column_names(self), self.n_jobs)
+            return category_counts.Coded(X, column_names(self), self.n_jobs)
         return X if isinstance(X, np.ndarray) else dense_whole(X)
 
     def _read_query(self, X: Any) -> Any:
         return self._fitted.scorer.prepared(self._read(X, False), column_names(self), self.n_jobs)
 
-    def _measure(self, X: Any, batch: Batch) -> categories.CategoryCounts:
-        return categories.count_categories(X, batch, column_names(self))
+    def _measure(self, X: Any, batch: Batch) -> category_counts.CategoryCounts:
+        return category_counts.count_categories(X, batch, column_names(self))
 
     def _scorer(self, statistics: Any, class_weight: np.ndarray, team: Team) -> categories.CategoricalScores:
         asked = self._settings.min_categories
@@ -100,7 +101,7 @@ class CategoricalNB(DiscreteClassifier):
         refuse_bad_value(self, X.parts[0][0])  # Only a matrix that is read in place can still hold infinity.
 
     def _export_statistics(self) -> dict[str, Any]:
-        return categories.export_categories(self._statistics)
+        return category_counts.export_categories(self._statistics)
 
-    def _import_statistics(self, state: dict[str, Any]) -> categories.CategoryCounts:
-        return categories.import_categories(state, len(self.classes_), self.n_features_in_)
+    def _import_statistics(self, state: dict[str, Any]) -> category_counts.CategoryCounts:
+        return category_counts.import_categories(state, len(self.classes_), self.n_features_in_)

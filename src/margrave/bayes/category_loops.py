@@ -1,11 +1,10 @@
-"""The compiled loops behind `categories`. They read a block of codes: whole numbers from 0, of any type."""
+"""The compiled loops behind `category_counts` and `categories`. They read codes: whole numbers from 0."""
 
 import numpy as np
 
 from margrave.bayes.tiles import LANES, add_by_row, new_row_sums
-from margrave.bayes.vectors import Span, load_span, span_zeros
 from margrave.runtime.jit import jit
-from margrave.runtime.simd import item, store
+from margrave.runtime.simd import Span, item, load_span, span_zeros, store
 
 
 @jit
@@ -53,7 +52,7 @@ def add_codes(
                 summed = span_zeros(span)
                 for j in range(width):
                     entry = item(entries, j * size + item(codes, lane * width + j))
-                    summed = summed + load_span(span, table, entry + first)
+                    summed = summed + load_span(table, entry + first, span)
                 store(sums, lane * sums.shape[1] + first, summed)
         add_by_row(sums, scores, top // LANES)
     return True

@@ -1,4 +1,4 @@
-"""The compiled loops behind `counts`.
+"""The compiled loops behind `column_sums` and `counts`.
 
 They read a value by a `rule` of (least, most, threshold). One outside least..most is unusable. NaN reads
 as 0. Any other reads as itself if the threshold is NaN, and otherwise as 1 above it and 0 elsewhere.
@@ -8,9 +8,23 @@ They return what they met, as a sum of `MISSING` and `UNUSABLE`.
 import numpy as np
 
 from margrave.bayes.tiles import HEIGHT, LANES, add_by_row, multiply, new_row_sums, read_tile, scratch
-from margrave.bayes.vectors import SIDE, Span, load_span, prefetch, span_zeros
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
-from margrave.runtime.simd import fma, full, item, largest, load, maximum, store, total, where_greater
+from margrave.runtime.simd import (
+    SQUARE,
+    Span,
+    fma,
+    full,
+    item,
+    largest,
+    load,
+    load_span,
+    maximum,
+    prefetch,
+    span_zeros,
+    store,
+    total,
+    where_greater,
+)
 
 Rule = tuple[float, float, float]
 
@@ -108,9 +122,9 @@ def _read_in_tile(tile: np.ndarray, count: int, rule: Rule) -> int:
 
 @jit
 def add_dense(X: np.ndarray, table: np.ndarray, rule: Rule, scores: np.ndarray) -> int:
-    """Add X @ table to tiled scores. The table is (columns, classes), and may be overrun by `OVERRUN`."""
+    """Add X @ table to tiled scores. The table is (columns, classes), with room after it to overrun."""
     width, classes = table.shape
-    tile, sums = scratch((min(width, _STRIP) + SIDE) * LANES), scratch((classes + HEIGHT) * LANES)
+    tile, sums = scratch((min(width, _STRIP) + SQUARE) * LANES), scratch((classes + HEIGHT) * LANES)
     met = 0
     for t in range(len(scores)):
         for first in range(0, width, _STRIP):
@@ -169,7 +183,7 @@ def add_sparse(
                 for at in range(start, stop):
                     prefetch(data, at + _ENTRIES_AHEAD)
                     prefetch(indices, at + _ENTRIES_AHEAD)
-                    weights = load_span(span, table, item(indices, at) * classes + first)
+                    weights = load_span(table, item(indices, at) * classes + first, span)
                     summed = summed + weights * item(values, at - origin)
                 store(sums, lane * sums.shape[1] + first, summed)
         add_by_row(sums, scores, top // LANES)

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from margrave.bayes import counts
-from margrave.bayes.blocks import Batch, sparse_rows
+from margrave.bayes import column_sums, counts
+from margrave.bayes.batches import Batch
+from margrave.bayes.blocks import sparse_rows
 from margrave.bayes.count_loops import Rule, has_duplicates
 from margrave.bayes.discrete import DiscreteClassifier
 from margrave.bayes.matrices import read_matrix, refuse_bad_value
@@ -30,22 +31,22 @@ class _CountClassifier(DiscreteClassifier):
         return tags
 
     def _rule(self) -> Rule:
-        return counts.COUNTS
+        return column_sums.COUNTS
 
     def _read(self, X: Any, reset: bool) -> Any:
         return read_matrix(self, X, reset, checks_indices=True)
 
-    def _measure(self, X: Any, batch: Batch) -> counts.Counts:
-        return counts.count(X, batch, self._rule())
+    def _measure(self, X: Any, batch: Batch) -> column_sums.Counts:
+        return column_sums.count(X, batch, self._rule())
 
     def _refuse(self, X: Any) -> None:
         refuse_bad_value(self, X, self._rule())
 
     def _export_statistics(self) -> dict[str, Any]:
-        return counts.export_counts(self._statistics)
+        return column_sums.export_counts(self._statistics)
 
-    def _import_statistics(self, state: dict[str, Any]) -> counts.Counts:
-        return counts.import_counts(state, len(self.classes_), self.n_features_in_)
+    def _import_statistics(self, state: dict[str, Any]) -> column_sums.Counts:
+        return column_sums.import_counts(state, len(self.classes_), self.n_features_in_)
 
 
 class MultinomialNB(_CountClassifier):
@@ -70,7 +71,7 @@ class MultinomialNB(_CountClassifier):
     classes_, class_count_, class_prior_, class_log_prior_ : (classes,)
     """
 
-    def _scorer(self, statistics: counts.Counts, class_weight: np.ndarray, team: Team) -> Any:
+    def _scorer(self, statistics: column_sums.Counts, class_weight: np.ndarray, team: Team) -> Any:
         return counts.multinomial_scores(statistics, self._alpha(), team)
 
 
@@ -121,7 +122,7 @@ class ComplementNB(_CountClassifier):
         is_asked = settings.priors is not None or settings.class_prior is not None or settings.prior_smoothing
         return np.log(prior) if is_asked else np.zeros(len(prior))
 
-    def _scorer(self, statistics: counts.Counts, class_weight: np.ndarray, team: Team) -> Any:
+    def _scorer(self, statistics: column_sums.Counts, class_weight: np.ndarray, team: Team) -> Any:
         return counts.complement_scores(statistics, self._alpha(), self._settings.norm, team)
 
 
@@ -162,7 +163,7 @@ class BernoulliNB(_CountClassifier):
             require_number("binarize", settings.binarize)
 
     def _rule(self) -> Rule:
-        return counts.presence_rule(self._settings.binarize)
+        return column_sums.presence_rule(self._settings.binarize)
 
     def _read(self, X: Any, reset: bool) -> Any:
         X = super()._read(X, reset)
@@ -182,5 +183,5 @@ class BernoulliNB(_CountClassifier):
     def _layout(self) -> dict[str, Any]:
         return super()._layout() | {"binarize": self._settings.binarize}
 
-    def _scorer(self, statistics: counts.Counts, class_weight: np.ndarray, team: Team) -> Any:
+    def _scorer(self, statistics: column_sums.Counts, class_weight: np.ndarray, team: Team) -> Any:
         return counts.BernoulliScores(statistics, class_weight, self._alpha(), self._rule(), team)

@@ -1,40 +1,24 @@
-"""Column sums by class, and the linear scores of the multinomial, complement and Bernoulli models."""
+"""The linear scores of the multinomial, complement and Bernoulli models."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margrave.bayes import count_loops as loops
-from margrave.bayes.blocks import (
-    Batch,
-    UnusableValueError,
-    dense_rows,
-    dense_whole,
-    fold,
-    group_by_class,
-    placed,
-    run_all,
-    sparse_rows,
-    weights_of,
-)
-from margrave.bayes.count_loops import FEW_ROWS, MISSING, UNUSABLE, Rule
+from margrave.bayes.blocks import dense_rows, dense_whole, run_all, sparse_rows
+from margrave.bayes.column_sums import COUNTS, Counts, gaps_of, passed
+from margrave.bayes.count_loops import FEW_ROWS, MISSING, Rule
 from margrave.bayes.matrices import LARGEST
-from margrave.bayes.memory import require_memory
 from margrave.bayes.moments import ratio
 from margrave.bayes.screening import Screen
-from margrave.bayes.states import checked
 from margrave.bayes.tiles import add_rows
-from margrave.bayes.vectors import OVERRUN, span_of
+from margrave.runtime.simd import LONGEST_SPAN, span_of
 from margrave.runtime.threads import Team, spans
 
-COUNTS: Rule = (0.0, LARGEST, np.nan)
-# Values in one task: a fraction of a millisecond's work, and for a table, what fits the cache.
-_TASK_VALUES, _TABLE_VALUES = 1 << 19, 1 << 16
-# Rows that a block holds for each class, at least, so that merging blocks costs little beside counting.
-_ROWS_PER_CLASS = 32
+# Values of a table that one task writes: what fits the cache.
+_TABLE_VALUES = 1 << 16
 # With a table smaller than this, the saving is not worth compiling another loop.
 _SMALL_TABLE = 1024
 # From this many classes, winners are screened in float32.
@@ -45,90 +29,11 @@ _SCREEN_COST = 8
 _ROUNDING = 1e-11
 
 
-def presence_rule(threshold: float | None) -> Rule:
-    """How a Bernoulli model reads values."""
-    return (0.0, 1.0, np.nan) if threshold is None else (-LARGEST, LARGEST, float(threshold))
-
-
-@dataclass(frozen=True, slots=True)
-class Counts:
-    """total: (classes, columns), Σwx. missing: the summed weight of the rows with NaN, or None if none."""
-
-    total: np.ndarray
-    missing: np.ndarray | None = None
-
-    def merged(self, other: "Counts") -> "Counts":
-        gaps = [part.missing for part in (self, other) if part.missing is not None]
-        return Counts(self.total + other.total, np.sum(gaps, axis=0) if gaps else None)
-
-    def scaled(self, scales: np.ndarray) -> "Counts":
-        return self._mapped(lambda array: array * scales[:, None])
-
-    def placed(self, positions: np.ndarray, classes: int) -> "Counts":
-        return self._mapped(lambda array: placed(array, positions, classes))
-
-    def _mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Counts":
-        return Counts(function(self.total), None if self.missing is None else function(self.missing))
-
-
-def export_counts(counts: Counts) -> dict[str, Any]:
-    return {"total": counts.total, "missing": counts.missing}
-
-
-def import_counts(state: dict[str, Any], classes: int, width: int) -> Counts:
-    missing = None if state["missing"] is None else checked(state["missing"], (classes, width), least=0)
-    return Counts(checked(state["total"], (classes, width), least=0), missing)
-
-
-def count(X: Any, batch: Batch, rule: Rule) -> Counts:
-    classes, (rows, width) = len(batch.class_weight), X.shape
-    require_memory(3 * classes * width, f"Counting {width:,} columns in {classes:,} classes", "Use fewer.")
-    if sparse.issparse(X):
-        return _count_sparse(X, batch, rule)
-
-    def count_block(block: slice) -> Counts:
-        values, own = dense_rows(X, block), (batch.codes[block], weights_of(batch.weights, block))
-        total = np.zeros((classes, width))
-        if not _passed(loops.count_dense(values, *own, rule, total)) & MISSING:
-            return Counts(total)
-        missing = np.zeros((classes, width))
-        loops.count_dense(_gaps(values), *own, COUNTS, missing)
-        return Counts(total, missing)
-
-    return fold(batch.team, count_block, spans(rows, max(_TASK_VALUES // width, _ROWS_PER_CLASS * classes)))
-
-
-def _count_sparse(X: Any, batch: Batch, rule: Rule) -> Counts:
-    classes = len(batch.class_weight)
-    order, starts = group_by_class(batch.codes, classes)
-    total, entries = np.empty((classes, X.shape[1])), sparse_rows(X, slice(0, X.shape[0]))
-
-    def count_classes(part: slice) -> int:
-        marks = starts[part.start : part.stop + 1]
-        return _passed(loops.count_sparse(*entries, order, marks, batch.weights, rule, total[part]))
-
-    met = run_all(batch.team, count_classes, spans(classes, 1 + classes * _TASK_VALUES // (1 + 2 * X.nnz)))
-    return Counts(total, _count_sparse(_gaps(X), batch, COUNTS).total if any(met) else None)
-
-
-def _gaps(X: Any) -> Any:
-    """1 where X is NaN and 0 elsewhere, in X's own form."""
-    if sparse.issparse(X):
-        return sparse.csr_matrix((_gaps(X.data), X.indices, X.indptr), X.shape)
-    return np.isnan(X).astype(X.dtype)
-
-
-def _passed(met: int) -> int:
-    if met & UNUSABLE:
-        raise UnusableValueError("X contains a value that is out of range.")
-    return met
-
-
 def _new_table(width: int, classes: int) -> np.ndarray:
     """An empty (columns, classes) table, with room after it for a vector to overrun."""
-    room = np.empty(width * classes + OVERRUN)
-    room[-OVERRUN:] = 0
-    return room[:-OVERRUN].reshape(width, classes)
+    room = np.empty(width * classes + LONGEST_SPAN)
+    room[-LONGEST_SPAN:] = 0
+    return room[:-LONGEST_SPAN].reshape(width, classes)
 
 
 def _table_of(values: np.ndarray) -> np.ndarray:
@@ -176,10 +81,10 @@ class LinearScores:
         else:
             X = dense_rows(X, rows)
             if len(X) >= FEW_ROWS or self.table.size < _SMALL_TABLE or self.rule[2] < 0:
-                return _passed(loops.add_dense(X, self.table, self.rule, scores))
+                return passed(loops.add_dense(X, self.table, self.rule, scores))
             data, indices, ends = loops.listed(X)
         span = span_of(self.table.shape[1])
-        return _passed(loops.add_sparse(data, indices, ends, self.table, span, self.rule, scores))
+        return passed(loops.add_sparse(data, indices, ends, self.table, span, self.rule, scores))
 
 
 def _rebuilt(kind: type, attributes: dict[str, Any]) -> Any:
@@ -307,7 +212,9 @@ class BernoulliScores(LinearScores):
             hits = np.zeros_like(scores)
             self._vetoes.add_scores(X, rows, hits)
         if met & MISSING:
-            gaps = sparse.csr_matrix(_gaps(X[rows] if sparse.issparse(X) else dense_rows(X, rows)), copy=True)
+            gaps = sparse.csr_matrix(
+                gaps_of(X[rows] if sparse.issparse(X) else dense_rows(X, rows)), copy=True
+            )
             gaps.eliminate_zeros()
             columns = np.unique(gaps.indices)
             gaps, no, every = gaps[:, columns], self.log_probs(columns)[1].T, np.arange(gaps.shape[0])

@@ -3,9 +3,8 @@
 import numpy as np
 
 from margrave.bayes.tiles import HEIGHT, LANES, is_finite, multiply, read_tile, scratch
-from margrave.bayes.vectors import SIDE
 from margrave.runtime.jit import jit, jit_helper, jit_sums
-from margrave.runtime.simd import fma, full, item, load, store, total, where_greater
+from margrave.runtime.simd import SQUARE, fma, full, item, load, store, total, where_greater
 
 _LOG_TAU = float(np.log(2 * np.pi))
 _LARGEST = np.finfo(np.float64).max
@@ -19,7 +18,7 @@ def add_diagonal(
 ) -> bool:
     """Add Σⱼ peakⱼ - ((xⱼ - meanⱼ)·scaleⱼ)² over the columns that are not NaN. False if X has infinity."""
     classes, width = mean.shape
-    tile = scratch((min(width, _STRIP) + SIDE) * LANES)
+    tile = scratch((min(width, _STRIP) + SQUARE) * LANES)
     for t in range(len(scores)):
         for first in range(0, width, _STRIP):
             count = min(_STRIP, width - first)
@@ -121,7 +120,7 @@ def add_full(
     A single W serves all classes. It is applied once, about μ₀, and `offset` holds each W(μ - μ₀).
     """
     classes, width = mean.shape
-    tile, centred, white = scratch((width + SIDE) * LANES), scratch(width * LANES), scratch(width * LANES)
+    tile, centred, white = scratch((width + SQUARE) * LANES), scratch(width * LANES), scratch(width * LANES)
     finite = True
     for t in range(len(scores)):
         read_tile(X, t * LANES, 0, width, tile)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes.blocks import Batch
+from margrave.bayes.batches import Batch
 from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.gaussians import DiagonalGaussians
 from margrave.bayes.moments import Moments, measure

@@ -4,13 +4,26 @@ import numpy as np
 
 from margrave.bayes.tiles import HEIGHT, LANES, multiply, scratch
 from margrave.runtime.jit import jit, jit_helper
-from margrave.runtime.simd import fma, full, item, load, load_wide, maximum, store, total, where_greater
+from margrave.runtime.simd import (
+    fma,
+    full,
+    item,
+    load,
+    load_wide,
+    maximum,
+    prefetch,
+    store,
+    total,
+    where_greater,
+)
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]  # weight, mean, scatter
 
 _TINY = np.finfo(np.float64).tiny
 # Rows gathered before they are multiplied: enough to pay for loading the sums, few enough for the cache.
 _GATHERED, _GATHERED_ACROSS = 96, 256
+# A class's rows lie apart, so they are fetched this far ahead.
+_ROWS_AHEAD = 16
 
 
 @jit
@@ -151,6 +164,10 @@ def wide_scatters(
             for r in range(count):
                 row = members[first + r]
                 roots[r] = np.sqrt(weights[row]) if len(weights) else 1.0
+                if X.flags.c_contiguous:
+                    later = members[min(first + r + _ROWS_AHEAD, len(members) - 1)]
+                    for j in range(0, width + 8, 8):
+                        prefetch(X, later * width + j)
                 if X.flags.c_contiguous and row * width + padded <= X.size:
                     for j in range(0, padded, LANES):
                         store(gathered, r * stride + j, load_wide(X, row * width + j))

@@ -13,18 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from margrave.bayes.blocks import (
-    UNWEIGHTED,
-    UnusableValueError,
-    dense_rows,
-    fold,
-    group_by_class,
-    is_thin,
-    placed,
-    run_all,
-    sparse_rows,
-    weights_of,
-)
+from margrave.bayes.batches import UNWEIGHTED, group_by_class, placed, weights_of
+from margrave.bayes.blocks import UnusableValueError, dense_rows, fold, is_thin, run_all, sparse_rows
 from margrave.bayes.moment_loops import (
     column_moments,
     merge_moments,

@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from margrave.bayes import categories, counts
-from margrave.bayes.blocks import Batch, dense_whole
+from margrave.bayes import categories, category_counts, column_sums, counts
+from margrave.bayes.batches import Batch
+from margrave.bayes.blocks import dense_whole
 from margrave.bayes.explanation import NaiveClassifier
 from margrave.bayes.frames import column_names, read_table
 from margrave.bayes.gaussian_nb import check_gaussian, independent_gaussians
@@ -21,13 +22,13 @@ from margrave.bayes.states import export_moments, import_moments
 from margrave.inputs.parameters import require_choice, require_number, store_parameters
 from margrave.runtime.threads import Team
 
-_RULES = {"multinomial": counts.COUNTS, "bernoulli": counts.presence_rule(0)}
+_RULES = {"multinomial": column_sums.COUNTS, "bernoulli": column_sums.presence_rule(0)}
 # How each likelihood's statistics are saved and loaded.
 _FILED: dict[str, tuple[Any, Any]] = {
     "gaussian": (export_moments, import_moments),
-    "categorical": (categories.export_categories, categories.import_categories),
-    "multinomial": (counts.export_counts, counts.import_counts),
-    "bernoulli": (counts.export_counts, counts.import_counts),
+    "categorical": (category_counts.export_categories, category_counts.import_categories),
+    "multinomial": (column_sums.export_counts, column_sums.import_counts),
+    "bernoulli": (column_sums.export_counts, column_sums.import_counts),
 }
 _LIKELIHOODS = (*_FILED, "ignore")
 
@@ -184,7 +185,7 @@ class NaiveBayes(NaiveClassifier):
         if group := self._groups.get("categorical"):
             known = dict(zip(groups["categorical"], counted.columns(), strict=True)) if counted else {}
             columns = [known.get(at, ([], np.zeros((classes, 0)))) for at in group]
-            parts["categorical"] = categories.CategoryCounts.of(columns)
+            parts["categorical"] = category_counts.CategoryCounts.of(columns)
         self._remember(self.classes_, _Statistics(parts), self._seen, self._recent)
 
     def _read(self, X: Any, reset: bool) -> _Table:
@@ -208,7 +209,7 @@ class NaiveBayes(NaiveClassifier):
             return X
         columns, names = [X[at] if isinstance(X, list) else X[:, at] for at in group], self._names(kind)
         if kind == "categorical":
-            return categories.Coded(columns, names, self.n_jobs)
+            return category_counts.Coded(columns, names, self.n_jobs)
         return NumberColumns(
             [_numbers(column, name, kind) for column, name in zip(columns, names, strict=True)]
         )
@@ -235,9 +236,9 @@ class NaiveBayes(NaiveClassifier):
                 classes = len(batch.class_weight)
                 parts[kind] = measure(part, batch.codes, classes, weights=batch.weights, team=batch.team)
             elif kind == "categorical":
-                parts[kind] = categories.count_categories(part, batch, self._names(kind))
+                parts[kind] = category_counts.count_categories(part, batch, self._names(kind))
             else:
-                parts[kind] = counts.count(part, batch, _RULES[kind])
+                parts[kind] = column_sums.count(part, batch, _RULES[kind])
         return _Statistics(parts)
 
     def _scorer(self, statistics: _Statistics, class_weight: np.ndarray, team: Team) -> _Scores:
@@ -257,7 +258,7 @@ class NaiveBayes(NaiveClassifier):
     def _refuse(self, X: _Table) -> None:
         for kind, part in X.parts.items():
             values = part.parts[0][0] if isinstance(part, categories.Lookups) else part
-            if not isinstance(values, categories.Coded):
+            if not isinstance(values, category_counts.Coded):
                 refuse_bad_value(self, values, _RULES.get(kind, FINITE), self._names(kind))
 
     def _layout(self) -> dict[str, Any]:

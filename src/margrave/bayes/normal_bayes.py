@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from margrave.bayes.base import BayesClassifier
-from margrave.bayes.blocks import Batch
+from margrave.bayes.batches import Batch
 from margrave.bayes.covariance import estimate
 from margrave.bayes.gaussians import FullGaussians
 from margrave.bayes.memory import require_memory

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.bayes.blocks import placed
+from margrave.bayes.batches import placed
 from margrave.bayes.classes import unite
 from margrave.bayes.series import read_classes
 

@@ -6,9 +6,19 @@ Any number of classes or columns then fills the vectors. Scores are kept the sam
 
 import numpy as np
 
-from margrave.bayes.vectors import SIDE, prefetch, transpose
 from margrave.runtime.jit import jit, jit_helper
-from margrave.runtime.simd import fma, full, item, lane_count, load, store, total
+from margrave.runtime.simd import (
+    SQUARE,
+    copy_transposed,
+    fma,
+    full,
+    item,
+    lane_count,
+    load,
+    prefetch,
+    store,
+    total,
+)
 
 LANES = lane_count(np.float64)
 # Vectors that `multiply` sums at once: as many as the registers hold.
@@ -50,23 +60,23 @@ def scratch(size: int) -> np.ndarray:
 def read_tile(X: np.ndarray, start: int, first: int, count: int, tile: np.ndarray) -> None:
     """Copy `count` columns from `first` on, of the rows from `start` on, a column to a vector.
 
-    Lanes past the last row get zeros. The tile needs room for `SIDE` more columns.
+    Lanes past the last row get zeros. The tile needs room for `SQUARE` more columns.
     """
     rows, width = X.shape
-    ahead = width * (LANES if count < _LONG_RUN else SIDE)
+    ahead = width * (LANES if count < _LONG_RUN else SQUARE)
     if start + LANES > rows:
         for j in range(count):
             store(tile, j * LANES, full(tile, 0))
-    for base in range(0, min(LANES, rows - start), SIDE):
+    for base in range(0, min(LANES, rows - start), SQUARE):
         at = (start + base) * width + first
         # The last square may read on into the next row, but not past the end of X.
-        if start + base + SIDE <= rows and at + (SIDE - 1) * width + count + -count % SIDE <= X.size:
-            for j in range(0, count, SIDE):
-                for lane in range(SIDE):
+        if start + base + SQUARE <= rows and at + (SQUARE - 1) * width + count + -count % SQUARE <= X.size:
+            for j in range(0, count, SQUARE):
+                for lane in range(SQUARE):
                     prefetch(X, at + ahead + lane * width + j)
-                transpose(X, at + j, width, tile, j * LANES + base, LANES)
+                copy_transposed(X, None, width, at + j, tile, j * LANES + base, LANES)
         else:
-            for lane in range(min(SIDE, rows - start - base)):
+            for lane in range(min(SQUARE, rows - start - base)):
                 for j in range(count):
                     tile[np.uintp(j * LANES + base + lane)] = item(X, at + lane * width + j)
 
@@ -84,10 +94,10 @@ def add_by_row(sums: np.ndarray, scores: np.ndarray, t: int) -> None:
     """Add `sums`, from `new_row_sums`, to tile `t` of the scores."""
     classes, stride = scores.shape[1], sums.shape[1]
     spare = LANES * stride
-    for first in range(0, classes, SIDE):
-        for base in range(0, LANES, SIDE):
-            transpose(sums, base * stride + first, stride, sums, spare + base, LANES)
-        for c in range(min(SIDE, classes - first)):
+    for first in range(0, classes, SQUARE):
+        for base in range(0, LANES, SQUARE):
+            copy_transposed(sums, None, stride, base * stride + first, sums, spare + base, LANES)
+        for c in range(min(SQUARE, classes - first)):
             at = (t * classes + first + c) * LANES
             store(scores, at, load(scores, at) + load(sums, spare + c * LANES))
 
@@ -96,8 +106,8 @@ def add_by_row(sums: np.ndarray, scores: np.ndarray, t: int) -> None:
 def new_row_sums(classes: int, span: int) -> np.ndarray:
     """A row of zeros for each lane, which vectors of `span` may overrun, and then room to transpose."""
     stride = classes + -classes % span
-    stride += -stride % SIDE
-    return np.zeros((LANES + 1 + LANES * SIDE // stride, stride))
+    stride += -stride % SQUARE
+    return np.zeros((LANES + 1 + LANES * SQUARE // stride, stride))
 
 
 @jit_helper

@@ -208,28 +208,73 @@ SQUARE = 8  # The side of `copy_transposed`'s block. It divides every lane count
 def copy_transposed(
     _: Any, source: Any, rows: Any, width: Any, first: Any, out: Any, at: Any, stride: Any
 ) -> Any:
-    """out.flat[at + c·stride + r] = source.flat[rows[r]·width + first + c], for r and c under `SQUARE`."""
+    """out.flat[at + c·stride + r] = source.flat[rows[r]·width + first + c], for r and c under `SQUARE`.
+
+    `rows` may be None, for 0, 1, 2 and so on. A float64 `out` also takes float32 and signed integers.
+    """
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         def address(array: Any, value: Any, start: Any, count: Any, step: Any) -> Any:
             offset = builder.add(start, builder.mul(count, step))
             return _address(context, builder, array, (value, offset), SQUARE)
 
-        numbers, whole = context.make_array(rows)(context, builder, values[1]).data, values[2].type
-        starts = (builder.load(builder.gep(numbers, [whole(r)])) for r in range(SQUARE))
-        lines = [
-            builder.load(address(source, values[0], values[3], row, values[2]), align=1) for row in starts
-        ]
-        half, mask = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
-        zips = [mask([start + k // 2 + k % 2 * SQUARE for k in range(SQUARE)]) for start in (0, half)]
-        for _pass in range(half.bit_length()):  # So many perfect shuffles make a transposition.
+        order = starts = list(map(values[2].type, range(SQUARE)))
+        if rows != types.none:
+            numbers = context.make_array(rows)(context, builder, values[1]).data
+            starts = [builder.load(builder.gep(numbers, [r])) for r in order]
+        lines = [builder.load(address(source, values[0], values[3], r, values[2]), align=1) for r in starts]
+        if source.dtype != out.dtype:
+            widen = builder.fpext if source.dtype == types.float32 else builder.sitofp
+            lines = [widen(line, ir.VectorType(ir.DoubleType(), SQUARE)) for line in lines]
+        mask = ir.VectorType(ir.IntType(32), SQUARE)
+        for bit in 1, 2, 4:  # Each round swaps one bit of the row's number with the same bit of the column's.
+            low = mask([c + (SQUARE - bit) * bool(c & bit) for c in range(SQUARE)])
+            high = mask([c + (SQUARE if c & bit else bit) for c in range(SQUARE)])
             lines = [
-                builder.shuffle_vector(lines[k], lines[k + half], zip_) for k in range(half) for zip_ in zips
+                builder.shuffle_vector(lines[r & ~bit], lines[r | bit], high if r & bit else low)
+                for r in range(SQUARE)
             ]
-        for c, line in enumerate(lines):
-            builder.store(line, address(out, values[4], values[5], whole(c), values[6]), align=1)
+        for c, line in zip(order, lines, strict=True):
+            builder.store(line, address(out, values[4], values[5], c, values[6]), align=1)
 
     return types.void(source, rows, types.intp, types.intp, out, types.intp, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to fetch `array.flat[offset]` into the cache. An offset out of range does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = builder.bitcast(_address(context, builder, array, values, 1), cgutils.voidptr_t)
+        operands = [address, *map(cgutils.int32_t, (0, 3, 1))]  # To read, to keep near, and as data.
+        signature = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), operands)
+
+    return types.void(array, types.intp), emit
+
+
+# A span is a tuple of zeros. Its length, which is compiled in, is that of a vector that the caller chooses.
+Span = tuple[float, ...]
+LONGEST_SPAN = 32
+
+
+def span_of(count: int) -> Span:
+    """The span that best holds `count` float64 values, or a part of them."""
+    return (0.0,) * (2 if count <= 2 else 4 if count <= 4 else min(count + -count % 8, LONGEST_SPAN))
+
+
+@intrinsic
+def span_zeros(_: Any, span: Any) -> Any:
+    """A float64 vector as long as `span`."""
+    vector = Vector(types.float64, len(span))
+    return vector(span), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def load_span(_: Any, array: Any, offset: Any, span: Any) -> Any:
+    """Like `load`, but a vector as long as `span`."""
+    vector = Vector(array.dtype, len(span))
+    return vector(array, types.intp, span), _loader(array, vector)[1]
 
 
 def _fold(builder: Any, value: Any, combine: Callable[..., Any]) -> Any:
