@@ -99,6 +99,7 @@ CASES = {
     "linear, sparse": lambda: variant("a9a-sparse", 6000, kernel="linear"),
     "linear, text, 2 classes": lambda: with_labels(variant("news20-linear", 4800), lambda y: y % 2),
     "RBF, text": lambda: variant("news20-linear", 2000, kernel="rbf"),
+    "2 classes, wide": lambda: with_labels(variant("fashion", 12_000), lambda y: (y < 3) * 1),
     "SVR, wide": lambda: with_labels(variant("usps", 3000, "SVR"), lambda y: y / 3),
     "10,000 columns": genes,
     "float32": lambda: with_rows(variant("covertype", 6000), np.float32),
