@@ -8,7 +8,7 @@ import numpy as np
 
 from margrave.cluster.partitions import stacked
 from margrave.kernels.functions import EXP, Kernel
-from margrave.kernels.gram import Block, FeatureGram, Gram, feature_gram
+from margrave.kernels.gram import FeatureGram, Gram, feature_gram
 from margrave.runtime.threads import Team
 from margrave.solver.problem import VERDICT, Settings, Variables
 from margrave.solver.shard import Shard
@@ -65,9 +65,6 @@ class _VisitedGram(Gram):
         self._own, self._host = own, host
         self.diagonal, self.rounding, self.dtype = own.diagonal, own.rounding, own.dtype
         self.cost, self.is_coarse = own.cost, own.is_coarse
-
-    def block(self, members: np.ndarray) -> Block:
-        return self._own.block(members)
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         numbers, X = self._host.visitors

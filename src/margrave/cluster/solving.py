@@ -14,7 +14,7 @@ from margrave.cluster.host import Recipe, Travelling
 from margrave.cluster.partitions import stacked
 from margrave.cluster.rows import REPLICATED_BYTES, ClusterRows, worker_threads
 from margrave.cluster.shards import ClusterShards, WorkerLostError
-from margrave.kernels.gram import Block, Gram
+from margrave.kernels.gram import Gram
 from margrave.runtime.threads import Team
 from margrave.solver.batch import Batch, Job
 from margrave.solver.decomposition import Decomposition
@@ -120,7 +120,7 @@ def _solve_whole(
 
 
 class ClusterGram(Gram):
-    """The products that calibration needs. Blocks are never asked of it: `ClusterSolver` does the solving."""
+    """The products that calibration needs. `ClusterSolver` does the solving."""
 
     def __init__(self, team: Team, X: ClusterRows, kept: np.ndarray, recipe: Recipe) -> None:
         super().__init__(team)
@@ -129,9 +129,6 @@ class ClusterGram(Gram):
             self.centre = recipe.origin * recipe.zero_sum
         parts = X.map(_describe, recipe=recipe)
         self.diagonal, self.rounding = (np.concatenate(values)[kept] for values in zip(*parts, strict=True))
-
-    def block(self, members: np.ndarray) -> Block:
-        return self._recipe.exact(self.team, self._X[self._kept[members]]).block(np.arange(len(members)))
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         client, (rows, places) = self._X.client, np.unique(self._kept[targets], return_inverse=True)

@@ -1,13 +1,20 @@
 """Keeping kernel values that cost more to compute than to read."""
 
+import threading
+
 import numpy as np
 
 from margrave.kernels.functions import Formula
-from margrave.kernels.gram import Block, Gram, TableGram, table_product
+from margrave.kernels.gram import WHOLE_PANELS, Block, Gram, TableGram, table_product
+from margrave.kernels.products import compute_rows
 from margrave.kernels.rows import Table
+from margrave.kernels.tiles import make_panels
 from margrave.runtime.jit import jit
 from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, padded
 from margrave.runtime.threads import spans
+
+# About this share of a working set does not move, and so needs no whole row.
+_IDLE_SHARE = 0.25
 
 
 class RowCache(Gram):
@@ -31,7 +38,9 @@ class RowCache(Gram):
             self._reset(targets)
 
     def block(self, members: np.ndarray) -> Block:
-        if len(members) > len(self._owners):
+        missing = np.count_nonzero(self._table.starts[self._place[members]] < 0)
+        is_wasteful = _IDLE_SHARE * missing * len(self._columns) > len(members) ** 2 / 2
+        if is_wasteful or len(members) > len(self._owners):
             return self._gram.block(members)
         return Block(Formula(), self._table, self._fetch(members), 1)
 
@@ -75,18 +84,20 @@ class RowCache(Gram):
 
 def tabulate(gram: Gram, rows: np.ndarray | None = None) -> np.ndarray:
     """Compute the whole matrix among some rows, or all, on every thread. Half of it is mirrored."""
-    rows = np.arange(len(gram.diagonal)) if rows is None else rows
-    size = len(rows)
+    formula, data, members, _ = gram.block(np.arange(len(gram.diagonal)) if rows is None else rows)
+    size, per_thread = len(members), threading.local()
     stride = padded(size, gram.dtype)
     values = aligned_empty(size * stride, gram.dtype)
     matrix = values.reshape(size, stride)
 
     def fill(strip: slice) -> None:
-        starts = np.arange(strip.start, size) * stride
-        gram.write_rows(rows[strip.start :], rows[strip], values[strip.start :], starts)
+        if not hasattr(per_thread, "panels"):
+            per_thread.panels = make_panels(data)
+        sources, starts = members[strip.start :], np.arange(strip.start, size) * stride
+        compute_rows(formula, data, sources, members[strip], per_thread.panels, values[strip.start :], starts)
         _mirror(matrix, strip.start, strip.stop)
 
-    gram.team.map(fill, spans(size, 64))
+    gram.team.map(fill, spans(size, WHOLE_PANELS))
     return matrix
 
 

@@ -83,9 +83,9 @@ class Gram(ABC):
         """Whether computing a value takes well over the time to read it from a table."""
         return self.cost > 2 * TableGram.cost
 
-    @abstractmethod
     def block(self, members: np.ndarray) -> Block:
-        """The kernel among these rows."""
+        """The kernel among these rows. A matrix whose rows are on other machines gives products only."""
+        raise NotImplementedError
 
     @abstractmethod
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -94,9 +94,8 @@ class Gram(ABC):
     def write_rows(
         self, sources: np.ndarray, targets: np.ndarray, out: np.ndarray, starts: np.ndarray
     ) -> None:
-        """Set `out[starts[k] + t]` to K(sources[k], targets[t]); up to 63 entries after each may change."""
-        for source, start in zip(sources, starts, strict=True):
-            out[start : start + len(targets)] = self.product(targets, np.array([source]), np.ones(1))
+        """If `is_worth_caching`: out[starts[k] + t] = K(sources[k], targets[t]), and up to 63 more entries."""
+        raise NotImplementedError
 
     def focus(self, targets: np.ndarray) -> None:  # noqa: B027
         """Hear that the next calls concern these rows only."""

@@ -8,7 +8,7 @@ from scipy import sparse
 from margrave.kernels.functions import Formula, apply_link
 from margrave.kernels.rows import Rows, Table
 from margrave.kernels.tiles import SOURCES_AT_ONCE, Panels, keep_panels, measure, pack, write_rows
-from margrave.runtime.jit import index, jit
+from margrave.runtime.jit import index, jit, jit_inline
 from margrave.runtime.simd import aligned_empty, fma, item, lane_count, lanes, load, load_wide, store
 
 # A tile of this many sources stays in the first-level cache between being made and being summed.
@@ -135,17 +135,24 @@ def pack_all(rows: Rows, targets: np.ndarray, panels: Panels) -> None:
 @jit
 def multiply_table(table: Table, sources: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Σₖ weights[k] · K(sources[k], targets), reading the table row by row."""
-    out = np.zeros(len(targets))
+    out, values = np.zeros(len(targets)), table.values
     in_a_run = True
     for t in range(1, len(targets)):
         in_a_run &= targets[t] == targets[t - 1] + 1
-    for k in range(len(sources)):
-        start, weight = table.starts[sources[k]], weights[k]
-        if in_a_run:
-            start += targets[0]
-            for t in range(len(targets)):
-                out[t] += weight * item(table.values, start + t)
-        else:
-            for t in range(len(targets)):
-                out[t] += weight * item(table.values, start + targets[t])
+    # Four rows at a time keep more of the memory's channels busy. Past the last, a row has no weight.
+    for k in range(0, len(sources), 4):
+        a, p = _row(table, sources, weights, k)
+        b, q = _row(table, sources, weights, k + 1)
+        c, r = _row(table, sources, weights, k + 2)
+        d, s = _row(table, sources, weights, k + 3)
+        first = targets[0]
+        for t in range(len(targets)):
+            at = first + t if in_a_run else targets[t]
+            pair = p * item(values, a + at) + q * item(values, b + at)
+            out[t] += pair + (r * item(values, c + at) + s * item(values, d + at))
     return out
+
+
+@jit_inline
+def _row(table: Table, sources: np.ndarray, weights: np.ndarray, k: int) -> tuple[int, float]:
+    return (table.starts[sources[k]], weights[k]) if k < len(sources) else (table.starts[sources[0]], 0.0)

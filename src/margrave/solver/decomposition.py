@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from margrave.kernels.cache import tabulate
+from margrave.kernels.cache import RowCache, tabulate
 from margrave.kernels.gram import Block, FeatureGram, TableGram
 from margrave.solver.optimality import Rule, is_certain
 from margrave.solver.problem import VERDICT, Settings, Stop
@@ -163,8 +163,9 @@ class Decomposition:
 
 
 def _block(chosen: WorkingSet) -> Block:
-    """Most of a full working set moves, so costly values are computed at once, on every thread."""
+    """Most of a full working set moves, so values that are slow to get are got at once, on every thread."""
     gram, rows = chosen.gram, chosen.variables.rows
-    if isinstance(gram, FeatureGram) and gram.is_costly and len(rows) > WORKING_SET // 2:
+    is_costly = gram.is_costly if isinstance(gram, FeatureGram) else isinstance(gram, RowCache)
+    if is_costly and len(rows) > WORKING_SET // 2:
         return TableGram(gram.team, tabulate(gram, rows)).block(np.arange(len(rows)))
     return gram.block(rows)

@@ -25,6 +25,7 @@ _SHRINK_EVERY = 3  # Rounds.
 # The worst violators tend to be neighbours, so that moving a few settles them all. While less than this
 # share of a working set moves, the next is drawn from further afield, up to so many times its size.
 _MOVING_SHARE, _MOST_SPREAD = 0.3, 16.0
+_CACHED_BLOCK = 2**26  # Bytes. A round on cached rows is slow, so what is left is taken whole from here down.
 _GRACE = 0.2  # Seconds past the deadline in which gradients may still be brought up to date.
 _PIECE_COST = 100e6  # Nanoseconds between looks at the clock.
 
@@ -101,7 +102,10 @@ class Shard:
         self._gram = RowCache(gram, self._settings.cache_bytes) if cached and gram.is_worth_caching else gram
         self.is_coarse = gram.is_coarse
         size = working_set_size(len(self.linear) if gram.centre is None else 0)  # Linear products are cheap.
-        self._largest = min(largest_block(gram, self._settings), max(size, 2 * WORKING_SET))
+        whole = (
+            math.isqrt(_CACHED_BLOCK // gram.dtype.itemsize) if self._gram is not gram else 2 * WORKING_SET
+        )
+        self._largest = min(largest_block(gram, self._settings), max(size, whole))
         self._size = min(size, self._largest)
         self._activate_all()
 
