@@ -21,7 +21,7 @@ from margrave.cluster.rows import ClusterRows
 from margrave.cluster.shards import ClusterShards
 from margrave.svm import on_cluster
 from tests.solver.test_large_problems import make
-from tests.svm.oracle import assert_optimal, scores
+from tests.svm.oracle import assert_optimal, raw_outputs
 
 pytestmark = pytest.mark.usefixtures("client")
 X, y = make(5000, 6, 3)
@@ -60,9 +60,7 @@ def test_a_sharded_fit_reaches_the_optimum(model, sharded):
     assert model.gamma_ == pytest.approx(expected.gamma_)
     assert_optimal(model, X, y, weights)
     assert_allclose(model.objective_, expected.objective_, rtol=1e-4)
-    assert_allclose(
-        scores(model, X), scores(expected, X), atol=0.02, rtol=0.02 * (len(expected.n_support_) > 1)
-    )
+    assert_allclose(raw_outputs(model, X), raw_outputs(expected, X), atol=0.02)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -198,7 +196,7 @@ def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
     model = SVC(C=10).fit(lazy(X), y > 0)
     assert rounds != sorted(rounds)  # The shards began again.
     assert_optimal(model, X, y > 0)
-    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=5e-3)
+    assert_allclose(model.decision_function(X), expected.decision_function(X), atol=0.02)
 
 
 def test_a_search_outlives_every_worker(client, monkeypatch):

@@ -33,7 +33,8 @@ def scores(model, X):
     return model.predict(X) if "SVR" in type(model).__name__ else model.decision_function(X)
 
 
-def _raw_outputs(model, X):
+def raw_outputs(model, X):
+    """Rows × outputs, before any vote or calibration."""
     if hasattr(model, "classes_"):
         model = copy.copy(model).set_params(decision_function_shape="ovo")
         model._calibration = None
@@ -65,7 +66,7 @@ def outputs(model, X, y, weights=None):
             rows = np.flatnonzero(np.isin(y, model.classes_[[i, j]]) & (weights > 0))
             positive = model.classes_[j if len(model.classes_) == 2 else i]
             groups.append((rows, dual[j - 1] * (own == i) + dual[i] * (own == j), positive))
-    answers = _raw_outputs(model, X)
+    answers = raw_outputs(model, X)
     for number, (rows, coefficients, positive) in enumerate(groups):
         beta = np.zeros(len(X))
         beta[support] = coefficients

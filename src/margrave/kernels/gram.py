@@ -94,7 +94,7 @@ class Gram(ABC):
     def write_rows(
         self, sources: np.ndarray, targets: np.ndarray, out: np.ndarray, starts: np.ndarray
     ) -> None:
-        """If `is_worth_caching`: out[starts[k] + t] = K(sources[k], targets[t]), and up to 63 more entries."""
+        """For a cache: out[starts[k] + t] = K(sources[k], targets[t]). Up to 63 more entries may change."""
         raise NotImplementedError
 
     def focus(self, targets: np.ndarray) -> None:  # noqa: B027
