@@ -267,7 +267,7 @@ def main():
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--publish", action="store_true")
     parser.add_argument("--no-avx512", action="store_true")
-    parser.add_argument("--budget", type=float, default=0.15, help="seconds for each timing")
+    parser.add_argument("--budget", type=float, default=0.05, help="seconds for each timing")
     arguments = parser.parse_args()
     if arguments.no_avx512:
         switch_off_avx512()

@@ -3,12 +3,11 @@
 Needs Linux.
 """
 
-import time
 from functools import partial
 
 import margrave
 from benchmarks.bayes_data import generate
-from benchmarks.harness import duration, in_fresh_process, peak_megabytes, publish, table
+from benchmarks.harness import duration, in_fresh_process, median_seconds, peak_megabytes, publish, table
 
 # What grows: the models, and their (rows, columns, classes, form) at the usual size and at ten times that.
 JOBS = {
@@ -38,12 +37,8 @@ def measure(name, shape):
     )  # Loads the compiled loops.
     model, figures = getattr(margrave, name)(), []
     for call in partial(model.fit, X, y), partial(model.predict, X):
-        megabytes, times = peak_megabytes(call), []
-        for _ in range(3):
-            started = time.perf_counter()
-            call()
-            times.append(time.perf_counter() - started)
-        figures += duration(sorted(times)[1]), f"{megabytes:.0f}"
+        megabytes = peak_megabytes(call)
+        figures += duration(median_seconds(call, 0.3)), str(round(max(megabytes, 0)))
     return figures
 
 
