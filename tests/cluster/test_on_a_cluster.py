@@ -3,6 +3,7 @@
 import os
 import signal
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -151,9 +152,8 @@ def test_every_prediction_method_is_lazy(model, client):
     for method in (
         getattr(model, name) for name in (*names, "predict_joint_log_proba") if hasattr(model, name)
     ):
-        with get_task_stream(client) as stream:
+        with dask.config.set(scheduler=lambda *_, **__: pytest.fail("It computed.")):
             answers, expected = method(lazy(X)), method(X)
-        assert not stream.data
         assert (answers.shape, answers.dtype) == (expected.shape, expected.dtype)
         assert_allclose(answers.compute(), expected, atol=1e-12)
         assert sum(type(model).__name__ in str(key) for key in answers.dask) == 1

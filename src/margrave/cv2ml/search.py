@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from margrave.cv2ml.errors import error
 from margrave.cv2ml.grids import MOST_POINTS
 from margrave.svm.folds import fit_folds
-from margrave.svm.kernel_choice import resolve_gamma
+from margrave.svm.gamma import resolve_gamma
 from margrave.svm.shuffled_folds import shuffled_folds
 
 # The folds of a round share their kernel values, and candidates are dropped between rounds.

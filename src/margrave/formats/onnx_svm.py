@@ -8,8 +8,9 @@ from margrave.formats.onnx_graph import Graph
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import dense
 from margrave.svm import OneClassSVM
-from margrave.svm.machine import Machine, class_pairs
+from margrave.svm.machine import Machine
 from margrave.svm.origin import pairs_in_order
+from margrave.svm.pairs import class_pairs
 from margrave.svm.probability import COUPLING_TOLERANCE, LEAST_PROBABILITY, LIBSVM_COUPLING_TOLERANCE
 
 # ‖x‖² + ‖s‖² - 2x·s cancels about γ‖s‖² units in the last place. Up to here that is under 1e-10.

@@ -15,8 +15,9 @@ from margrave.kernels.functions import Kernel
 from margrave.kernels.narrowing import narrowed, used_columns, widened
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import as_rows
-from margrave.svm.machine import MAX_CLASSES, Machine, class_pairs
+from margrave.svm.machine import Machine
 from margrave.svm.origin import Origin, pairs_in_order
+from margrave.svm.pairs import MAX_CLASSES, class_pairs
 from margrave.svm.probability import Calibration
 
 # LIBSVM's names, in the order in which both tools number them.

@@ -4,8 +4,9 @@ import threading
 
 import numpy as np
 
+from margrave.kernels.costs import WHOLE_PANELS
 from margrave.kernels.functions import Formula
-from margrave.kernels.gram import WHOLE_PANELS, Block, Gram, TableGram, table_product
+from margrave.kernels.gram import Block, Gram, TableGram, table_product
 from margrave.kernels.products import compute_rows
 from margrave.kernels.rows import Table
 from margrave.kernels.tiles import make_panels

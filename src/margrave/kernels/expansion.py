@@ -14,8 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from margrave.kernels import products
+from margrave.kernels.costs import PACKING, entry_cost
 from margrave.kernels.functions import DOT, EXP, EXPANDED, MINIMUM, Formula, link_in_place
-from margrave.kernels.gram import PACKING, FeatureGram, entry_cost
+from margrave.kernels.gram import FeatureGram
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
 from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows, values_of

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave.kernels import functions, linear, products
+from margrave.kernels.costs import PACKING, entry_cost, split_work
 from margrave.kernels.functions import Formula, Kernel
 from margrave.kernels.rows import (
     Rows,
@@ -27,34 +28,6 @@ from margrave.kernels.rows import (
 )
 from margrave.kernels.tiles import SOURCES_AT_ONCE, make_panels
 from margrave.runtime.threads import Team, spans
-
-# Costs are rough nanoseconds of one core. They size tasks and choose between methods, never answers.
-WORTH_SPLITTING = 250e3  # A helper takes about a third of this to join in.
-_SHORTEST_TASK = 100e3
-_LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
-_TASKS_PER_THREAD = 4
-WHOLE_PANELS = 64  # A multiple of every lane count.
-PACKING = 16  # Putting a row in a panel costs as much as this many of its kernel values.
-
-
-def split_work(
-    team: Team, count: int, cost_each: float, most: int = 2**62, unit: int = WHOLE_PANELS
-) -> list[slice]:
-    """Cut `count` targets into tasks of whole units, of about `most` targets at most."""
-    cost = _LONGEST_TASK
-    if team.size > 1 and count * cost_each > WORTH_SPLITTING:
-        cost = min(max(count * cost_each / (_TASKS_PER_THREAD * team.size), _SHORTEST_TASK), cost)
-    step = (min(int(cost / max(cost_each, 1e-3)), most) // unit + 1) * unit
-    return spans(count, step if most >= unit else max(1, most))
-
-
-def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:
-    """Nanoseconds for one kernel value."""
-    terms, divides = terms_per_row(rows), formula.metric in (functions.CHI2, functions.CHI2_EXPANDED)
-    if isinstance(rows, SparseRows):
-        visits_own_entries = formula.metric not in (functions.SQUARED, functions.CHI2)
-        terms = 3 * terms if visits_own_entries else 2 * min(rows.width, 32 * terms)
-    return (20 + terms * (6 if divides else 1)) * values_of(rows).itemsize / 500
 
 
 class Block(NamedTuple):

@@ -25,7 +25,7 @@ class Predictor:
     def __call__(self, rows: sparse.csr_matrix) -> np.ndarray:
         if (labels := self._svm.labels) is not None:
             machine, X = self._aligned(rows)
-            return np.sort(labels)[machine.classify(X, self._origin.winners, None)]
+            return np.sort(labels)[machine.predictor.classify(X, self._origin.winners, None)]
         if self._svm.kind == "one_class":
             return np.where(self._evaluate(rows) > 0, 1, -1)
         return self._evaluate(rows) if self._svm.kernel is None else regress(self._svm, rows)
@@ -43,7 +43,7 @@ class Predictor:
 
     def _evaluate(self, rows: sparse.csr_matrix, finish: Callable[..., np.ndarray] = np.ravel) -> np.ndarray:
         machine, X = self._aligned(rows)
-        return machine.evaluate(X, finish, None)
+        return machine.predictor.evaluate(X, finish, None)
 
     def _aligned(self, rows: sparse.csr_matrix) -> tuple[Machine, sparse.csr_matrix]:
         """The rows in the model's columns, and a machine that counts the other columns in its distances."""

@@ -9,7 +9,7 @@ from scipy import sparse
 from margrave.kernels.rows import dense
 from margrave.plots.canvas import LEGEND_CLASSES, Rows, axes, class_name, colours, mpl, plain, read_rows
 from margrave.plots.plane import Plane
-from margrave.svm.machine import class_pairs
+from margrave.svm.pairs import class_pairs
 from margrave.tables.examples import take_values
 from margrave.tables.scores import class_positions
 from margrave.tables.targets import CLASSIFICATION, OUTLIERS, REGRESSION, Target
@@ -125,7 +125,7 @@ def _draw_margins(ax: Any, grid: Any, estimator: Any, features: Any, winners: np
     if not 2 <= len(estimator.classes_) <= LEGEND_CLASSES:
         return
     queries = features if sparse.issparse(features) else np.ascontiguousarray(features, np.float64)
-    duels = np.abs(estimator.machine_.evaluate(queries, np.transpose, estimator.n_jobs))
+    duels = np.abs(estimator.machine_.predictor.evaluate(queries, np.transpose, estimator.n_jobs))
     first, second = class_pairs(len(estimator.classes_))
     closest = np.where((first == winners[:, None]) | (second == winners[:, None]), duels, np.inf).min(axis=1)
     if closest.min() < 1 < closest.max():

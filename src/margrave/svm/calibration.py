@@ -14,8 +14,8 @@ from margrave.kernels.linear import project
 from margrave.kernels.rows import as_rows
 from margrave.runtime.jit import jit, jit_helper
 from margrave.solver.problem import Solutions, Stop
-from margrave.svm.kernel_choice import column_moments
-from margrave.svm.machine import class_pairs
+from margrave.svm.gamma import column_moments
+from margrave.svm.pairs import class_pairs
 from margrave.svm.probability import Calibration
 from margrave.svm.training import Training
 

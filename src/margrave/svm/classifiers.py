@@ -21,8 +21,8 @@ from margrave.solver.problem import Problems, Solutions, Stop
 from margrave.svm import formulations
 from margrave.svm.base import CACHE_SIZE, BaseSVM
 from margrave.svm.calibration import calibrate
-from margrave.svm.machine import MAX_CLASSES, class_pairs
 from margrave.svm.origin import Origin
+from margrave.svm.pairs import MAX_CLASSES, class_pairs
 from margrave.svm.probability import Calibration
 from margrave.svm.training import Training, report
 from margrave.svm.voting import tally
@@ -127,9 +127,8 @@ class BaseClassifier(ScoresOnDask, ClassifierMixin, BaseSVM):
         """The class with the highest score. With `break_ties=False`, a tied vote goes to the first class."""
         machine, X = self._read_queries(X)
         goes_by_vote = self._calibration is None or self._voting_origin
-        return self.classes_[
-            (machine.classify if goes_by_vote else machine.evaluate)(X, self._winners, self.n_jobs)
-        ]
+        decide = machine.predictor.classify if goes_by_vote else machine.predictor.evaluate
+        return self.classes_[decide(X, self._winners, self.n_jobs)]
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> np.ndarray:

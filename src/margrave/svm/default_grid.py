@@ -10,7 +10,7 @@ import numpy as np
 
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.svm.base import BaseSVM
-from margrave.svm.kernel_choice import column_moments, resolve_gamma
+from margrave.svm.gamma import column_moments, resolve_gamma
 
 C_STEPS = (1, 10, 100, 0.1)  # Times the target's deviation, over the size of a kernel value.
 GAMMA_STEPS = (1, 1 / 4, 4, 1 / 16, 16)  # Times the "variance" rule's γ.

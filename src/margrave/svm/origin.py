@@ -10,7 +10,8 @@ from scipy import sparse
 
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import as_rows, squared_lengths
-from margrave.svm.machine import Machine, class_pairs, output_table
+from margrave.svm.machine import Machine
+from margrave.svm.pairs import class_pairs, output_table
 from margrave.svm.probability import Calibration, libsvm_probabilities
 from margrave.svm.voting import tally
 

@@ -20,7 +20,8 @@ from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions, Stop
 from margrave.solver.warm_start import WarmStart
 from margrave.svm.kernel_choice import take_rows
-from margrave.svm.machine import Machine, class_pairs
+from margrave.svm.machine import Machine
+from margrave.svm.pairs import class_pairs
 
 # A fit that rounding stopped within this gap is as optimal as anyone can use, and passes without a warning.
 _NEGLIGIBLE_GAP = 1e-8

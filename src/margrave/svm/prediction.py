@@ -1,0 +1,153 @@
+"""A fitted machine's outputs and labels for queries, in pieces and on threads."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from margrave.kernels.costs import WHOLE_PANELS, WORTH_SPLITTING, split_work
+from margrave.kernels.expansion import Expansion, LinearExpansion
+from margrave.kernels.functions import Kernel
+from margrave.kernels.narrowing import narrowed, used_columns
+from margrave.kernels.products import Weights
+from margrave.kernels.rows import SparseRows, all_finite, as_rows, dense, plain, sparse_rows
+from margrave.kernels.tiles import SOURCES_AT_ONCE
+from margrave.kernels.weighing import weigh
+from margrave.runtime.threads import Team, spans
+from margrave.svm.kernel_choice import call_kernel, row_count, take_rows
+from margrave.svm.pairs import class_pairs, output_table
+from margrave.svm.voting import knock_out, unbeaten
+
+# Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
+_PIECE = 2**20
+_LARGE_MODEL = 4e3  # Nanoseconds a query. One query alone then waits on memory, and float32 halves that.
+_WORTH_COARSE = 3e5  # Nanoseconds of work that repay a second pass.
+_FEW_QUERIES = 2 * SOURCES_AT_ONCE
+
+
+class Predictor:
+    """What a `Machine` derives from its arrays in order to predict. Queries come already checked."""
+
+    def __init__(
+        self,
+        kernel: Kernel | Callable[..., Any] | None,
+        vectors: Any,
+        support: np.ndarray,
+        weights: Weights,
+        intercepts: np.ndarray,
+        linear: Any,
+        classes: int,
+    ) -> None:
+        self._kernel, self._vectors, self._support, self._weights = kernel, vectors, support, weights
+        self._intercepts = plain(intercepts, np.float64)
+        self._classes, self._table = classes, output_table(classes)
+        self._is_linear, self._columns = linear is not None, None
+        self._expansion: Expansion | LinearExpansion | None = None
+        if self._is_linear:
+            self._columns = used_columns(linear)
+            self._expansion = LinearExpansion(narrowed(linear, self._columns))
+        elif isinstance(kernel, Kernel):
+            self._columns = used_columns(vectors)
+            rows = as_rows(narrowed(vectors, self._columns))
+            self._expansion = Expansion(kernel.formula(rows), rows, weights)
+
+    def evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
+        """Apply `finish` to the outputs × queries array of each piece of X, and join the results."""
+        count, expansion, cost = row_count(X), self._expansion, 2.0 * len(self._intercepts)
+
+        def compute(piece: Any) -> np.ndarray:
+            return finish(self._outputs(piece))
+
+        if count == 1:
+            return compute(X)
+        if callable(self._kernel):  # The time goes into the user's code.
+            pieces = spans(count, _PIECE // max(len(self._intercepts), len(self._support)) + 1)
+            return np.concatenate([compute(take_rows(X, span)) for span in pieces])
+        if isinstance(expansion, Expansion) and (by_values := expansion.values_cost(count)):
+            held = max(expansion.stride, len(self._intercepts))
+            return self._in_pieces(X, compute, n_jobs, cost + by_values, held, _FEW_QUERIES)
+        cost += expansion.cost if expansion else X.shape[1] / 2
+        return self._in_pieces(X, compute, n_jobs, cost, len(self._intercepts), WHOLE_PANELS)
+
+    def classify(self, X: Any, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
+        """`evaluate`, for a rule by which a class that wins all of its pairs is the winner.
+
+        float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
+        """
+        exact = self._expansion
+        if not isinstance(exact, Expansion):
+            return self.evaluate(X, winners, n_jobs)
+        count, classes, intercepts = X.shape[0], self._classes, self._intercepts
+        is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_COARSE
+        quick = exact.coarse(X) if is_long else exact
+
+        def by_knock_out(piece: Any) -> np.ndarray:
+            values = quick.kernel_values(self._narrowed(piece))
+            return knock_out(values, quick.by_output, intercepts, quick.bounds, self._table)
+
+        def by_all_pairs(piece: Any) -> np.ndarray:
+            sums = quick.sums(self._narrowed(piece))
+            return unbeaten(sums, intercepts, quick.bounds, *class_pairs(classes), classes)
+
+        if cost := quick.values_cost(count, 3 / classes):
+            codes = self._in_pieces(X, by_knock_out, n_jobs, cost, quick.stride, _FEW_QUERIES)
+        elif quick is not exact:
+            cost = quick.cost + 2 * len(intercepts)
+            codes = self._in_pieces(X, by_all_pairs, n_jobs, cost, len(intercepts), WHOLE_PANELS)
+        else:
+            return self.evaluate(X, winners, n_jobs)
+        if len(doubtful := (codes < 0).nonzero()[0]):
+            for span in spans(len(doubtful), 8 * _PIECE // self._width(X) + 1):
+                codes[doubtful[span]] = self.evaluate(X[doubtful[span]], winners, n_jobs)
+        return codes
+
+    def _in_pieces(
+        self,
+        X: Any,
+        function: Callable[[Any], np.ndarray],
+        n_jobs: int | None,
+        cost: float,
+        held: int,
+        unit: int,
+    ) -> np.ndarray:
+        """A query costs `function` so many nanoseconds and numbers `held`. Pieces are of whole units."""
+        count = X.shape[0]
+        if count == 1 or (
+            count <= (most := _PIECE // max(held, self._width(X))) and count * cost < WORTH_SPLITTING
+        ):
+            return function(X)
+        with Team(n_jobs) as team:
+            pieces = split_work(team, count, cost, most, unit)
+            return np.concatenate(team.map(lambda span: function(X[span]), pieces))
+
+    def _width(self, X: Any) -> int:
+        """The numbers in a copy of one query."""
+        stays_sparse = sparse.issparse(X) and sparse.issparse(self._vectors)
+        return int(X.nnz // X.shape[0] + 1 if stays_sparse else X.shape[1])
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        if self._expansion:
+            values = self._expansion(self._narrowed(X))
+        elif not len(self._support):
+            values = np.zeros((len(self._intercepts), row_count(X)))
+        else:
+            given = call_kernel(self._kernel, X, self._vectors) if callable(self._kernel) else dense(X)
+            values = weigh(self._by_given_column, plain(given, given.dtype))
+        values += self._intercepts[:, None]
+        if not all_finite(values.ravel()):
+            raise ValueError(
+                "The kernel has no finite value for some row of X: its numbers are too large, or a "
+                "fractional degree met a negative product. Scale X as the training data were scaled."
+            )
+        return values
+
+    @cached_property
+    def _by_given_column(self) -> SparseRows:
+        """`by_output`, over the columns of a precomputed kernel or of a callable one's result."""
+        rows = sparse_rows(self._weights.by_output())
+        return rows if self._kernel else rows._replace(indices=self._support[rows.indices].astype(np.int32))
+
+    def _narrowed(self, X: Any) -> Any:
+        return narrowed(X, self._columns, keep_others=not self._is_linear)  # They add to a distance.
