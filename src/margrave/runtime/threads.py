@@ -1,8 +1,8 @@
 """Threads for compiled code that releases the GIL.
 
 A team lives for one public call and waits for its tasks on the way out, so no work survives an
-interrupt or is inherited by a fork. Split work by the size of the data, never by the size of the
-team: results must not depend on the thread count.
+interrupt or is inherited by a fork. Results must not depend on the thread count, so where a split
+could change one, split by the size of the data.
 """
 
 import _thread
