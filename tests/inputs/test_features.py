@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -45,7 +45,9 @@ def test_repeats_are_summed_in_a_copy():
     assert UNSORTED.indices.tolist() == [2, 0, 2, 1]
 
 
-@pytest.mark.parametrize(("part", "at", "value"), [("indices", 0, -1), ("indices", -1, 3), ("indptr", 1, 99)])
+@pytest.mark.parametrize(
+    ("part", "at", "value"), [("indices", 0, -1), ("indices", -1, 3), ("indptr", 1, 99), ("indptr", -1, 0)]
+)
 def test_indices_out_of_range_are_refused(part, at, value):
     X = sparse.csr_matrix(COUNTS * 1.0)
     getattr(X, part)[at] = value
@@ -60,9 +62,26 @@ def test_columns_in_another_order_are_refused(frame):
         read_features(model, frame({"b": [2.0], "a": [1.0]}), reset=False)
 
 
-def test_a_date_is_no_number():
-    with pytest.raises((TypeError, ValueError)):
-        read_features(BaseEstimator(), pd.DataFrame({"a": [1.0], "b": [date(2020, 1, 1)]}), reset=True)
+@pytest.mark.parametrize("others", [{}, {"a": [1, 2]}])
+@pytest.mark.parametrize("time", [datetime(2020, 1, 1), datetime(2020, 1, 1, tzinfo=UTC), timedelta(1)])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_date_is_no_number(frame, time, others):
+    with pytest.raises(ValueError, match="column 'b' of X holds dates"):
+        read_features(BaseEstimator(), frame({**others, "b": [time, None]}), reset=True)
+
+
+def test_an_array_of_dates_is_refused():
+    with pytest.raises(ValueError, match="column 0 of X holds dates"):
+        read_features(BaseEstimator(), np.array([["2020-01-01"], ["NaT"]], "M8[D]"), reset=True)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("names", [["a", "b"], [("a", 1), ("a", 2)]])
+@pytest.mark.parametrize("kind", ["i8", "u1", "f4", "?"])
+def test_a_missing_category_is_nan(kind, names):
+    column = pd.Categorical.from_codes([0, -1], np.ones(1, kind))
+    frame = pd.DataFrame({"a": np.ones(2, kind), "b": column}).set_axis(names, axis=1)
+    assert_array_equal(read_features(BaseEstimator(), frame, reset=True), [[1, 1], [1, np.nan]])
 
 
 def test_the_last_value_of_a_large_matrix_is_checked():

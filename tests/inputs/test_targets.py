@@ -23,6 +23,8 @@ def test_labels_are_coded_as_numpy_would(dtype, rows, data):
         (pd.Series(["a", "b", None], dtype="string"), "no label at row 2"),
         ([0, 0.5, 1], "continuous values such as 0.5"),
         ([1, "a", 2], "int, str"),
+        ([1, b"a", 2], "bytes, int"),
+        (np.ma.array([0, 1, 1], mask=[0, 0, 1]), "masked at row 2"),
         ([0, 1], "inconsistent numbers of samples: 3 and 2"),
     ],
 )
@@ -32,7 +34,12 @@ def test_bad_labels(y, message):
 
 
 @pytest.mark.parametrize(
-    ("y", "message"), [([0, np.inf], "infinity at row 1"), (["a", "b"], "Use a classifier")]
+    ("y", "message"),
+    [
+        ([0, np.inf], "infinity at row 1"),
+        (["a", "b"], "Use a classifier"),
+        (np.array([1, "NaT"], "m8[s]"), "NaN at row 1"),
+    ],
 )
 def test_bad_targets(y, message):
     with pytest.raises(ValueError, match=message):
@@ -41,7 +48,13 @@ def test_bad_targets(y, message):
 
 @pytest.mark.parametrize(
     ("weights", "message"),
-    [([1, -1], "negative at row 1"), ([0, 0], "zero"), ([1], "shape"), ([1, np.nan], "NaN")],
+    [
+        ([1, -1], "negative at row 1"),
+        ([0, 0], "zero"),
+        ([1], "shape"),
+        ([1, np.nan], "NaN"),
+        (np.ma.array([1.0, 1], mask=[0, 1]), "masked at row 1"),
+    ],
 )
 def test_bad_weights(weights, message):
     with pytest.raises(ValueError, match=message):
@@ -54,3 +67,14 @@ def test_a_label_that_stands_once_among_many_is_found(rare):
     classes, codes = read_labels(None, y, len(y))
     assert classes.tolist() == sorted(["b", "x", rare])
     assert (classes[codes] == y).all()
+
+
+def test_long_labels_of_variable_width_keep_their_rows():
+    y = np.array([f"{letter}: a label too long to lie in the array" for letter in "cab" * 500 + "d"], "T")
+    classes, codes = read_labels(None, y, len(y))
+    assert classes.dtype == y.dtype and classes[codes].tolist() == y.tolist()
+
+
+def test_huge_labels_in_a_list_are_not_rounded_together():
+    y = [2**63 + 1, 2**63 + 3, -1]
+    assert np.take(*read_labels(None, y, 3)).tolist() == y

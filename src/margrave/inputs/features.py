@@ -1,5 +1,6 @@
 """Numeric feature matrices."""
 
+from contextlib import suppress
 from typing import Any
 
 import narwhals as nw
@@ -28,11 +29,10 @@ def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True
         values is not None and values.ndim == 2 and 0 not in values.shape and values.dtype.kind in "biuf"
     )
     if is_plain and hold_columns(model, values.shape[1], names, reset=reset):
-        values = _canonical(values) if is_csr else values
+        values = canonical(values) if is_csr else values
         return values if values.dtype in FLOATS else values.astype(np.float64)
     formats = "csr" if accept_sparse else False
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
+    X = _guarded(model, X)
     try:
         X = validate_data(model, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False)
     except ValueError as error:
@@ -46,15 +46,36 @@ def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True
                 f"({error}). Encode them, or use margrave.tables.TableModel."
             ) from error
         raise
-    return _canonical(X) if sparse.issparse(X) else X
+    return canonical(X) if sparse.issparse(X) else X
 
 
-def _canonical(X: Any) -> sparse.csr_matrix:
+def _guarded(model: Any, X: Any) -> Any:
+    """Keep the general check from making numbers of missing values, or of dates, whose unit varies."""
+    is_frame = type(X).__name__ == "DataFrame"
+    kinds = list(getattr(X, "dtypes", ())) if is_frame else [getattr(X, "dtype", None)]
+    if any(map(_is_time, set(kinds))):
+        column = list(map(_is_time, kinds)).index(True)
+        raise ValueError(
+            f"{type(model).__name__} takes numbers, and column {X.columns[column] if is_frame else column!r} "
+            "of X holds dates or durations. Turn them into numbers, such as days."
+        )
+    if isinstance(X, np.ma.MaskedArray):
+        return np.ma.filled(X.astype(np.float64), np.nan)
+    return X.astype(object) if any(getattr(kind, "name", None) == "category" for kind in kinds) else X
+
+
+def _is_time(kind: Any) -> bool:
+    return kind.is_temporal() if hasattr(kind, "is_temporal") else getattr(kind, "kind", None) in ("m", "M")
+
+
+def canonical(X: Any) -> sparse.csr_matrix:
     """The same CSR matrix with sorted columns and no repeats. Compiled loops trust its indices."""
     X = X if type(X) is sparse.csr_matrix else sparse.csr_matrix(X)
     indices, starts = plain(X.indices, X.indices.dtype), plain(X.indptr, X.indptr.dtype)
     is_whole = len(starts) == X.shape[0] + 1 and starts[0] == 0 and starts[-1] == len(indices) == len(X.data)
     if not (is_whole and _ascend(indices, starts, X.shape[1])):
+        if (np.diff(starts) < 0).any():  # SciPy overlooks this where the last entry is 0.
+            raise ValueError("X is a damaged sparse matrix: its indptr must never fall. Build it again.")
         X = X.copy()
         X.check_format(full_check=True)
         X.sum_duplicates()
@@ -62,16 +83,20 @@ def _canonical(X: Any) -> sparse.csr_matrix:
 
 
 def _frame_values(X: Any) -> tuple[Any, list[str] | None]:
-    """A pandas or Polars frame's array and its column names, unless it is sparse or oddly labelled."""
+    """A pandas or Polars frame's array and its column names, unless it needs the general check."""
     if type(X).__name__ != "DataFrame":
         return None, None
     library = type(X).__module__.partition(".")[0]
-    if library == "polars":  # It would turn a date into a number.
+    if library == "polars":  # `to_numpy` would hide a date among numbers.
         return (X.to_numpy(), X.columns) if all(kind.is_numeric() for kind in set(X.dtypes)) else (None, None)
     if library == "pandas" and not (len(X) > 1 and hasattr(X, "sparse")):
         names = np.asarray(X.columns, object).tolist()
         if (kinds := set(map(type, names))) in ({str}, {int}) and len(set(names)) == len(names):
-            return X.to_numpy(), names if kinds == {str} else None
+            # Beside integers or flags, pandas casts a missing category to one of those.
+            with suppress(FloatingPointError), np.errstate(invalid="raise"):
+                values = X.to_numpy()
+                values = X.to_numpy(np.float64) if values.dtype == bool else values
+                return values, names if kinds == {str} else None
     return None, None
 
 

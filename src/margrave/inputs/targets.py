@@ -23,7 +23,7 @@ def read_labels(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
         present[codes] = True
         classes = (np.flatnonzero(present) + least).astype(y.dtype)
         return classes, codes if present.all() else (np.cumsum(present) - 1)[codes]
-    if y.dtype == object:
+    if y.dtype.kind in "OT":  # NumPy's `searchsorted` misplaces long strings of its variable-width type.
         return _read_object_labels(y)
     # Sorting is slow, of text above all, and a sample has most classes.
     classes = np.unique(y[:: rows // 1024 + 1])
@@ -44,9 +44,8 @@ def _read_object_labels(y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     except TypeError as error:
         kinds = ", ".join(sorted({type(label).__name__ for label in labels}))
         raise ValueError(f"Unknown label type: y holds {kinds}. Use one type that can be sorted.") from error
-    return np.fromiter(index, object, len(index)), np.fromiter(
-        map(index.__getitem__, labels), np.intp, len(y)
-    )
+    classes = np.fromiter(index, object, len(index)).astype(y.dtype)
+    return classes, np.fromiter(map(index.__getitem__, labels), np.intp, len(y))
 
 
 def _require_discrete(y: np.ndarray, classes: Any) -> None:
@@ -70,6 +69,8 @@ def is_missing(label: Any) -> bool:
 def read_targets(model: Any, y: Any, rows: int) -> np.ndarray:
     """Return regression targets as finite float64."""
     y = _column(model, y, rows)
+    if y.dtype.kind in "mM":
+        y = np.where(np.isnat(y), np.nan, y.astype(np.float64))
     try:
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -86,15 +87,24 @@ def _column(model: Any, y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise ValueError(f"{type(model).__name__} requires y to be passed, but the target y is None.")
     if type(y) is not np.ndarray or y.ndim != 1 or y.dtype.kind == "c":
-        # scikit-learn would turn a nullable integer into a float, and NumPy a mixed list into strings.
+        _require_unmasked("y", y)
+        # scikit-learn would turn a nullable integer into a float.
         given, y = y, y if sparse.issparse(y) else np.asarray(y)
-        if isinstance(given, list | tuple) and y.dtype.kind == "U" and y.ndim == 1:
-            y = y if all(isinstance(label, str) for label in given) else np.array(given, object)
+        # NumPy turns a mixed list into strings, and rounds one with huge whole numbers.
+        if isinstance(given, list | tuple):
+            is_suspect = y.dtype.kind in "SU" or (y.dtype.kind == "f" and (np.abs(y) >= 2**53).any())
+            y = np.array(given, object) if is_suspect and y.tolist() != list(given) else y
         if y.ndim != 1 or y.dtype.kind == "c" or sparse.issparse(y):
             y = column_or_1d(y, warn=True)
     if len(y) != rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}.")
     return y
+
+
+def _require_unmasked(name: str, values: Any) -> None:
+    """`np.asarray` would bring out whatever lies under a mask."""
+    if isinstance(values, np.ma.MaskedArray) and values.mask.any():
+        raise ValueError(f"{name} is masked at row {values.mask.argmax()}. Drop that row.")
 
 
 def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
@@ -105,6 +115,7 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         sample_weight = np.full(rows, sample_weight)
     weights = sample_weight
     if not (type(weights) is np.ndarray and weights.dtype == np.float64 and np.isfinite(weights).all()):
+        _require_unmasked("sample_weight", weights)
         weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}. Give one weight for each of {rows} rows.")

@@ -73,7 +73,10 @@ class Origin:
             return machine, read(X)
         from sklearn.utils.validation import check_array  # `svm-predict` does without scikit-learn.
 
+        from margrave.inputs.features import canonical
+
         X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
+        X = canonical(X) if sparse.issparse(X) else X
         if is_picked:
             return machine, read(X[:, self.is_column_used])
         if shape[1] < width:  # Absent columns are zero, except in a precomputed kernel.
