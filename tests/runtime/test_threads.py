@@ -2,6 +2,7 @@ import multiprocessing
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import joblib
 import numpy as np
@@ -51,6 +52,12 @@ def test_helpers_join_in_and_end_with_their_team(is_closed):
     else:
         team = None
     assert ended.acquire(timeout=30) and ended.acquire(timeout=30)
+
+
+def test_work_is_done_where_no_thread_can_start(monkeypatch):
+    monkeypatch.setattr("_thread.start_new_thread", Mock(side_effect=RuntimeError("can't start new thread")))
+    with Team(3) as team:
+        assert team.map(abs, range(9)) == list(range(9))
 
 
 def test_teams_in_several_threads_share_the_cores():

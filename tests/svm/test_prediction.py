@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from margrave import SVC, SVR
+from margrave import SVC, SVR, load
 
 LAYOUTS = [np.asarray, sparse.csr_matrix]
 
@@ -71,3 +71,27 @@ def test_values_do_not_depend_on_the_threads(rows):
     first, *others = (model.set_params(n_jobs=n_jobs).predict(X) for n_jobs in (1, 2, 5, 16))
     for other in others:
         assert_array_equal(other, first)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kernel", ["rbf", "chi2"])
+@pytest.mark.parametrize("size", [1e39, 1.7e308])
+def test_a_query_that_overflows_is_far_from_everything(size, kernel, layout):
+    rng = np.random.default_rng(3)
+    X = 4 * rng.random((1500, 6)) * (rng.random((1500, 6)) < 0.5)
+    model, queries = SVC(kernel=kernel).fit(layout(X), X[:, 0] > 0.8), np.tile(size * np.eye(6), (400, 1))
+    assert (model.decision_function(queries) == model.intercept_).all()
+    assert (model.predict(queries) == (model.intercept_ > 0)).all()
+
+
+def test_a_machine_of_one_class_has_no_pairs_to_read():
+    X = np.random.default_rng(4).random((2048, 3))
+    predictor = SVR().fit(X, np.arange(2048) % 2).machine_.predictor
+    assert (predictor.classify(X, lambda values: np.full(values.shape[1], 7), None) == 7).all()
+
+
+def test_repeated_entries_add_up_in_columns_that_an_imported_model_lacks(tmp_path):
+    header = "svm_type epsilon_svr\nkernel_type rbf\ngamma 1\nnr_class 2\ntotal_sv 1\nrho 0\n"
+    (path := tmp_path / "svr.model").write_text(header + "SV\n1 1:1\n")
+    X = sparse.csr_matrix(([1, 0.5, 0.5], [0, 2, 2], [0, 3]), (1, 3))
+    assert_allclose(load(path).predict(X), np.exp(-1))

@@ -62,6 +62,5 @@ class ScoresOnDask:
         from margrave.cluster.partitions import in_memory
 
         y, answers, weights = in_memory(y, self.predict(X), sample_weight)
-        return float(
-            (accuracy_score if hasattr(self, "classes_") else r2_score)(y, answers, sample_weight=weights)
-        )
+        metric = accuracy_score if hasattr(self, "classes_") else r2_score
+        return float(metric(y, answers, sample_weight=weights))

@@ -88,9 +88,8 @@ def read_on_cluster(
     reader = dask.delayed(read, pure=False)
     parts = client.compute([dask.delayed(in_partition)(number, reader, raw[number]) for number in numbers])
     size = sum(client.gather(client.map(_bytes, parts)))
-    return ClusterRows(client, parts, [lengths[number] for number in numbers], sample, size), *in_memory(
-        *rest
-    )
+    rows = ClusterRows(client, parts, [lengths[number] for number in numbers], sample, size)
+    return rows, *in_memory(*rest)
 
 
 def _take(part: Any, rows: np.ndarray) -> Any:

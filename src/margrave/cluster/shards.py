@@ -50,13 +50,10 @@ class ClusterShards:
         self._queued: list[tuple[Any, ...]] = []
         self._visitors: tuple[np.ndarray, Any] = self._kept, None
         rows, threads, futures = np.unique(problem.rows), worker_threads(client), self._futures
-        for worker, own in zip(
-            sorted(threads), np.array_split(rows, min(len(threads), len(rows))), strict=False
-        ):
+        runs, variables = np.array_split(rows, min(len(threads), len(rows))), problem.variables()
+        for worker, own in zip(sorted(threads), runs, strict=False):
             places = np.flatnonzero((problem.rows >= own[0]) & (problem.rows <= own[-1]))
-            whole = Variables(problem.rows, problem.beta, problem.linear, problem.low, problem.high).take(
-                places
-            )
+            whole = variables.take(places)
             futures[worker] = client.submit(
                 Host,
                 self._recipe,

@@ -112,13 +112,12 @@ def from_table(gram: Gram, matrix: np.ndarray, subset: np.ndarray | None = None)
 @jit
 def _mirror(matrix: np.ndarray, first: int, last: int) -> None:
     """Copy the strip of columns first:last below the diagonal to the same rows above it."""
-    order, stride = np.arange(SQUARE), matrix.shape[1]
+    stride = matrix.shape[1]
     whole = last + (len(matrix) - last) // SQUARE * SQUARE
     for column in range(last, whole, SQUARE):
         for row in range(first, last, SQUARE):
-            copy_transposed(
-                matrix, order, stride, column * stride + row, matrix, row * stride + column, stride
-            )
+            below, above = column * stride + row, row * stride + column
+            copy_transposed(matrix, None, stride, below, matrix, above, stride)
     for row in range(first, last):
         for column in range(whole, len(matrix)):
             matrix[row, column] = matrix[column, row]

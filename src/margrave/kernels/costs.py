@@ -4,11 +4,7 @@ import numpy as np
 
 from margrave.kernels import functions
 from margrave.kernels.functions import Formula
-from margrave.kernels.rows import (
-    SparseRows,
-    terms_per_row,
-    values_of,
-)
+from margrave.kernels.rows import SparseRows, terms_per_row, values_of
 from margrave.runtime.threads import Team, spans
 
 WORTH_SPLITTING = 250e3  # A helper takes about a third of this to join in.

@@ -19,7 +19,7 @@ from margrave.kernels.functions import DOT, EXP, EXPANDED, MINIMUM, Formula, lin
 from margrave.kernels.gram import FeatureGram
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, as_rows, dense, plain, sparse_rows, values_of
+from margrave.kernels.rows import SparseRows, as_rows, count_of, dense, plain, sparse_rows, values_of
 from margrave.kernels.tiles import Panels, make_panels
 from margrave.kernels.weighing import add_sparse_product, weigh
 from margrave.runtime.simd import lane_count, padded
@@ -44,7 +44,7 @@ class Expansion:
     ) -> None:
         self._formula, self._rows, self._weights, self._adopt = formula, vectors, weights, adopt
         self._is_sparse, self._dtype = isinstance(vectors, SparseRows), values_of(vectors).dtype
-        self._sources = np.arange(len(vectors.squares if isinstance(vectors, SparseRows) else vectors))
+        self._sources = np.arange(count_of(vectors))
         self._per_thread = threading.local()
         self.stride = padded(len(self._sources), self._dtype)
         self.bounds = np.zeros(weights.width)  # On each output's error, beyond float64's.

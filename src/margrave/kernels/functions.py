@@ -14,7 +14,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from margrave.kernels.rows import SIZES, VALUES, SparseRows, row_sums, squared_lengths, terms_per_row
+from margrave.kernels.rows import (
+    SIZES,
+    VALUES,
+    SparseRows,
+    count_of,
+    row_sums,
+    squared_lengths,
+    terms_per_row,
+)
 from margrave.runtime.jit import jit, jit_helper, jit_inline
 from margrave.runtime.simd import exp2, fma, full, item, lanes, load, padded, store, where_greater
 
@@ -136,7 +144,7 @@ def diagonal(formula: Formula, rows: np.ndarray | SparseRows) -> np.ndarray:
         return linked(formula, squared_lengths(rows))
     if formula.metric == MINIMUM:
         return row_sums(rows, VALUES)
-    return np.ones(len(rows.squares if isinstance(rows, SparseRows) else rows))
+    return np.ones(count_of(rows))
 
 
 def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rounded: bool) -> np.ndarray:

@@ -30,8 +30,6 @@ def narrowed(X: Any, columns: np.ndarray | None, *, keep_others: bool = False) -
 
 def widened(X: Any, columns: np.ndarray | None, width: int) -> Any:
     """Put a narrowed matrix's columns back in their places."""
-    return (
-        X
-        if columns is None
-        else sparse.csr_matrix((X.data, columns[X.indices], X.indptr), (X.shape[0], width))
-    )
+    if columns is None:
+        return X
+    return sparse.csr_matrix((X.data, columns[X.indices], X.indptr), (X.shape[0], width))

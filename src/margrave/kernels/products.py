@@ -35,9 +35,8 @@ class Weights(NamedTuple):
         """For each output, Σₖ |weights[k]|·scales[k]."""
         if not len(self.starts):
             return (np.abs(self.values) * scales).sum(keepdims=True)
-        return np.bincount(
-            self.outputs, np.abs(self.values) * scales.repeat(np.diff(self.starts)), self.width
-        )
+        sizes = np.abs(self.values) * scales.repeat(np.diff(self.starts))
+        return np.bincount(self.outputs, sizes, self.width)
 
 
 _NO_INDICES = np.zeros(0, np.intp)
@@ -59,10 +58,8 @@ class Scratch(NamedTuple):
 def make_scratch(panels: Panels, outputs: int = 1) -> Scratch:
     dtype = panels.values.dtype
     width = lane_count(dtype)
-    tile, totals = (
-        aligned_empty(_TILE_SOURCES * width, dtype),
-        aligned_empty((outputs if outputs > 1 else _CHAINS) * width, np.float64),
-    )
+    tile = aligned_empty(_TILE_SOURCES * width, dtype)
+    totals = aligned_empty((outputs if outputs > 1 else _CHAINS) * width, np.float64)
     return Scratch(panels, tile, np.arange(0, len(tile), width), totals)
 
 
@@ -93,9 +90,8 @@ def multiply(
                     for chain in range(_CHAINS):
                         total = load(totals, chain * width + lane)
                         for k in range(chain, count, _CHAINS):
-                            total = fma(
-                                load_wide(tile, k * width + lane), item(weights.values, base + k), total
-                            )
+                            kernel = load_wide(tile, k * width + lane)
+                            total = fma(kernel, item(weights.values, base + k), total)
                         store(totals, chain * width + lane, total)
                     continue
                 for k in range(count):

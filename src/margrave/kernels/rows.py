@@ -45,13 +45,8 @@ def sparse_rows(X: Any, dtype: Any = np.float64) -> SparseRows:
     if X.shape[1] > MAX_COLUMNS:
         raise ValueError(f"X has {X.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop the empty ones.")
     data, indptr = plain(X.data, dtype), plain(X.indptr, np.intp)
-    return SparseRows(
-        data,
-        plain(X.indices, np.int32),
-        indptr,
-        _sums(data, indptr, SQUARES).astype(dtype, copy=False),
-        int(X.shape[1]),
-    )
+    squares = _sums(data, indptr, SQUARES).astype(dtype, copy=False)
+    return SparseRows(data, plain(X.indices, np.int32), indptr, squares, int(X.shape[1]))
 
 
 def dense(matrix: Any) -> np.ndarray:
@@ -132,6 +127,10 @@ def _subtract(rows: np.ndarray, origin: np.ndarray, out: np.ndarray) -> None:
 def values_of(rows: Rows) -> np.ndarray:
     """The array that holds the numbers."""
     return rows if isinstance(rows, np.ndarray) else rows[0]
+
+
+def count_of(rows: np.ndarray | SparseRows) -> int:
+    return len(rows.squares if isinstance(rows, SparseRows) else rows)
 
 
 def squared_lengths(rows: np.ndarray | SparseRows) -> np.ndarray:

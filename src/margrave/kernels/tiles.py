@@ -33,6 +33,7 @@ from margrave.runtime.simd import (
     load,
     maximum,
     store,
+    where_greater,
 )
 
 # Sources that share each load of the panel. Their six totals and the panel's column fill the registers.
@@ -169,6 +170,12 @@ def _measure_dense(
         _measure_many(index(MINIMUM), rows, sources, panel, out, starts)
 
 
+@jit_inline
+def _as_distance(total: Any) -> Any:
+    """Rounding can leave a distance below 0. NaN comes of a huge target, and stays: its kernel value is 0."""
+    return where_greater(0, total, 0, total)
+
+
 def _measure_sparse(
     metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
 ) -> None:
@@ -184,9 +191,8 @@ def _measure_sparse(
                 s = load(panel, item(slots, item(rows.indices, entry)) * width)
                 total = fma(s, item(rows.data, entry), total)
             if metric == EXPANDED:
-                total = maximum(
-                    fma(total, -2, load(panels.spare, _SQUARES * width) + item(rows.squares, row)), 0
-                )
+                squares = load(panels.spare, _SQUARES * width) + item(rows.squares, row)
+                total = _as_distance(fma(total, -2, squares))
         elif metric == MINIMUM:
             for entry in range(first, last):
                 s = load(panel, item(slots, item(rows.indices, entry)) * width)
@@ -196,7 +202,7 @@ def _measure_sparse(
             for entry in range(first, last):
                 s = load(panel, item(slots, item(rows.indices, entry)) * width)
                 total = add_term(index(CHI2), total - s, s, item(rows.data, entry))
-            total = maximum(total + load(panels.spare, _POSITIVE * width), 0)
+            total = _as_distance(total + load(panels.spare, _POSITIVE * width))
         else:
             # A zero against a value counts too, so the row is made dense over the panel's columns.
             for entry in range(first, last):

@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from queue import SimpleQueue
@@ -113,7 +113,8 @@ class Team:
         self._offers.put(offer)
         if len(self._open_offers) + len(self._unstarted) >= self.size and _claim(self._unstarted) is not None:
             # `Thread.start` and `join` wait for the thread to be scheduled: 4 ms where its core is busy.
-            _thread.start_new_thread(_help, (self._offers,))
+            with suppress(RuntimeError):  # At a limit on threads, or at exit. The caller does the work.
+                _thread.start_new_thread(_help, (self._offers,))
 
 
 class _Offer:

@@ -80,9 +80,8 @@ class Batch:
         self._workspaces = Workspaces()
         whole = _WHOLE_ALONE if len(job.sizes) == 1 else _WHOLE_AMONG_MANY
         can_batch = isinstance(gram, FeatureGram | TableGram)
-        self._is_small = job.sizes <= (
-            min(whole, largest_block(self._fast, job.settings)) if can_batch else 0
-        )
+        most = min(whole, largest_block(self._fast, job.settings)) if can_batch else 0
+        self._is_small = job.sizes <= most
 
     def _costs(self, gram: Gram) -> np.ndarray:
         """A guess at each problem's nanoseconds: a step for each variable, and a quarter of the block."""
@@ -212,9 +211,9 @@ class Batch:
         so_far: Any = None,
     ) -> tuple[np.void, np.ndarray | None]:
         """Solve one problem, perhaps from a gradient and a verdict so far. Also return `Rescue.weights`."""
-        variables = (
-            problem.variables() if gradient is None else problem.variables()._replace(gradient=gradient)
-        )
+        variables = problem.variables()
+        if gradient is not None:
+            variables = variables._replace(gradient=gradient)
         shard = Shard(self._exact, fast, problem.linear, variables, int(problem.splits[0]), self._settings)
         rescue, report = Rescue(shard, self._settings), self._job.reporter(number, problem)
         solver = Decomposition(shard, problem.rows, problem.beta, self._settings, report, rescue)

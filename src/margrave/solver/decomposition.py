@@ -102,12 +102,8 @@ class Decomposition:
         gram.team.check()
         aim = max(verdict["target"] / (2 if chosen.left_out else 1), _ROUND_GAIN * verdict["gap"])
         most = min(_STEPS_PER_VARIABLE * max(size, WORKING_SET), self._settings.max_steps - self.steps)
-        beta, gradient, block, result = (
-            part.beta.copy(),
-            part.gradient.copy(),
-            _block(chosen),
-            np.zeros(1, VERDICT),
-        )
+        beta, gradient = part.beta.copy(), part.gradient.copy()
+        block, result = _block(chosen), np.zeros(1, VERDICT)
         solve_blocks(
             block,
             self._workspaces.get(block, size),

@@ -145,9 +145,8 @@ def _newton_step(
         """The Newton direction towards xλ = wanted[0]·x and sμ = wanted[1]·s, and how far it can go."""
         d_beta, d_v = give * (wanted[0] - wanted[1] - surplus), np.zeros(len(root))
         for _ in range(passes):  # Each further pass corrects the rounding of the last.
-            change = linalg.cho_solve(
-                (root, False), residual + d_beta @ G - is_weight * d_v, check_finite=False
-            )
+            missing = residual + d_beta @ G - is_weight * d_v
+            change = linalg.cho_solve((root, False), missing, check_finite=False)
             d_beta, d_v = d_beta - give * (G @ change), d_v + change
         d_room = d_beta * [[1.0], [-1.0]]
         d_force = wanted - force - stiffness * d_room
@@ -196,9 +195,8 @@ def _restore(G: Any, wanted: np.ndarray, beta: np.ndarray, low: np.ndarray, high
         unit = np.linalg.norm(scaled, axis=0)
         unit[unit == 0] = np.inf
         if len(free):
-            change = linalg.lstsq((scaled / unit).T, (wanted - beta @ G) / unit, 1e-9, lapack_driver="gelsy")[
-                0
-            ]
+            missing = (wanted - beta @ G) / unit
+            change = linalg.lstsq((scaled / unit).T, missing, 1e-9, lapack_driver="gelsy")[0]
             beta[free] += room * np.clip(change, -1, 1)
     np.clip(beta, low, high, out=beta)
 

@@ -115,7 +115,6 @@ def in_play(variables: Variables, split: int, verdict: np.void, slack: float = 0
     for group, span in enumerate((slice(split), slice(split, None))):
         _, beta, gradient, low, high = variables.take(span)
         lower, upper = sorted([verdict["bottom"][group], verdict["top"][group]])
-        marked[span] = ((beta < high) & (gradient >= lower - slack)) | (
-            (beta > low) & (gradient <= upper + slack)
-        )
+        may_rise = (beta < high) & (gradient >= lower - slack)
+        marked[span] = may_rise | ((beta > low) & (gradient <= upper + slack))
     return marked

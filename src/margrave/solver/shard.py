@@ -102,9 +102,7 @@ class Shard:
         self._gram = RowCache(gram, self._settings.cache_bytes) if cached and gram.is_worth_caching else gram
         self.is_coarse = gram.is_coarse
         size = working_set_size(len(self.linear) if gram.centre is None else 0)  # Linear products are cheap.
-        whole = (
-            math.isqrt(_CACHED_BLOCK // gram.dtype.itemsize) if self._gram is not gram else 2 * WORKING_SET
-        )
+        whole = 2 * WORKING_SET if self._gram is gram else math.isqrt(_CACHED_BLOCK // gram.dtype.itemsize)
         self._largest = min(largest_block(gram, self._settings), max(size, whole))
         self._size = min(size, self._largest)
         self._activate_all()

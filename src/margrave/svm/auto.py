@@ -62,11 +62,8 @@ class BaseAuto(BaseEstimator):
                 grid = list(ParameterGrid({name: steps[name] for name in steps if vars(self)[name] is None}))
             outcomes = self._search(grid, rows, labels, None if sample_weight is None else weights, groups)
             self._record(grid, *np.moveaxis(_table(outcomes), 2, 0))
-            self._adopt(
-                self._model(self.best_params_).fit(
-                    X if is_on_cluster(given) else given, labels, sample_weight
-                )
-            )
+            best = self._model(self.best_params_)
+            self._adopt(best.fit(X if is_on_cluster(given) else given, labels, sample_weight))
         return self
 
     def _model(self, candidate: Mapping[str, Any]) -> BaseSVM:
@@ -121,9 +118,8 @@ class BaseAuto(BaseEstimator):
                 return [(everything, everything)]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The least populated class")
-            splits = check_cv(cv, y, classifier=is_classifier(self)).split(
-                np.zeros((len(y), 0)) if is_on_cluster(X) else X, y, groups
-            )
+            rows = np.zeros((len(y), 0)) if is_on_cluster(X) else X
+            splits = check_cv(cv, y, classifier=is_classifier(self)).split(rows, y, groups)
             return [(everything[train], everything[test]) for train, test in splits]
 
     def _record(self, grid: list[dict[str, Any]], scores: np.ndarray, *times: np.ndarray) -> None:
@@ -145,10 +141,8 @@ class BaseAuto(BaseEstimator):
         results["rank_test_score"] = rankdata(-means, method="min").astype(np.int32)
         self.cv_results_, self.n_splits_ = results, scores.shape[1]
         self.best_index_ = int(means.argmax())
-        self.best_params_, self.best_score_ = (
-            grid[self.best_index_],
-            results["mean_test_score"][self.best_index_],
-        )
+        self.best_params_ = grid[self.best_index_]
+        self.best_score_ = results["mean_test_score"][self.best_index_]
 
     def _adopt(self, model: BaseSVM) -> None:
         self.best_estimator_ = model

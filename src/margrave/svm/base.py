@@ -64,9 +64,8 @@ class BaseSVM(FittedSVM):
             if self.checkpoint is None:
                 self._train(training, target)
                 return self
-            training.checkpoint = checkpoint = Checkpoint(
-                self.checkpoint, self._fingerprint(training, target)
-            )
+            fingerprint = self._fingerprint(training, target)
+            training.checkpoint = checkpoint = Checkpoint(self.checkpoint, fingerprint)
             try:
                 self._train(training, target)
             except ValueError:  # The parameters must change, and the file would then be refused.
@@ -122,9 +121,8 @@ class BaseSVM(FittedSVM):
         require_number("cache_size", self.cache_size, above=0)
         require_number("max_iter", self.max_iter, least=-1, whole=True)
         require_flag("shrinking", self.shrinking)
-        if not (
-            self.checkpoint is None or (isinstance(self.checkpoint, str | os.PathLike) and self.checkpoint)
-        ):
+        is_path = isinstance(self.checkpoint, str | os.PathLike) and self.checkpoint
+        if not (is_path or self.checkpoint is None):
             raise ValueError(f"checkpoint must be a file's path or None, not {self.checkpoint!r}.")
         if self.max_time is not None:
             require_number("max_time", self.max_time, above=0)
@@ -153,12 +151,11 @@ class BaseSVM(FittedSVM):
         self, team: Team, X: Any, weights: np.ndarray, unit: float = 1.0, *, zero_sum: bool = True
     ) -> Training:
         """Where `unit`, the outputs' natural size, is under 1, the tolerance shrinks with it."""
+        max_steps = min(int(self.max_iter), Settings.max_steps) if self.max_iter >= 0 else Settings.max_steps
         settings = Settings(
             tolerance=float(self.tol * min(1.0, unit)),
             per_margin=self._per_margin,
-            max_steps=min(int(self.max_iter), Settings.max_steps)
-            if self.max_iter >= 0
-            else Settings.max_steps,
+            max_steps=max_steps,
             deadline=np.inf if self.max_time is None else time.monotonic() + self.max_time,
             cache_bytes=int(self.cache_size * 1e6),
             shrinking=bool(self.shrinking),

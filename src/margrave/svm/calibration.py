@@ -104,9 +104,8 @@ def _row_keys(training: Training, generator: np.random.RandomState) -> np.ndarra
         return generator.permutation(len(training.kept))
     weights = np.bincount(training.kept, minlength=training.X.shape[0]).astype(np.float64)
     direction = column_moments(training.X, weights)[1]
-    direction[direction > 0] = generator.standard_normal(
-        np.count_nonzero(direction > 0)
-    )  # Not for constants.
+    varies = direction > 0
+    direction[varies] = generator.standard_normal(np.count_nonzero(varies))
     return np.concatenate(map_rows(_project, training.X, direction=direction))[training.kept]
 
 
@@ -143,11 +142,9 @@ def _fit_sigmoid(values: np.ndarray, targets: np.ndarray, shares: np.ndarray) ->
             p = 1 / (1 + math.exp(-slope * values[k] - offset))
             error, bend = shares[k] * (p - targets[k]), shares[k] * p * (1 - p)
             g_slope, g_offset = g_slope + error * values[k], g_offset + error
-            h_slope, h_both, h_offset = (
-                h_slope + bend * values[k] ** 2,
-                h_both + bend * values[k],
-                h_offset + bend,
-            )
+            h_slope += bend * values[k] ** 2
+            h_both += bend * values[k]
+            h_offset += bend
         determinant = h_slope * h_offset - h_both**2
         d_slope = (h_both * g_offset - h_offset * g_slope) / determinant
         d_offset = (h_both * g_slope - h_slope * g_offset) / determinant

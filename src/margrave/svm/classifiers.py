@@ -305,14 +305,9 @@ class NuSVC(BaseClassifier):
         doubt = np.maximum(verdicts["noise"], verdicts["gap"]) * (verdicts["stop"] == Stop.ROUNDING)
         has_margin = margins > _LEAST_MARGIN * doubt
         scales = np.where(has_margin, margins, 1.0)
-        is_usable = has_margin | (
-            verdicts["stop"] >= Stop.MAX_ITER
-        )  # A fit cut short gets a warning instead.
-        return (
-            solutions.divided(scales),
-            np.where(is_usable, verdicts["level"].mean(axis=1) / scales, np.nan),
-            scales,
-        )
+        is_cut_short = verdicts["stop"] >= Stop.MAX_ITER  # Such a fit gets a warning instead.
+        intercepts = np.where(has_margin | is_cut_short, verdicts["level"].mean(axis=1) / scales, np.nan)
+        return solutions.divided(scales), intercepts, scales
 
     def _check_solutions(self, solutions: Solutions, intercepts: np.ndarray) -> None:
         if np.isnan(intercepts).any():

@@ -21,9 +21,8 @@ def default_grid(
     model: BaseSVM, X: Any, weights: np.ndarray, targets: np.ndarray | None
 ) -> dict[str, list[float]]:
     """Values for each of C, gamma and epsilon that the model uses. `targets` is None for a classifier."""
-    deviation = (
-        1.0 if targets is None else float(np.sqrt(column_moments(targets[:, None], weights)[1][0])) or 1.0
-    )
+    variance = 1.0 if targets is None else column_moments(targets[:, None], weights)[1][0]
+    deviation = float(np.sqrt(variance)) or 1.0
     grid = {}
     if hasattr(model, "C"):
         grid["C"] = [step * deviation / (_kernel_size(model, X, weights) or 1.0) for step in C_STEPS]

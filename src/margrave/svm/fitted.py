@@ -93,9 +93,8 @@ class FittedSVM(BaseEstimator):
         coefficients = self.machine_.coefficients
         if not (sparse.issparse(self.machine_.vectors) and isinstance(self.machine_.kernel, Kernel)):
             return _read_only(coefficients)
-        rows, columns = np.indices(coefficients.shape).reshape(
-            2, -1
-        )  # Zeros are stored, so `.data` lines up.
+        # Zeros are stored, so `.data` lines up.
+        rows, columns = np.indices(coefficients.shape).reshape(2, -1)
         return sparse.csr_matrix((coefficients.ravel(), (rows, columns)), coefficients.shape)
 
     @property

@@ -120,9 +120,8 @@ class _Search:
             model.n_jobs = team.size
             self._walk(model, *task, team, shared)
 
-        self.team.map(
-            walk, [(path, fold) for path in paths for fold in range(len(self.plan.splits))], at_once
-        )
+        tasks = [(path, fold) for path in paths for fold in range(len(self.plan.splits))]
+        self.team.map(walk, tasks, at_once)
 
     def _walk(self, model: Any, path: list[int], fold: int, team: Team, shared: SharedValues | None) -> None:
         train, test = self.plan.splits[fold]
@@ -175,6 +174,6 @@ def _fixed_kernel(model: BaseSVM) -> Kernel | None:
         return None
     if model.kernel in ("linear", "intersection"):
         return Kernel(model.kernel)
-    return (
-        None if isinstance(model.gamma, str) else Kernel(model.kernel, model.gamma, model.coef0, model.degree)
-    )
+    if isinstance(model.gamma, str):
+        return None
+    return Kernel(model.kernel, model.gamma, model.coef0, model.degree)

@@ -77,7 +77,7 @@ class Predictor:
         float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
         """
         exact = self._expansion
-        if not isinstance(exact, Expansion):
+        if not isinstance(exact, Expansion) or self._classes < 2:  # An imported model may have one class.
             return self.evaluate(X, winners, n_jobs)
         count, classes, intercepts = X.shape[0], self._classes, self._intercepts
         is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_COARSE
@@ -114,9 +114,10 @@ class Predictor:
     ) -> np.ndarray:
         """A query costs `function` so many nanoseconds and numbers `held`. Pieces are of whole units."""
         count = X.shape[0]
-        if count == 1 or (
-            count <= (most := _PIECE // max(held, self._width(X))) and count * cost < WORTH_SPLITTING
-        ):
+        if count == 1:
+            return function(X)
+        most = _PIECE // max(held, self._width(X))
+        if count <= most and count * cost < WORTH_SPLITTING:
             return function(X)
         with Team(n_jobs) as team:
             pieces = split_work(team, count, cost, most, unit)

@@ -49,12 +49,8 @@ def unbeaten(
     count = sums.shape[1]
     wins, winners = np.zeros((classes, count)), np.empty(count, np.intp)
     for pair in range(len(sums)):
-        first, second, intercept, bound = (
-            wins[favoured[pair]],
-            wins[other[pair]],
-            intercepts[pair],
-            bounds[pair],
-        )
+        first, second = wins[favoured[pair]], wins[other[pair]]
+        intercept, bound = intercepts[pair], bounds[pair]
         for query in range(count):
             first[query] += sums[pair, query] + intercept > bound
             second[query] += sums[pair, query] + intercept < -bound
