@@ -8,12 +8,16 @@ Writes ball.mp4 and ball.csv, the true boxes, for `margrave track`, and tracking
 import sys
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from margrave.tracking import CompressiveTracker, score_track
 from margrave.tracking.demo import demo_clip
 from margrave.tracking.video import annotated, video_writer
+
+try:
+    import cv2
+except ImportError:
+    sys.exit('This example needs the vision extra. From a copy of Margrave, run: pip install ".[vision]"')
 
 folder = Path(sys.argv[1] if len(sys.argv) > 1 else ".")
 folder.mkdir(parents=True, exist_ok=True)

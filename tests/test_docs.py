@@ -1,9 +1,15 @@
-"""The manual's Python examples run, and its links lead somewhere."""
+"""The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
+
+from margrave.cli import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -28,3 +34,22 @@ def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_the_commands_on_the_examples_run(tmp_path, monkeypatch):
+    """In the pages' order, so that each finds the files which the earlier ones wrote."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["track_ball.py"])
+    runpy.run_path("examples/track_ball.py")
+    text = "\n".join(page.read_text(encoding="utf-8") for page in [*PAGES, ROOT / "examples" / "README.md"])
+    lines = re.findall(r"(?m)(?:^|\$ |bin/)margrave (.*(?:examples/wine\.csv|ball\.mp4).*)", text)
+    assert len(lines) >= 8
+    for line in dict.fromkeys(lines):
+        assert run(shlex.split(line)) == 0, line
+
+
+def test_the_tracking_example_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    with pytest.raises(SystemExit, match="vision"):
+        runpy.run_path(str(ROOT / "examples" / "track_ball.py"))

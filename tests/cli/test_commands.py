@@ -257,7 +257,7 @@ MISTAKES = {
     f"{TRAIN} -o ./wine.csv": "would overwrite the input",
     f"{TRAIN} -o link.margrave": "would overwrite the input",
     f"{TRAIN} -o m.pkl": "End it in .margrave",
-    f"{TRAIN} -m svm": "Did you mean 'sv",
+    f"{TRAIN} -m svm": "The models are svc, nu-svc, svr",
     f"{TRAIN} -m svr": "is not a number",
     f"{TRAIN} -m svc --task regression": "svc is for classification",
     f"{TRAIN} -s gama=1": "Did you mean 'gamma'?",
@@ -318,6 +318,12 @@ def python(code, *arguments, **options):
     return subprocess.run([sys.executable, *code, *arguments], capture_output=True, **options)
 
 
+def test_help_cuts_no_summary_short(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    text = cli("--help").out
+    assert "--version" in text and "...\n" not in text.partition("Commands:")[2]
+
+
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from margrave.cli import run; run(['--help']); run(['train', '-h']); print(*sys.modules)"
@@ -340,7 +346,9 @@ def test_what_start_up_puts_off_still_loads():
     python(["-c", code], check=True)
 
 
-@pytest.mark.parametrize("name", ["train", "predict", "evaluate", "compare", "inspect", "plot", "track"])
+@pytest.mark.parametrize(
+    "name", ["train", "predict", "evaluate", "compare", "inspect", "plot", "track", "convert"]
+)
 def test_the_manual_lists_each_option_under_its_command(name):
     page = (WINE_FILE.parents[1] / "docs" / "command-line.md").read_text("utf-8")
     sections = dict(part.split("\n", 1) for part in page.split("\n## ")[1:])

@@ -114,7 +114,7 @@ def test_contributions_sum_to_the_log_odds(ax):
 
 
 @pytest.mark.parametrize(
-    ("plot", "message"), [("calibration", "no probabilities"), ("errors", "is for regression")]
+    ("plot", "message"), [("calibration", "probability=True"), ("errors", "is for regression")]
 )
 def test_a_plot_that_does_not_suit_the_model_says_why(ax, plot, message):
     with pytest.raises(ValueError, match=message):

@@ -11,6 +11,7 @@ def _misplaced(context: typer.Context) -> None:
 
 app = typer.Typer(
     help="Train, apply and explain support vector machines and Bayes classifiers.",
+    epilog="margrave COMMAND --help lists a command's flags, and margrave --version prints the version.",
     add_completion=False,
     rich_markup_mode=None,  # Rich would double the time that --help takes.
     pretty_exceptions_enable=False,

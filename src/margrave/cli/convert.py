@@ -11,11 +11,14 @@ from margrave.cli.paths import check_paths
 
 
 def convert(
-    model: Annotated[Path, typer.Argument(help="A Margrave, OpenCV or LIBSVM model file, under any name.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="A Margrave, OpenCV or LIBSVM model file, under any name.")
+    ],
     output: Annotated[
         Path,
         typer.Argument(
-            help="The file to write: .margrave, .model (LIBSVM), .xml, .yml or .json (OpenCV), or .onnx."
+            metavar="OUT",
+            help="The file to write: .margrave, .model (LIBSVM), .xml, .yml or .json (OpenCV), or .onnx.",
         ),
     ],
     to: Annotated[
@@ -31,7 +34,7 @@ def convert(
         ),
     ] = None,
 ) -> None:
-    """Write a model in another format, for OpenCV, LIBSVM, ONNX or Margrave."""
+    """Write a model for OpenCV, LIBSVM, ONNX or Margrave."""
     from margrave.formats import format_of, load, save
 
     format = to.lower() if to else format_of(output)

@@ -27,12 +27,13 @@ _BY_LABEL = ("class_weight", "priors", "class_prior")
 
 
 def model_name(typed: str) -> str:
-    from margrave.tables.table import name_key, suggest
+    from margrave.tables.table import name_key
 
     for name, class_name in MODELS.items():
         if name_key(typed) in (name_key(name), name_key(class_name)):
             return name
-    raise ValueError(f"There is no model {typed!r}. {suggest(typed, list(MODELS), 'The models are')}")
+    # The nearest spelling misleads here: that of "svm" is a regressor.
+    raise ValueError(f"There is no model {typed!r}. The models are {', '.join(MODELS)}.")
 
 
 def task_for(name: str | None, asked: str | None) -> str | None:

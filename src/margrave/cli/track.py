@@ -49,7 +49,7 @@ def track(
     classic: Annotated[bool, Option("--classic", help="Use the method as published in 2012.")] = False,
     seed: Annotated[int, Option(min=0, metavar="N", help="Decides the random features.")] = 0,
 ) -> None:
-    """Follow one object through a video, and write its box in each frame."""
+    """Follow an object through a video, and write its boxes."""
     # The decoders' own complaints would bury ours.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

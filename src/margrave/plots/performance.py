@@ -15,7 +15,7 @@ from margrave.plots.canvas import (
     read_rows,
     require_task,
 )
-from margrave.tables.predictions import class_scores, require_outputs
+from margrave.tables.predictions import class_scores
 from margrave.tables.scores import Scorecard
 from margrave.tables.targets import CLASSIFICATION, REGRESSION
 
@@ -89,7 +89,10 @@ def calibration(model: Any, X: Any, y: Any = None, *, target: str | None = None,
     """How often a class occurs among the rows that were given about the same probability of it."""
     require_task(model, CLASSIFICATION, "calibration")
     model, values, truth = read_rows(model, X, y, target)
-    require_outputs(model, probabilities=True, scores=False)
+    if not hasattr(model.scorer_, "predict_proba"):
+        raise ValueError(
+            "This model gives no probabilities. Train it with --probability, or probability=True in Python."
+        )
     probabilities = model.scorer_.predict_proba(model.encode(values))
     ax, palette = _unit_square(ax, "Perfect"), colours(len(model.classes_))
     for at in (shown := _shown_classes(model)):
