@@ -1,4 +1,4 @@
-"""The compiled reader of short decimals gives Python's own numbers, or leaves the block alone."""
+"""The compiled reader of CSV numbers gives Python's own numbers, or leaves the block alone."""
 
 import numpy as np
 import polars as pl
@@ -6,11 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from margrave import numerals
 from margrave.tables import decimals, delimited, read_table, streams
 from margrave.tables.decimals import split_numbers
 
+NUMBER = r"[-+]?([0-9]{1,7}\.?[0-9]{0,8}|\.[0-9]{1,15})([eE]-[0-9]{1,2})?"
 
-@given(st.lists(st.from_regex(r"-?([0-9]{1,7}\.?[0-9]{0,8}|\.[0-9]{1,15})", fullmatch=True), min_size=1))
+
+@given(st.lists(st.from_regex(NUMBER, fullmatch=True), min_size=1))
 def test_numbers_are_rounded_as_python_rounds_them(cells):
     split = split_numbers("".join(f"{cell}\n" for cell in cells).encode(), ",", [True])
     assert split.numbers.tobytes() == np.array(list(map(float, cells))).tobytes()
@@ -18,7 +21,7 @@ def test_numbers_are_rounded_as_python_rounds_them(cells):
 
 @pytest.mark.parametrize(
     "row",
-    ["1e3,2", "-,2", ".,2", "1.2.3,2", " 1,2", "1", "1,2,3", "", '"1",2', "1\r,2", "0.1234567890123456,2"],
+    ["1e,2", "-,2", ".,2", "1.2.3,2", " 1,2", "1", "1,2,3", "", '"1",2', "1\r,2", "1" * 20 + ",2"],
 )
 def test_anything_else_is_left_to_polars(row):
     assert split_numbers(f"1.5,2.5\n{row}\n".encode(), ",", [True, True]) is None
@@ -34,7 +37,7 @@ def test_a_file_reads_the_same_either_way(tmp_path, monkeypatch, end):
     monkeypatch.setattr(streams, "FIRST_BLOCK", 400)
     monkeypatch.setattr(streams, "BLOCK", 300)
     expected, splits = read_table(path), []
-    monkeypatch.setattr(decimals, "_PIECE", 100)
+    monkeypatch.setattr(numerals, "_PIECE_BYTES", 100)
     monkeypatch.setattr(delimited, "COMPILED_AFTER", 0)
     monkeypatch.setattr(
         decimals, "split_numbers", lambda *given: splits.append(split_numbers(*given)) or splits[-1]

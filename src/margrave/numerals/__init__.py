@@ -7,6 +7,7 @@ Polars is slower at this, and hangs in a forked child.
 import re
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +18,7 @@ Result = TypeVar("Result")
 _WORTH_A_CALL, _WORTH_LOADING = 500, 150_000
 _BYTES_A_NUMBER = 6  # Roughly.
 _PIECE = 1 << 16  # Numbers that a thread takes at a time.
+_PIECE_BYTES = 1 << 19  # And text.
 _FORMAT = re.compile(r"%(?:\.(\d+)g|(d)|r)(.*)", re.DOTALL)
 _LONGEST = 24  # -1.2345678901234567e-100
 
@@ -31,6 +33,18 @@ def in_threads(function: Callable[[Any], Result], pieces: Sequence[Any]) -> list
 
     with Team() as team:
         return team.map(function, pieces)
+
+
+def pieces_of_lines(block: bytes) -> list[np.ndarray]:
+    """Cut text that ends in a line feed into whole lines for each thread."""
+    ends = (block.index(b"\n", at) + 1 for at in range(_PIECE_BYTES, len(block), _PIECE_BYTES))
+    text = np.frombuffer(block, np.uint8)
+    return [text[start:end] for start, end in pairwise(sorted({0, *ends, len(block)}))]
+
+
+def running_count(pieces: list[np.ndarray], byte: int) -> np.ndarray:
+    """How often a byte occurs before each piece, and then in all."""
+    return np.cumsum([0, *(np.count_nonzero(piece == byte) for piece in pieces)])
 
 
 def parse(text: bytes) -> np.ndarray:

@@ -33,7 +33,7 @@ def _sign(text: np.ndarray, at: Any) -> tuple[Any, Any]:
 
 
 @jit_inline
-def _number(text: np.ndarray, at: Any) -> tuple[float, Any]:
+def read_number(text: np.ndarray, at: Any) -> tuple[float, Any]:
     """The number at this place, or NaN, and the next place. The caller must find a separator there."""
     is_negative, start = _sign(text, at)
     mantissa, at = _digits(text, start, np.uint64(0))
@@ -78,7 +78,7 @@ def read_list(text: np.ndarray, values: np.ndarray) -> int:
         if text[at] == _N and text[at + _ONE] == _A and text[at + _ONE + _ONE] == _N:
             value, at = np.nan, at + np.uint64(3)
         else:
-            value, at = _number(text, at)
+            value, at = read_number(text, at)
             if np.isnan(value):
                 return -1
         values[count] = value
@@ -114,7 +114,7 @@ def read_rows(
                 if colon == at or text[colon] != _COLON or not previous < signed(number) < 2**31 - 1:
                     return False
                 previous, at = signed(number), colon + _ONE
-            value, at = _number(text, at)
+            value, at = read_number(text, at)
             if np.isnan(value):
                 return False
             if column < leading.shape[1]:

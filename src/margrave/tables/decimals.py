@@ -1,22 +1,15 @@
-"""A fast path for the later blocks of a large CSV file, whose numbers are mostly short plain decimals.
+"""A fast path for the later blocks of a large CSV file of plain numbers. Polars reads any others."""
 
-A decimal of up to 15 digits is m / 10^k, where m and 10^k are both exact in float64. One division therefore
-rounds as any correct parser does. A block that holds anything else is left to Polars.
-"""
-
-from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from margrave import numerals
+from margrave.numerals.reading import read_number
 from margrave.runtime.jit import jit
 from margrave.runtime.threads import Team, thread_count
 
-_MOST_DIGITS = 15
-_PIECE = 1 << 20  # Bytes that a thread takes at a time.
-_POWERS_OF_TEN = np.array([10**exponent for exponent in range(_MOST_DIGITS + 1)], np.float64)
-_DIVISORS = np.array([_POWERS_OF_TEN, -_POWERS_OF_TEN])  # A branch on the sign is often mispredicted.
-_LINE_FEED, _RETURN, _MINUS, _POINT, _ZERO = b"\n\r-.0"
+_LINE_FEED, _RETURN = b"\n\r"
 
 
 class Split(NamedTuple):
@@ -29,11 +22,9 @@ def split_numbers(block: bytes, separator: str, is_number: list[bool]) -> Split 
     """Parse the columns marked, and set the others aside. None unless every row is whole and plain."""
     if b'"' in block or not block.endswith(b"\n"):
         return None
-    text, kinds = np.frombuffer(block, np.uint8), np.array(is_number)
-    cuts = sorted({0, *(block.index(b"\n", at) + 1 for at in range(_PIECE, len(block), _PIECE)), len(block)})
-    pieces = [text[start:end] for start, end in pairwise(cuts)]
-    starts = list(accumulate(map(_count_lines, pieces), initial=0))
-    if starts[-1] * len(kinds) > len(text):
+    pieces, kinds = numerals.pieces_of_lines(block), np.array(is_number)
+    starts = numerals.running_count(pieces, _LINE_FEED)
+    if starts[-1] * len(kinds) > len(block):
         return None
     numbers, has_gaps = np.empty((kinds.sum(), starts[-1])), np.zeros(kinds.sum(), bool)
 
@@ -50,14 +41,6 @@ def split_numbers(block: bytes, separator: str, is_number: list[bool]) -> Split 
 
 
 @jit
-def _count_lines(text: np.ndarray) -> int:
-    count = 0
-    for at in range(len(text)):
-        count += text[at] == _LINE_FEED
-    return count
-
-
-@jit
 def _split(
     text: np.ndarray,
     separator: int,
@@ -69,28 +52,18 @@ def _split(
 ) -> int:
     """Return the length of `others`, or -1. No scan passes a line feed, and the text ends in one."""
     # Unsigned positions spare a check for negative indices at every byte.
-    at, one, ten, zero = np.uint64(0), np.uint64(1), np.uint64(10), np.uint64(_ZERO)
+    at, one = np.uint64(0), np.uint64(1)
     length, last = 0, len(is_number) - 1
     for row in range(rows[0], rows[1]):
         slot = np.uint64(0)
         for column in range(last + 1):
             if is_number[column]:
-                is_negative = text[at] == _MINUS
-                at += np.uint64(is_negative)
-                start, mantissa, decimals, points = at, np.uint64(0), np.uint64(0), np.uint64(0)
-                while text[at] - zero < ten:
-                    mantissa, at = ten * mantissa + (text[at] - zero), at + one
-                if text[at] == _POINT:
-                    points, at = one, at + one
-                    while text[at] - zero < ten:
-                        mantissa, at, decimals = ten * mantissa + (text[at] - zero), at + one, decimals + one
-                digits = at - start - points
-                if digits - one < np.uint64(_MOST_DIGITS):
-                    numbers[slot, row] = np.int64(mantissa) / _DIVISORS[np.uint64(is_negative), decimals]
-                elif at == start and not is_negative:
-                    numbers[slot, row], has_gaps[slot] = np.nan, True
-                else:
-                    return -1
+                value, end = read_number(text, at)
+                if np.isnan(value):
+                    if end > at:
+                        return -1
+                    has_gaps[slot] = True
+                numbers[slot, row], at = value, end
                 slot += one
             else:
                 while text[at] != separator and text[at] != _LINE_FEED and text[at] != _RETURN:

@@ -144,7 +144,7 @@ class _Parser:
         return pl.DataFrame(rows, as_text, orient="row")
 
     def _plain_grid(self, block: bytes, schema: dict[str, Any]) -> list[pl.Series] | None:
-        """The columns of a block that is mostly short decimals, in a third of the time that Polars takes."""
+        """The columns of a block that is mostly plain numbers, in less time than Polars takes."""
         is_number = [dtype == pl.Float64 for dtype in schema.values()]
         if 2 * sum(is_number) <= len(schema):
             return None

@@ -6,7 +6,6 @@ The vectors in its model files are written alike, with several coefficients in t
 import math
 import os
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from margrave import numerals
 from margrave.tables.streams import display_name, open_bytes, text_blocks
 
 LARGEST_INDEX = 2**31 - 2  # LIBSVM's indices are C ints.
-_PIECE = 1 << 19  # Bytes that a thread takes at a time.
 
 
 class LibsvmData(NamedTuple):
@@ -91,10 +89,8 @@ def _read_quickly(block: bytes, leading: int) -> LibsvmData | None:
         return None
     from margrave.numerals.reading import read_rows
 
-    text = np.frombuffer(block, np.uint8)
-    cuts = sorted({0, *(block.index(b"\n", at) + 1 for at in range(_PIECE, len(block), _PIECE)), len(block)})
-    pieces = [text[start:end] for start, end in pairwise(cuts)]
-    rows, pairs = (np.cumsum([0, *(np.count_nonzero(piece == mark) for piece in pieces)]) for mark in b"\n:")
+    pieces = numerals.pieces_of_lines(block)
+    rows, pairs = (numerals.running_count(pieces, mark) for mark in b"\n:")
     if rows[-1] * leading > len(block):
         return None
     numbers, ends = np.empty((rows[-1], leading)), np.zeros(rows[-1] + 1, np.intp)
