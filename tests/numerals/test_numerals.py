@@ -51,19 +51,19 @@ def test_fixed_digits_are_pythons_both_ways(name, digits):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_the_shortest_form_reads_back(name):
+def test_the_shortest_form_is_pythons(name):
+    """Otherwise a model's file would depend on whether the process had loaded Numba."""
     values = SAMPLES[name].tolist()
     texts = [written(value, SHORTEST) for value in values]
-    assert [float(text).hex() for text in texts] == [value.hex() for value in values]
-    # At the very edge of a double's interval, it takes a digit more than it needs.
-    assert np.mean([text == repr(value) for text, value in zip(texts, values, strict=True)]) > 0.8
-    assert all("." in text or "e" in text for text in texts)
+    assert all(text in (repr(value), None) for text, value in zip(texts, values, strict=True))
+    assert texts.count(None) < len(values) / (2 if name == "powers of two" else 20)
 
 
 @settings(max_examples=500)
 @given(st.floats(), st.integers(1, 17))
 def test_any_double_is_written_right_or_handed_back(value, digits):
     assert written(value, digits) in (f"{value:.{digits}g}", None)
+    assert written(value, SHORTEST) in (repr(value), None)
     assert (text := written(value, WHOLE)) is None or text == str(int(value))
 
 

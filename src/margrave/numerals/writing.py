@@ -39,16 +39,19 @@ def _rounded(size: float, bits: int, digits: int) -> tuple[int, int, int]:
         whole, fraction = _seventeen_digits(size, exponent)
     # A decimal reads back as `size` within half a gap between doubles. Below a power of two that gap halves.
     mantissa = bits & (2**52 - 1)
-    reach = whole / (2.0**52 + mantissa) / (2 if mantissa else 4) - _DOUBT
+    reach = whole / (2.0**52 + mantissa) / 2
+    sure = (reach if mantissa else reach / 2) - _DOUBT
     count = digits or 15
     while True:
         unit = _TENS[17 - count]
         kept = signed(np.uint64(whole) // np.uint64(unit))
         excess = (whole - kept * unit - unit / 2) + fraction
-        if digits or count == 17 or unit / 2 - abs(excess) < reach:
+        if digits or count == 17 or unit / 2 - abs(excess) < sure:
             break
+        if unit / 2 - abs(excess) < reach + _DOUBT:  # At the edge, Python might stop here.
+            return 0, 0, 0
         count += 1
-    if digits and abs(excess) < _DOUBT and not -6 <= exponent <= 16:  # A tie, unless the product is off.
+    if abs(excess) < _DOUBT and not -6 <= exponent <= 16:  # A tie, unless the product is off.
         return 0, 0, 0
     kept += excess > 0 or (excess == 0 and kept & 1 == 1)
     return (1, 1, exponent + 1) if kept == _TENS[count] else (kept, count, exponent)
