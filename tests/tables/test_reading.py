@@ -295,6 +295,16 @@ def test_a_wide_table(save, monkeypatch, names):
     np.testing.assert_array_equal(table.frame, cells)
 
 
+@pytest.mark.parametrize("figures", [range(900), np.linspace(400, 700, 900)])
+@pytest.mark.parametrize("at", [0, 450, 900])
+def test_one_word_anywhere_marks_a_wide_header(save, figures, at):
+    names = list(map(str, figures))
+    names.insert(at, "label")
+    cells = np.random.default_rng(0).integers(256, size=(30, 901))
+    frame = read_table(save("\n".join(",".join(map(str, row)) for row in [names, *cells]))).frame
+    assert (frame.columns, frame.height) == (names, 30)
+
+
 def test_leading_zeros_outlast_the_first_block(save, small_blocks):
     path = save("x,y\n" + "".join(f"{at}.5,00{at % 3}\n" for at in range(300)))
     assert prepare(read_table(path), "y").target.classes.tolist() == ["000", "001", "002"]

@@ -15,7 +15,7 @@ from margrave.tables.table import Source, Table, counted, name_key, numbered_nam
 
 HEAD_ROWS = 300  # Rows that the layout is judged from.
 LONGEST_PREAMBLE = 50
-JUDGED_COLUMNS = 200  # A wider table's header is told from its last columns.
+JUDGED_WORDS = 200  # A header with more is told from an even sample of them.
 
 Row = Sequence[str]
 
@@ -134,14 +134,12 @@ def _names_expected(row: Row, body: Sequence[Row], keys: set[str]) -> bool:
 def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
     if _names_expected(first, body, keys):
         return True
-    if len(first) > JUDGED_COLUMNS:
-        start = len(first) - JUDGED_COLUMNS
-        first, body = first[start:], [row[start:] for row in body]
-    words = {at: cell.lower() for at, cell in enumerate(first) if not _is_gap(cell) and not _is_figure(cell)}
+    worded = [at for at, cell in enumerate(first) if not _is_gap(cell) and not _is_figure(cell)]
+    words = {at: first[at].lower() for at in worded[:: 1 + len(worded) // JUDGED_WORDS]}
     figures = [cell for cell in first if _is_figure(cell)]
     columns = {at: [cell.lower() for cell in _column(body, at)] for at in words}
     recurring = sum(cell in columns[at] for at, cell in words.items())
-    if sum(_words_over_figures(first, body)) > recurring:
+    if sum(_holds_figures(body, at) for at in words) > recurring:
         return True
     # A name stands out above a column of a few repeated values.
     novel = sum(
@@ -150,8 +148,8 @@ def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
     if figures:  # Numbers are names only as a series: 0, 1, 2 from pandas, or years.
         series = len(figures) > 2 and all(map(str.isdecimal, figures))
         series = series and all(int(after) - int(before) == 1 for before, after in pairwise(figures))
-        whole = all(cell.isdecimal() for row in body[:20] for cell in row if _is_figure(cell))
-        return series and len(body) > 2 and not recurring and (novel > 0 or not whole)
+        whole = (cell.isdecimal() for row in body[:20] for cell in row if _is_figure(cell))
+        return series and len(body) > 2 and not recurring and (novel > 0 or not all(whole))
     if novel or recurring:
         return novel > recurring
     was_headerless = any(re.fullmatch(r"column\d+", key) for key in keys)
