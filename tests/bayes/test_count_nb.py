@@ -133,6 +133,15 @@ def test_a_single_column_has_no_normalised_weight():
     assert_array_equal(model.feature_log_prob_, 0)
 
 
+@both_forms
+@pytest.mark.parametrize("kind", [MultinomialNB, ComplementNB, BernoulliNB])
+@pytest.mark.parametrize("alpha", [1e-99, np.finfo(float).tiny, 5e-324])
+def test_the_faintest_smoothing_is_as_good_as_none(form, kind, alpha):
+    X, y = form([[1, 0, 1]] * 9 + [[0, 1, 1]] * 9 + [[0, 0, 1]]), [0] * 9 + [1] * 10
+    faint, none = (kind(alpha=each).fit(X, y).predict_proba(X) for each in (alpha, 0))
+    assert_allclose(faint, none, atol=1e-12, equal_nan=False)
+
+
 def test_a_matrix_by_columns_is_the_same_by_rows():
     rng = np.random.default_rng(0)
     X, y = rng.poisson(0.7, (3001, 200)), rng.integers(3, size=3001)

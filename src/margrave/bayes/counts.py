@@ -27,6 +27,8 @@ _MANY_CLASSES = 40
 _SCREEN_COST = 8
 # Two sums of a class's weights, taken in different orders, may differ by this share. That is no absence.
 _ROUNDING = 1e-11
+# Beside a smaller α, a probability may round to 0 or its odds overflow, as if there were no smoothing.
+_FAINT = 1e-100
 
 
 def _new_table(width: int, classes: int) -> np.ndarray:
@@ -151,18 +153,16 @@ def _log_shares(counts: np.ndarray, alpha: np.ndarray, team: Team) -> np.ndarray
 
 
 def multinomial_scores(counts: Counts, alpha: np.ndarray, team: Team) -> MultinomialScores:
-    return MultinomialScores(_log_shares(counts.total, alpha, team), not alpha.all())
+    return MultinomialScores(_log_shares(counts.total, alpha, team), alpha.min() < _FAINT)
 
 
 def complement_scores(counts: Counts, alpha: np.ndarray, norm: bool, team: Team) -> MultinomialScores:
     """Rennie et al. (2003): -ln θ of all the other classes' counts, divided by its sum if `norm`."""
     table = _log_shares(loops.complements(counts.total), alpha, team)
-    if norm and not alpha.all() and np.isinf(table).any():
-        raise ValueError(
-            "With norm=True, a count of zero has no weight unless it is smoothed. Use alpha > 0."
-        )
+    if norm and alpha.min() < _FAINT and np.isinf(table).any():
+        raise ValueError("With norm=True, a count of zero has no weight unless it is smoothed. Raise alpha.")
     table *= -ratio(1.0, -table.sum(axis=0)) if norm else -1
-    return MultinomialScores(table, not alpha.all())
+    return MultinomialScores(table, alpha.min() < _FAINT)
 
 
 class BernoulliScores(LinearScores):
@@ -184,7 +184,7 @@ class BernoulliScores(LinearScores):
             loops.write_odds(counts.total, seen, alpha, first, out, log_none)
             return log_none
 
-        if alpha.all():
+        if alpha.min() >= _FAINT:
             table, sums = _log_table(counts.total, write, team)
             super().__init__(table, rule, np.sum(sums, axis=0))
             return
