@@ -85,7 +85,7 @@ def summary(ratios):
 
 
 def batch_table(tasks, clock):
-    rows, ratios = [], []
+    rows, ratios, clock = [], [], partial(clock, rounds=3)
     for name, data in tasks:
         X, y = load(data)
         models = getattr(margrave, name)(), peer_of(name, data)
@@ -272,9 +272,10 @@ def main():
     if arguments.no_avx512:
         switch_off_avx512()
 
-    def clock(call):
+    def clock(call, rounds=1):
+        """A round times a long call only once."""
         call()  # Compiling is not timed.
-        return median_seconds(call, arguments.budget)
+        return statistics.median(median_seconds(call, arguments.budget) for _ in range(rounds))
 
     for section in arguments.sections or list(SECTIONS)[: 3 if arguments.no_avx512 else None]:
         print(text := SECTIONS[section](clock), end="\n\n", flush=True)
