@@ -58,6 +58,18 @@ def test_a_fault_names_its_line(tmp_path, monkeypatch, line, fault):
     assert caught.value.line == 51
 
 
+@pytest.mark.parametrize("block", [4, 1000])
+def test_only_a_blank_line_between_rows_can_be_refused(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(streams, "FIRST_BLOCK", block)
+    monkeypatch.setattr(streams, "BLOCK", max(block, 10))
+    text = "# made up\n1 1:1\n  # note\n2 1:1\n" + " \r\n" * 9 + "# end\n\n"
+    assert read(tmp_path, text, allow_blank_lines=False).lines.tolist() == [2, 4]
+    with pytest.raises(LibsvmFormatError, match="line 5: the line is blank"):
+        read(tmp_path, text + "1 1:1\n" * 2000, allow_blank_lines=False)
+    with pytest.raises(LibsvmFormatError, match="line 1: the label"):
+        read(tmp_path, "x\n" + text + "1 1:1\n", allow_blank_lines=False)
+
+
 WORDS = [
     "1",
     "-.5",

@@ -61,16 +61,22 @@ def stack_rows(matrices: Iterable[sparse.csr_matrix]) -> sparse.csr_matrix:
 def libsvm_batches(
     blocks: Iterable[bytes], name: str, allow_blank_lines: bool = True, leading: int = 1
 ) -> Iterator[LibsvmData]:
-    first_line = 1
+    """Blank lines at the end are always allowed."""
+    first_line, blanks = 1, list[int]()
     for block in blocks:
         block = block if block.endswith(b"\n") else block + b"\n"
-        if (data := _read_quickly(block, leading)) is not None:
+        if not blanks and (data := _read_quickly(block, leading)) is not None:
             yield data._replace(lines=data.lines + first_line)
             first_line += len(data.lines)
             continue
         # Comments and blank lines are rare, so only now is time spent on them.
-        lines = [line.partition(b"#")[0].strip() for line in block[:-1].split(b"\n")]
-        kept = {at: line for at, line in enumerate(lines, first_line) if line or not allow_blank_lines}
+        lines = dict(enumerate(block[:-1].split(b"\n"), first_line))
+        kept = {at: row for at, line in lines.items() if (row := line.partition(b"#")[0].strip())}
+        if not (allow_blank_lines or blanks):
+            blanks = [at for at, line in lines.items() if not line.strip()]
+        if blanks and blanks[0] < max(kept, default=0):
+            _read_plainly({at: kept[at] for at in kept if at < blanks[0]}, name, leading)  # An earlier fault.
+            raise LibsvmFormatError(name, blanks[0], "the line is blank")
         data = _read_quickly(b"\n".join([*kept.values(), b""]), leading) or _read_plainly(kept, name, leading)
         yield data._replace(lines=np.fromiter(kept, np.intp))
         first_line += len(lines)
@@ -109,7 +115,7 @@ def _read_plainly(lines: dict[int, bytes], name: str, leading: int) -> LibsvmDat
     numbers, ends, indices, values = [], [0], [], []
     for number, line in lines.items():
         if len(words := line.split()) < leading:
-            raise LibsvmFormatError(name, number, "the line is too short" if words else "the line is blank")
+            raise LibsvmFormatError(name, number, "the line is too short")
         for word in words[:leading]:
             numbers.append(_number(word))
             if not math.isfinite(numbers[-1]):
