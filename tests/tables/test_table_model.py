@@ -254,6 +254,17 @@ def test_a_bare_estimator_gets_its_own_categories_from_text(named):
     np.testing.assert_allclose(as_table_model(bare).predict_proba(rows.astype(str)), bare.predict_proba(X))
 
 
+def test_a_bare_naive_bayes_gets_its_dates_as_seconds():
+    when = pd.date_range("2020", periods=20, freq="37h")
+    X = pd.DataFrame({"when": when.where(when.day != 4), "zoned": when.tz_localize("Asia/Tokyo")})
+    X = X.assign(wait=when - when[0], x=np.arange(20.0) % 7)
+    bare = margrave.NaiveBayes().fit(X, np.arange(20) // 8)
+    for rows in X, X.astype({"when": str, "zoned": str, "x": str}):
+        np.testing.assert_allclose(as_table_model(bare).predict_proba(rows), bare.predict_proba(X), atol=1e-9)
+    with pytest.raises(ValueError, match="'soon' is not a finite number"):
+        as_table_model(bare).predict(X.assign(x=["soon"] + ["40000"] * 19))
+
+
 def test_weights_are_never_ignored():
     table = {"x": [1.5, 2.5, 7.5, 8.5], "y": ["a", "a", "b", "b"]}
     fitted = TableModel(margrave.GaussianNB(), target="y").fit(table)

@@ -7,13 +7,15 @@ import polars as pl
 from sklearn.utils import get_tags
 
 from margrave.tables.categories import differ_by_case
-from margrave.tables.columns import Column
+from margrave.tables.columns import Column, mostly, probe
+from margrave.tables.dates import SECONDS_A_DAY, parse_dates, read_dates
 from margrave.tables.encoding import Encoder
 from margrave.tables.examples import MATRIX
 from margrave.tables.matching import match_columns, read_matrix
 from margrave.tables.model import TableModel, task_of
+from margrave.tables.numbers import parse_numbers
 from margrave.tables.parts import NumberPart
-from margrave.tables.table import numbered_names
+from margrave.tables.table import Table, numbered_names
 from margrave.tables.targets import label_text
 
 WIDEST_TABLE = 100_000  # A wider model takes only sparse data.
@@ -41,7 +43,11 @@ class BareModel(TableModel):
             else numbered_names(min(width, WIDEST_TABLE))
         )
         model._categories = {names[at]: known for at, known in _known_categories(estimator).items()}
-        model.columns_ = [_column(name, model._categories.get(name)) for name in names]
+        number = _NumberOrDate if hasattr(estimator, "likelihoods_") else Column
+        model.columns_ = [
+            _category(name, model._categories[name]) if name in model._categories else number(name, "number")
+            for name in names
+        ]
         model.encoder_ = Encoder("plain", [NumberPart(name) for name in names])
         return model
 
@@ -77,9 +83,19 @@ class BareModel(TableModel):
         return pl.DataFrame([_series(name, own) for name, own in cells.items()])
 
 
-def _column(name: str, categories: np.ndarray | None) -> Column:
-    if categories is None:
-        return Column(name, "number")
+class _NumberOrDate(Column):
+    """`NaiveBayes` takes dates as seconds, and does not record which of its columns held them."""
+
+    def read(self, table: Table, name: str) -> np.ndarray:
+        if not table.cells(name).dtype.is_numeric():
+            sample = probe(table, name)
+            numbers, strays, _ = parse_numbers(sample, name, guess=True)
+            if not mostly(numbers, strays) and mostly(*parse_dates(sample, name, guess=True)[:2]):
+                return read_dates(table, name).values * SECONDS_A_DAY
+        return super().read(table, name)
+
+
+def _category(name: str, categories: np.ndarray) -> Column:
     levels = list(map(label_text, categories[:-1]))
     return Column(name, "category", levels=levels, keeps_case=differ_by_case(levels))
 
