@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn import svm
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
@@ -175,3 +176,9 @@ def test_an_inconsistent_file_is_refused(saved, change):
 def test_a_pickle_is_not_opened(saved):
     with pytest.raises(ValueError, match="not a"):
         saved[1](pickle.dumps(SVC().fit(X, y)))
+
+
+@pytest.mark.parametrize("name", ["a.margrave", "a.model"])
+def test_another_librarys_model_is_refused_with_a_remedy(tmp_path, name):
+    with pytest.raises(ValueError, match=r"sklearn's SVC is not one\. Fit one such as margrave\.SVC"):
+        margrave.save(svm.SVC().fit([[0], [1]], [0, 1]), tmp_path / name)

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from margrave.formats.libsvm_ranges import Ranges
+from margrave.formats.native import not_ours
 from margrave.formats.preprocessing import Preprocessing, unwrap
 
 _TOOLS = {"libsvm": "LIBSVM", "onnx": "ONNX", "range": "svm-scale"}
@@ -22,7 +23,7 @@ def export(model: Any, path: str | os.PathLike[str], format: str) -> None:
             f"Cannot write {path}: a .range file holds svm-scale's ranges, and a model file a model."
         )
     if not any(parent.__module__.startswith("margrave.") for parent in type(model).__mro__):
-        raise ValueError(f"Only Margrave's own models can be saved, and {type(model).__name__} is not one.")
+        raise not_ours(model)
     check_is_fitted(model)
     try:
         estimator, preprocessing = unwrap(model)

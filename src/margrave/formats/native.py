@@ -45,10 +45,18 @@ def _model_class(name: str) -> Any:
     return getattr(import_module(_HOMES[name]), name) if name in _HOMES else None
 
 
+def not_ours(model: Any) -> ValueError:
+    return ValueError(
+        f"Only Margrave's own models can be saved, and {type(model).__module__.partition('.')[0]}'s "
+        f"{type(model).__name__} is not one. Fit one such as margrave.SVC, or for a pipeline "
+        "margrave.tables.TableModel. To keep any other, use joblib.dump."
+    )
+
+
 def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model, replacing `path` atomically."""
     if _model_class(type(model).__name__) is not type(model):
-        raise ValueError(f"Only Margrave's own models can be saved, and {type(model).__name__} is not one.")
+        raise not_ours(model)
     check_is_fitted(model)
     encoder = Encoder(_model_class)
     header = {"format": "margrave", "version": VERSION, "model": encoder.encode(model)}
