@@ -139,3 +139,11 @@ def test_no_candidate_borrows_what_would_change_its_answer(model, grid):
 def test_a_metric_that_needs_probabilities_says_so():
     with pytest.raises(ValueError, match="probability=True"):
         AutoSVC({"C": [1]}, scoring="neg_log_loss").fit(X, y)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+@pytest.mark.parametrize("kind", [object, "T", "M8[D]"])
+def test_folds_are_stratified_whatever_the_type_of_the_labels(kind, cv):
+    labels = np.arange(3).repeat(20)
+    rows = labels[:, None] + np.linspace(0, 0.1, 60)[:, None]
+    assert AutoSVC({"C": [1]}, cv=cv).fit(rows, labels.astype(kind)).best_score_ == 1

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -112,8 +113,10 @@ class BaseAuto(BaseEstimator):
 
     def _splits(self, X: Any, y: np.ndarray, groups: Any) -> list[tuple[np.ndarray, np.ndarray]]:
         cv, everything = self.cv, np.arange(len(y))
+        if is_classifier(self) and isinstance(cv, Integral | None):
+            y = read_labels(self, y, len(y))[1]  # scikit-learn stratifies only some types of label.
         if cv is None:  # R² needs two rows in a fold.
-            cv = min(FOLDS, np.unique(y, return_counts=True)[1].max() if is_classifier(self) else len(y) // 2)
+            cv = min(FOLDS, np.bincount(y).max() if is_classifier(self) else len(y) // 2)
             if cv < 2:
                 return [(everything, everything)]
         with warnings.catch_warnings():
