@@ -12,7 +12,7 @@ from margrave.kernels.rows import Table
 from margrave.kernels.tiles import make_panels
 from margrave.runtime.jit import jit
 from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, padded
-from margrave.runtime.threads import spans
+from margrave.runtime.threads import Team, spans
 
 # About this share of a working set does not move, and so needs no whole row.
 _IDLE_SHARE = 0.25
@@ -83,13 +83,18 @@ class RowCache(Gram):
         return places
 
 
-def tabulate(gram: Gram, rows: np.ndarray | None = None) -> np.ndarray:
-    """Compute the whole matrix among some rows, or all, on every thread. Half of it is mirrored."""
-    formula, data, members, _ = gram.block(np.arange(len(gram.diagonal)) if rows is None else rows)
-    size, per_thread = len(members), threading.local()
-    stride = padded(size, gram.dtype)
-    values = aligned_empty(size * stride, gram.dtype)
-    matrix = values.reshape(size, stride)
+def tabulate(gram: Gram) -> np.ndarray:
+    """The whole matrix, with each row padded to whole vectors."""
+    size = len(gram.diagonal)
+    values = aligned_empty(size * padded(size, gram.dtype), gram.dtype)
+    return write_block(gram.team, gram.block(np.arange(size)), values)
+
+
+def write_block(team: Team, block: Block, values: np.ndarray) -> np.ndarray:
+    """Compute a block on every thread, into `values`, and return it as a matrix. Half of it is mirrored."""
+    (formula, data, members, _), per_thread = block, threading.local()
+    size, stride = len(members), padded(len(members), values.dtype)
+    matrix = values[: size * stride].reshape(size, stride)
 
     def fill(strip: slice) -> None:
         if not hasattr(per_thread, "panels"):
@@ -98,7 +103,7 @@ def tabulate(gram: Gram, rows: np.ndarray | None = None) -> np.ndarray:
         compute_rows(formula, data, sources, members[strip], per_thread.panels, values[strip.start :], starts)
         _mirror(matrix, strip.start, strip.stop)
 
-    gram.team.map(fill, spans(size, WHOLE_PANELS))
+    team.map(fill, spans(size, WHOLE_PANELS))
     return matrix
 
 

@@ -36,7 +36,7 @@ class Block(NamedTuple):
     formula: Formula
     rows: Rows
     members: np.ndarray
-    rows_at_once: int  # How many rows are worth computing when one is needed.
+    rows_at_once: int  # How many rows are worth computing when one is needed. 0: all have been.
 
 
 class Gram(ABC):

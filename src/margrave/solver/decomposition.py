@@ -12,13 +12,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from margrave.kernels.cache import RowCache, tabulate
-from margrave.kernels.gram import Block, FeatureGram, TableGram
+from margrave.kernels.cache import RowCache, write_block
+from margrave.kernels.gram import Block, FeatureGram
 from margrave.solver.optimality import Rule, is_certain
 from margrave.solver.problem import VERDICT, Settings, Stop
 from margrave.solver.rescue import Rescue
 from margrave.solver.shard import WORKING_SET, Shards, WorkingSet, net_coefficients
-from margrave.solver.smo import Workspaces, solve_blocks
+from margrave.solver.smo import Workspace, Workspaces, solve_blocks
 
 # A round ends when it has cut its own gap to this share: the rest of the problem has moved on by then.
 _ROUND_GAIN = 0.15
@@ -102,11 +102,9 @@ class Decomposition:
         gram.team.check()
         aim = max(verdict["target"] / (2 if chosen.left_out else 1), _ROUND_GAIN * verdict["gap"])
         most = min(_STEPS_PER_VARIABLE * max(size, WORKING_SET), self._settings.max_steps - self.steps)
-        beta, gradient = part.beta.copy(), part.gradient.copy()
-        block, result = _block(chosen), np.zeros(1, VERDICT)
+        beta, gradient, result = part.beta.copy(), part.gradient.copy(), np.zeros(1, VERDICT)
         solve_blocks(
-            block,
-            self._workspaces.get(block, size),
+            *self._block(chosen),
             part,
             np.array([0, size]),
             np.array([chosen.split]),
@@ -137,6 +135,17 @@ class Decomposition:
         )
         return True
 
+    def _block(self, chosen: WorkingSet) -> tuple[Block, Workspace]:
+        """Most of a full working set moves, so values that are slow to get are got at once, by the team."""
+        gram, rows = chosen.gram, chosen.variables.rows
+        block = gram.block(rows)
+        work = self._workspaces.get(block, len(rows))
+        is_costly = gram.is_costly if isinstance(gram, FeatureGram) else isinstance(gram, RowCache)
+        if is_costly and len(rows) > WORKING_SET // 2:
+            write_block(gram.team, block, work.values)
+            block = block._replace(rows_at_once=0)
+        return block, work
+
     def _is_rescued(self, verdict: np.void, *, last_resort: bool = False) -> bool:
         if self._rescue is None:
             return False
@@ -156,12 +165,3 @@ class Decomposition:
             share = math.log(self._first_gap / gap) / math.log(self._first_gap / target)
         self._report(max(share - self._done, 0))
         self._done = max(share, self._done)
-
-
-def _block(chosen: WorkingSet) -> Block:
-    """Most of a full working set moves, so values that are slow to get are got at once, on every thread."""
-    gram, rows = chosen.gram, chosen.variables.rows
-    is_costly = gram.is_costly if isinstance(gram, FeatureGram) else isinstance(gram, RowCache)
-    if is_costly and len(rows) > WORKING_SET // 2:
-        return TableGram(gram.team, tabulate(gram, rows)).block(np.arange(len(rows)))
-    return gram.block(rows)

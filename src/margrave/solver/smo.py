@@ -263,13 +263,14 @@ def solve_blocks(
         members, split, verdict = block.members[span], splits[problem], verdicts[problem]
         size = len(members)
         stride = (size + width - 1) // width * width
-        keep_panels(block.rows, members, work.panels)
+        if block.rows_at_once:
+            keep_panels(block.rows, members, work.panels)
         work.computed[0] = 0
         for row in range(len(vectors)):
             for k in range(0, stride, width):
                 store(vectors[row], k, full(vectors, 0.0 if row < RISE else -np.inf))
         for k in range(size):
-            work.starts[k] = -1
+            work.starts[k] = -1 if block.rows_at_once else k * stride
             work.wide[0, k] = 0.0 if are_whole else variables.beta[k]
             vectors[DIAGONAL, k] = diagonal[variables.rows[k]]
             _mark_room(variables, k, vectors[RISE + (k >= split)], vectors[FALL + (k >= split)])
