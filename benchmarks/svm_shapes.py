@@ -118,7 +118,7 @@ def main(names):
     results, rows = {}, []
     for name in names or CASES:
         task = CASES[name]()
-        runs = results[name] = measure(task, budget=0.5)[0]
+        runs = results[name] = measure(task)[0]
         shape = "{:,} × {:,}".format(*task.X_train.shape)
         rows.append([name, shape, *cells(runs, "fit"), *cells(runs, "predict")])
         print(*rows[-1], sep=" | ", flush=True)

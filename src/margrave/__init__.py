@@ -1,6 +1,6 @@
 """Fast, exact support vector machines and Bayes classifiers.
 
-Names load on first use, because importing scikit-learn and Numba takes over a second.
+Names load on first use, because importing scikit-learn and Numba takes most of a second.
 """
 
 from typing import TYPE_CHECKING
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     )
     from margrave.formats import load, save
     from margrave.svm import SVC, SVR, AutoSVC, AutoSVR, NuSVC, NuSVR, OneClassSVM
+
+__version__ = "0.2.0"
 
 __all__ = [
     "SVC",

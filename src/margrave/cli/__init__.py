@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
+from margrave import __version__
 from margrave.cli.console import explain, tell
 
 # LIBSVM's flags, such as `-w-2 0.5` and `-h 0`, are not Typer's kind, so these commands parse their own.
@@ -25,9 +26,7 @@ FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 def run(arguments: Sequence[str]) -> int:
     """Run a command and return its exit status. A user's mistake becomes one line on standard error."""
     if list(arguments) == ["--version"]:
-        from importlib.metadata import version
-
-        print(f"margrave {version('margrave')}")
+        print(f"margrave {__version__}")
         return 0
     try:
         with warnings.catch_warnings():
