@@ -89,3 +89,10 @@ def test_the_last_value_of_a_large_matrix_is_checked():
     X[-1, -1] = np.inf
     with pytest.raises(ValueError, match=f"infinity at row 2, column {2**20 - 1}"):
         require_finite(BaseEstimator(), X)
+
+
+@pytest.mark.parametrize("kind", ["category", "string", object])
+def test_a_column_of_text_is_named(kind):
+    frame = pd.DataFrame({"a": [1.0, 2], "city": ["x", "y"]}).astype({"city": kind})
+    with pytest.raises(ValueError, match=r"columns \['city'\] hold .* margrave\.tables\.TableModel"):
+        read_features(BaseEstimator(), frame, reset=True)

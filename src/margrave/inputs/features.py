@@ -32,12 +32,12 @@ def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True
         values = canonical(values) if is_csr else values
         return values if values.dtype in FLOATS else values.astype(np.float64)
     formats = "csr" if accept_sparse else False
-    X = _guarded(model, X)
+    given, X = X, _guarded(model, X)
     try:
         X = validate_data(model, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False)
     except ValueError as error:
-        frame = nw.from_native(X, pass_through=True)
-        if "could not convert string" in str(error) and frame is not X:
+        frame = nw.from_native(given, pass_through=True)
+        if "could not convert string" in str(error) and frame is not given:
             text = [
                 name for name, kind in frame.schema.items() if not (kind.is_numeric() or kind == nw.Boolean)
             ]
