@@ -87,7 +87,9 @@ def test_roc(ax, name):
 def test_calibration(ax):
     model = margrave.GaussianNB().fit(PAIR, TWO)
     plots.calibration(model, PAIR, TWO, ax=ax)
-    found, given = calibration_curve(TWO == "virginica", model.predict_proba(PAIR)[:, 1], n_bins=10)
+    found, given = calibration_curve(
+        TWO == "virginica", model.predict_proba(PAIR)[:, 1], n_bins=10, strategy="uniform"
+    )
     np.testing.assert_allclose(drawn(ax, "virginica").get_data(), [given, found])
 
 
