@@ -229,3 +229,11 @@ def test_unusable_features_are_named():
 def test_fitted_arrays_cannot_be_edited():
     with pytest.raises(ValueError, match="read-only"):
         SVC().fit(X[:50], y[:50]).dual_coef_[0, 0] = 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_margin_is_found_among_rows_of_zeros_with_an_indefinite_kernel(seed):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(1031, 2)) * (rng.random((1031, 2)) < 0.05)
+    with pytest.raises(ValueError, match="no margin"):
+        NuSVC(kernel="intersection", max_iter=3 * 10**6).fit(rows, np.arange(1031) % 2)

@@ -61,6 +61,8 @@ class Rescue:
             with serial_blas(), np.errstate(all="ignore"):
                 factor, columns = self._factor(steps, cost, last_resort)
                 if factor is None:
+                    if steps >= _CRAWLING * len(start.rows) and self._is_lost_in_beta(verdict["gap"]):
+                        self.allowance = 0
                     return 0
                 self.allowance = 3 * cost + _POLISHING_COST
                 found = interior.solve_factored(
@@ -97,6 +99,14 @@ class Rescue:
         weights = gram.combine(variables.rows, variables.beta - self.anchor.beta)
         weights[self.anchor.columns] += self.anchor.weights
         return weights
+
+    def _is_lost_in_beta(self, gap: float) -> bool:
+        """Whether the steps that would close this gap are under β's last digit.
+
+        A verdict's noise misses that where the large β are on rows of zeros, whose kernel values are exact.
+        """
+        sizes, beta = np.abs(self._shard.exact.diagonal), self._shard.variables.beta
+        return bool(sizes.any() and gap < np.median(sizes[sizes > 0]) * np.spacing(np.abs(beta).max()))
 
     def _excess(self, point: Variables) -> float:
         verdict = assess(point, self._shard.split, self._shard.exact.rounding, self._shard.rule)
