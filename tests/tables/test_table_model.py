@@ -204,7 +204,7 @@ def test_scores_add_up_over_batches():
     summary = classes.summary()
     assert summary["confusion"] == metrics.confusion_matrix(true, given).tolist()
     found = [[each[key] for each in summary["classes"]] for key in ("precision", "recall", "f1", "rows")]
-    np.testing.assert_allclose(found, metrics.precision_recall_fscore_support(true, given))
+    np.testing.assert_allclose(found, metrics.precision_recall_fscore_support(true, given, average=None))
     assert summary["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(true, given))
     summary = errors.summary()
     assert summary["r2"] == pytest.approx(metrics.r2_score(amounts, guesses))

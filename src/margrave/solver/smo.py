@@ -91,7 +91,8 @@ class Workspaces(threading.local):
             or len(work.starts) < size
             or (isinstance(rows, SparseRows) and rows is not block.rows)
         ):
-            self._made.pop(key, None)
+            if size > ALL_ROWS:  # Only one large block is held at a time.
+                self._made.clear()
             work = make_workspace(block, min(padded(size, np.float32) + 64, POSITIONS))
             self._made[key] = block.rows, work
         return work
