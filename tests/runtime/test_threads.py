@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import make_classification
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from margrave import SVC
 from margrave.runtime.threads import Team, serial_blas, thread_count
@@ -74,16 +74,37 @@ def test_workers_of_another_pool_take_their_share():
     assert (thread_count(-1), thread_count(5)) == (cores, 5)
 
 
-def test_blas_gets_its_threads_back():
-    def counts():
-        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+def blas_threads():
+    return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
 
-    before = counts()
+
+def test_blas_gets_its_threads_back():
+    before = blas_threads()
     with serial_blas():
         with serial_blas():
             pass
-        assert 1 in counts()
-    assert counts() == before
+        assert 1 in blas_threads()
+    assert blas_threads() == before
+
+
+def test_blas_gets_them_back_when_a_helper_is_first_in_and_first_out():
+    before, caller, barrier = blas_threads(), threading.get_ident(), threading.Barrier(2, timeout=30)
+
+    def hold(_):
+        is_caller = threading.get_ident() == caller
+        if is_caller:
+            barrier.wait()
+        with serial_blas():
+            barrier.wait()
+            barrier.wait()
+        if not is_caller:
+            barrier.wait()
+
+    with Team(2) as team:
+        team.map(hold, range(2))
+    assert blas_threads() == before
+    with threadpool_limits(1, "blas"):  # The program's own limits still work.
+        assert 1 in blas_threads()
 
 
 def test_one_model_serves_many_threads_and_fits_run_side_by_side():

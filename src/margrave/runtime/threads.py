@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from numbers import Integral
 from queue import SimpleQueue
@@ -155,17 +155,20 @@ def spans(length: int, step: int) -> list[slice]:
 
 _blas = cache(ThreadpoolController)
 _blas_lock = threading.Lock()
-_blas_limit = ExitStack()
+_blas_limit: Any = None
 _blas_holders = 0
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Its limit is process-wide, so the last holder to leave restores it."""
-    global _blas_holders
+    global _blas_holders, _blas_limit
     with _blas_lock:
         if _blas_holders == 0:
-            _blas_limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+            _blas_limit = _blas().limit(limits=1, user_api="blas")
+            # threadpoolctl now ignores other threads, until this one leaves a `with` block, even an idle one.
+            with _blas().select(user_api=[]).limit():
+                pass
         _blas_holders += 1
     try:
         yield
@@ -173,4 +176,5 @@ def serial_blas() -> Iterator[None]:
         with _blas_lock:
             _blas_holders -= 1
             if _blas_holders == 0:
-                _blas_limit.close()
+                with _blas_limit:  # Leaving it restores the old limit.
+                    pass
