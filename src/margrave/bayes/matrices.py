@@ -9,8 +9,8 @@ from sklearn.utils.validation import validate_data
 
 from margrave.bayes.blocks import dense_rows
 from margrave.bayes.by_column import by_row
-from margrave.bayes.series import library_of, numbers
-from margrave.inputs.features import hold_columns, read_features
+from margrave.bayes.series import numbers
+from margrave.inputs.features import hold_columns, library_of, read_features
 from margrave.runtime.threads import spans
 
 LARGEST = float(np.finfo(np.float64).max)

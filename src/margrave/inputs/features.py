@@ -82,11 +82,15 @@ def canonical(X: Any) -> sparse.csr_matrix:
     return X
 
 
+def library_of(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
 def _frame_values(X: Any) -> tuple[Any, list[str] | None]:
     """A pandas or Polars frame's array and its column names, unless it needs the general check."""
     if type(X).__name__ != "DataFrame":
         return None, None
-    library = type(X).__module__.partition(".")[0]
+    library = library_of(X)
     if library == "polars":  # `to_numpy` would hide a date among numbers.
         return (X.to_numpy(), X.columns) if all(kind.is_numeric() for kind in set(X.dtypes)) else (None, None)
     if library == "pandas" and not (len(X) > 1 and hasattr(X, "sparse")):

@@ -26,9 +26,10 @@ def read_labels(model: Any, y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     if y.dtype.kind in "OT":  # NumPy's `searchsorted` misplaces long strings of its variable-width type.
         return _read_object_labels(y)
     # Sorting is slow, of text above all, and a sample has most classes.
-    classes = np.unique(y[:: rows // 1024 + 1])
+    step = rows // 1024 + 1
+    classes = np.unique(y[::step])
     codes = classes.searchsorted(y)
-    if len(missed := y[classes.take(codes, mode="clip") != y] if rows >= 1024 else y[:0]):
+    if step > 1 and len(missed := y[classes.take(codes, mode="clip") != y]):
         classes = np.union1d(classes, missed)
         codes = classes.searchsorted(y)
     _require_discrete(y, classes)

@@ -33,8 +33,8 @@ class Machine:
 
     @cached_property
     def predictor(self) -> Predictor:
-        parts = self.kernel, self.vectors, self.support, self._by_vector, self.intercepts, self.weights
-        return Predictor(*parts, classes=len(self.counts))
+        weights = self._by_vector if self.weights is None else self.weights
+        return Predictor(self.kernel, self.vectors, self.support, weights, self.intercepts, len(self.counts))
 
     def by_output(self) -> sparse.csr_matrix:
         """The coefficients as an outputs × vectors matrix."""

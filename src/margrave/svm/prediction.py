@@ -35,19 +35,18 @@ class Predictor:
         kernel: Kernel | Callable[..., Any] | None,
         vectors: Any,
         support: np.ndarray,
-        weights: Weights,
+        weights: Any,
         intercepts: np.ndarray,
-        linear: Any,
         classes: int,
     ) -> None:
+        """`weights` are the vectors' `Weights` or, for a linear kernel, an outputs × columns matrix."""
         self._kernel, self._vectors, self._support, self._weights = kernel, vectors, support, weights
-        self._intercepts = plain(intercepts, np.float64)
-        self._classes, self._table = classes, output_table(classes)
-        self._is_linear, self._columns = linear is not None, None
+        self._intercepts, self._classes = plain(intercepts, np.float64), classes
+        self._is_linear, self._columns = not isinstance(weights, Weights), None
         self._expansion: Expansion | LinearExpansion | None = None
         if self._is_linear:
-            self._columns = used_columns(linear)
-            self._expansion = LinearExpansion(narrowed(linear, self._columns))
+            self._columns = used_columns(weights)
+            self._expansion = LinearExpansion(narrowed(weights, self._columns))
         elif isinstance(kernel, Kernel):
             self._columns = used_columns(vectors)
             rows = as_rows(narrowed(vectors, self._columns))
@@ -149,6 +148,10 @@ class Predictor:
         """`by_output`, over the columns of a precomputed kernel or of a callable one's result."""
         rows = sparse_rows(self._weights.by_output())
         return rows if self._kernel else rows._replace(indices=self._support[rows.indices].astype(np.int32))
+
+    @cached_property
+    def _table(self) -> np.ndarray:
+        return output_table(self._classes)
 
     def _narrowed(self, X: Any) -> Any:
         return narrowed(X, self._columns, keep_others=not self._is_linear)  # They add to a distance.
