@@ -45,4 +45,4 @@ def test_a_reloaded_model_is_identical_whatever_was_set_since(name, tmp_path):
 def test_a_state_that_does_not_hang_together_is_refused(name, fault):
     model = load(SAVED / f"{name}.margrave")
     with pytest.raises(ValueError, match=r"^its? "):
-        clone(model)._import_state(model._export_state() | fault)
+        clone(model).import_state(model.export_state() | fault)

@@ -95,7 +95,7 @@ def test_a_search_spreads_over_the_workers(client, monkeypatch):
     with get_task_stream(client) as stream:
         results = [clone(search).fit(rows, y).cv_results_["mean_test_score"] for rows in (X, lazy(X))]
     assert len({task["worker"] for task in stream.data if "on_worker" in str(task["key"])}) == 2
-    monkeypatch.setattr("margrave.svm.folds.active_client", lambda: None)
+    monkeypatch.setattr("margrave.svm.tuning.folds.active_client", lambda: None)
     assert_allclose(results, [search.fit(X, y).cv_results_["mean_test_score"]] * 2)
 
 
@@ -211,6 +211,6 @@ def test_a_search_outlives_every_worker(client, monkeypatch):
 
     monkeypatch.setattr(on_cluster, "completed", killing)
     scores = clone(search).fit(X, y).cv_results_["mean_test_score"]
-    monkeypatch.setattr("margrave.svm.folds.active_client", lambda: None)
+    monkeypatch.setattr("margrave.svm.tuning.folds.active_client", lambda: None)
     assert len(killed) == 2
     assert_allclose(scores, search.fit(X, y).cv_results_["mean_test_score"])

@@ -14,7 +14,7 @@ from sklearn.model_selection import ParameterGrid, cross_val_predict
 
 import margrave
 import margrave.cv2ml as ours
-from margrave.svm.shuffled_folds import shuffled_folds
+from margrave.svm.tuning.shuffled_folds import shuffled_folds
 
 X, CLASS = load_iris(return_X_y=True)
 X = np.float32(X / 8 + np.random.default_rng(0).normal(0, 1e-3, X.shape))

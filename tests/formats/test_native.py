@@ -152,7 +152,7 @@ def test_a_changed_byte_is_refused_or_harmless(saved, data):
 def test_a_newer_file_says_so(saved):
     content, load = saved
     with pytest.raises(ValueError, match=r"newer .* version 99"):
-        load(rewritten(content, in_header(b'"version": 1', b'"version": 99')))
+        load(rewritten(content, in_header(b'"version": 2', b'"version": 99')))
 
 
 @pytest.mark.parametrize(

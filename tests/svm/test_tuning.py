@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import margrave
 from margrave import AutoSVC, AutoSVR
 from margrave.kernels.sharing import SharedValues
-from margrave.svm.folds import fit_folds
+from margrave.svm.tuning.folds import fit_folds
 from tests.svm.oracle import assert_optimal
 
 X, y = datasets.load_wine(return_X_y=True)

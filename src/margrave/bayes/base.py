@@ -308,7 +308,7 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
 
     # Saving.
 
-    def _export_state(self) -> dict[str, Any]:
+    def export_state(self) -> dict[str, Any]:
         return {
             "settings": vars(self._settings),
             "n_features": self.n_features_in_,
@@ -320,7 +320,7 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
             "statistics": self._export_statistics(),
         }
 
-    def _import_state(self, state: dict[str, Any]) -> None:
+    def import_state(self, state: dict[str, Any]) -> None:
         # A parameter that is newer than the file takes its default.
         self._settings = SimpleNamespace(**(_defaults(type(self).__init__) | state["settings"]))
         self._check(self._settings)

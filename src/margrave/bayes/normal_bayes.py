@@ -86,7 +86,7 @@ class NormalBayes(BayesClassifier):
             "gaussians": _export_gaussians(gaussians),
         }
         try:
-            model._import_state(state)
+            model.import_state(state)
         except ValueError as error:
             raise ValueError(f"These statistics do not make a model: {error}.") from error
         return model
@@ -140,11 +140,11 @@ class NormalBayes(BayesClassifier):
     def _import_statistics(self, state: dict[str, Any]) -> Moments:
         return import_moments(state, len(self.classes_), self.n_features_in_, full=True)
 
-    def _export_state(self) -> dict[str, Any]:
-        return super()._export_state() | {"gaussians": _export_gaussians(self._given)}
+    def export_state(self) -> dict[str, Any]:
+        return super().export_state() | {"gaussians": _export_gaussians(self._given)}
 
-    def _import_state(self, state: dict[str, Any]) -> None:
-        super()._import_state(state)
+    def import_state(self, state: dict[str, Any]) -> None:
+        super().import_state(state)
         if (given := state["gaussians"]) is not None:
             mean = checked(given["mean"], (len(self.classes_), len(given["columns"])))
             whitening, log_det = (

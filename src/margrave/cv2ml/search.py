@@ -11,9 +11,9 @@ from sklearn.base import is_classifier
 
 from margrave.cv2ml.errors import error
 from margrave.cv2ml.grids import MOST_POINTS
-from margrave.svm.folds import fit_folds
 from margrave.svm.gamma import resolve_gamma
-from margrave.svm.shuffled_folds import shuffled_folds
+from margrave.svm.tuning.folds import fit_folds
+from margrave.svm.tuning.shuffled_folds import shuffled_folds
 
 # The folds of a round share their kernel values, and candidates are dropped between rounds.
 _ROUND = 2

@@ -54,5 +54,5 @@ def as_estimator(svm: PairwiseSVM) -> Any:
         state["calibration"] = calibration and calibration._asdict()
         parameters |= {"break_ties": False, "probability": calibration is not None}
     model = ESTIMATORS[svm.kind](**parameters)
-    model._import_state(state)
+    model.import_state(state)
     return model

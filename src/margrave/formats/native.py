@@ -1,7 +1,7 @@
 """The `.margrave` file: an uncompressed ZIP archive of `model.json` and plain `.npy` arrays.
 
-A model is stored as its class name, its constructor parameters and the dict from its `_export_state`.
-Loading builds the class, from the list below and no other, and hands that dict to `_import_state`,
+A model is stored as its class name, its constructor parameters and the dict from its `export_state`.
+Loading builds the class, from the list below and no other, and hands that dict to `import_state`,
 which must raise on a state that does not hang together: compiled loops trust their arrays.
 """
 
@@ -17,9 +17,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from margrave.formats.native_values import Decoder, Encoder
+from margrave.inputs.estimator import FORMAT_VERSION
 from margrave.runtime.files import replacing
 
-VERSION = 1
+VERSION = FORMAT_VERSION
 HEADER = "model.json"
 MAGIC = b"PK\x03\x04"
 _EXPANSION = 20  # A later version might compress its header, which must still be read, within reason.
@@ -105,7 +106,7 @@ def _read_archive(archive: zipfile.ZipFile, size: int) -> tuple[int, Any]:
     arrays = {
         member.filename: _read_array(archive, member) for member in members if member.filename != HEADER
     }
-    model = Decoder(_model_class, arrays).decode(header["model"])
+    model = Decoder(_model_class, arrays, header["version"]).decode(header["model"])
     check_is_fitted(model)
     return header["version"], model
 

@@ -64,8 +64,8 @@ class Encoder:
                 "csr": self.encode([value.data, value.indices, value.indptr, list(map(int, value.shape))])
             }
         if self._model_class(name := type(value).__name__) is type(value):
-            state = value._export_state() if "n_features_in_" in vars(value) else None
-            parameters = getattr(value, "_export_parameters", lambda: value.get_params(deep=False))()
+            state = value.export_state() if "n_features_in_" in vars(value) else None
+            parameters = getattr(value, "export_parameters", lambda: value.get_params(deep=False))()
             return {"model": [name, self.encode(parameters), self.encode(state)]}
         for tag, (kind, write, _) in _AS_TEXT.items():
             if isinstance(value, kind):
@@ -77,7 +77,10 @@ class Encoder:
 
 
 class Decoder:
-    def __init__(self, model_class: Callable[[str], Any], arrays: dict[str, np.ndarray]) -> None:
+    def __init__(
+        self, model_class: Callable[[str], Any], arrays: dict[str, np.ndarray], version: int
+    ) -> None:
+        self._version = version
         self._model_class = model_class
         self._arrays = arrays
 
@@ -112,5 +115,5 @@ class Decoder:
             raise ValueError(f"it names an unknown model, {name!r}")
         model = model_class(**parameters)
         if state is not None:
-            model._import_state(state)
+            model.import_state(getattr(model, "migrate_state", lambda state, _: state)(state, self._version))
         return model

@@ -65,11 +65,11 @@ def widened(model: NormalBayes, is_used: np.ndarray) -> NormalBayes:
     weight[:, columns], mean[:, columns] = model.moments_.weight, model.moments_.mean
     scatter[:, columns[:, None], columns] = model.moments_.scatter
     overlap[:, 0] = weight[:, :, None] * is_used
-    state = model._export_state()
+    state = model.export_state()
     state["statistics"] = {"weight": weight, "mean": mean, "scatter": scatter, "overlap": overlap}
     state["n_features"], state["gaussians"]["columns"] = width, columns
     wide = NormalBayes(**model.get_params())
-    wide._import_state(state)
+    wide.import_state(state)
     return wide
 
 

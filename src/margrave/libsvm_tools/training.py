@@ -12,9 +12,9 @@ from margrave.formats.labels import integer_labels
 from margrave.formats.libsvm_model import exportable, from_first_index
 from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM
 from margrave.kernels.functions import Kernel
-from margrave.svm.folds import fit_folds
 from margrave.svm.origin import DENSITY_MARKS, pairs_in_order
-from margrave.svm.shuffled_folds import shuffled_folds
+from margrave.svm.tuning.folds import fit_folds
+from margrave.svm.tuning.shuffled_folds import shuffled_folds
 
 _LAPLACE_FOLDS = 5
 _EDGE_ROWS = 100  # Every free vector lies on the edge of the tube, so a few give its width.

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from margrave.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from margrave.svm.auto import AutoSVC, AutoSVR
     from margrave.svm.classifiers import SVC, NuSVC
     from margrave.svm.one_class import OneClassSVM
     from margrave.svm.regressors import SVR, NuSVR
+    from margrave.svm.tuning.searches import AutoSVC, AutoSVR
 
 __all__ = ["SVC", "SVR", "AutoSVC", "AutoSVR", "NuSVC", "NuSVR", "OneClassSVM"]
 

@@ -196,16 +196,16 @@ class BaseClassifier(ScoresOnDask, ClassifierMixin, BaseSVM):
             return self._calibration.offsets * (1 if len(self.classes_) == 2 else -1)
         return np.zeros(0)
 
-    def _export_state(self) -> dict[str, Any]:
+    def export_state(self) -> dict[str, Any]:
         return {
-            **super()._export_state(),
+            **super().export_state(),
             "classes": self.classes_,
             "class_weight": self.class_weight_,
             "calibration": self._calibration and self._calibration._asdict(),
         }
 
-    def _import_state(self, state: dict[str, Any]) -> None:
-        super()._import_state(state)
+    def import_state(self, state: dict[str, Any]) -> None:
+        super().import_state(state)
         self.classes_, self.class_weight_ = state["classes"], state["class_weight"]
         self._calibration = state["calibration"] and Calibration(**state["calibration"])
         for array in self._calibration or ():

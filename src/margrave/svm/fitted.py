@@ -146,7 +146,7 @@ class FittedSVM(BaseEstimator):
 
     # Saving
 
-    def _export_state(self) -> dict[str, Any]:
+    def export_state(self) -> dict[str, Any]:
         return {
             "shape": self.shape_fit_,
             "feature_names": getattr(self, "feature_names_in_", None),
@@ -155,7 +155,7 @@ class FittedSVM(BaseEstimator):
             "origin": self._origin and self._origin.export(),
         }
 
-    def _import_state(self, state: dict[str, Any]) -> None:
+    def import_state(self, state: dict[str, Any]) -> None:
         _, self.n_features_in_ = self.shape_fit_ = tuple(state["shape"])
         if state["feature_names"] is not None:
             self.feature_names_in_ = state["feature_names"].reshape(self.n_features_in_)

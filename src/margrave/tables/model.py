@@ -261,7 +261,7 @@ class TableModel(BaseEstimator):
 
     # Saving
 
-    def _export_state(self) -> dict[str, Any]:
+    def export_state(self) -> dict[str, Any]:
         return {
             "estimator": self.estimator_,
             "word_model": self._word_model,
@@ -273,7 +273,7 @@ class TableModel(BaseEstimator):
             "first_index": self._first_index,
         }
 
-    def _import_state(self, state: dict[str, Any]) -> None:
+    def import_state(self, state: dict[str, Any]) -> None:
         self.columns_ = [Column(**fields) for fields in state["columns"]]
         kinds = {column.kind for column in self.columns_}
         if not kinds <= {*KINDS, "target", MATRIX} or kinds <= set(UNUSED):

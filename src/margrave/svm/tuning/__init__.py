@@ -1,0 +1,1 @@
+"""Grid searches that share kernels and warm starts between their fits."""
