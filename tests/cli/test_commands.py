@@ -22,8 +22,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import margrave
-from margrave.cli import imports, models, run, train
+from margrave.cli import imports, models, run
 from margrave.cli.app import app
+from margrave.cli.commands import train
 from margrave.tables import streams
 from margrave.tables.targets import Target
 from margrave.tables.validation import fold_numbers, held_out_rows
