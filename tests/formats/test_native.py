@@ -19,6 +19,7 @@ from sklearn.model_selection import KFold
 
 import margrave
 from margrave import SVC
+from margrave.inputs.estimator import FORMAT_VERSION
 from tests.svm.oracle import scores
 
 # One file of each model for each format version, with its answers. They are never written again.
@@ -152,7 +153,7 @@ def test_a_changed_byte_is_refused_or_harmless(saved, data):
 def test_a_newer_file_says_so(saved):
     content, load = saved
     with pytest.raises(ValueError, match=r"newer .* version 99"):
-        load(rewritten(content, in_header(b'"version": 2', b'"version": 99')))
+        load(rewritten(content, in_header(b'"version": %d' % FORMAT_VERSION, b'"version": 99')))
 
 
 @pytest.mark.parametrize(

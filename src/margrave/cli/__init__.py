@@ -55,7 +55,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _dispatch(arguments: list[str]) -> object:
     if arguments[0] in LIBSVM_COMMANDS:
-        return import_module(f"margrave.cli.{arguments[0].replace('-', '_')}").main(arguments[1:])
+        return import_module(f"margrave.cli.libsvm.{arguments[0].removeprefix('svm-')}").main(arguments[1:])
     import typer
 
     from margrave.cli.app import app

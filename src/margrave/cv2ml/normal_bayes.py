@@ -10,8 +10,8 @@ from margrave.cv2ml.constants import STAT_MODEL_RAW_OUTPUT, STAT_MODEL_UPDATE_MO
 from margrave.cv2ml.errors import BAD_ARGUMENT, error, failing_with
 from margrave.cv2ml.stat_model import StatModel, class_labels, filled
 from margrave.cv2ml.train_data import TrainData
-from margrave.formats import opencv_bayes
-from margrave.formats.opencv_fields import Fields
+from margrave.formats.opencv import bayes as opencv_bayes
+from margrave.formats.opencv.fields import Fields
 
 
 class NormalBayesClassifier(StatModel):

@@ -9,8 +9,8 @@ import numpy as np
 from margrave.cv2ml.constants import ROW_SAMPLE
 from margrave.cv2ml.errors import ASSERTION, BAD_ARGUMENT, PARSE_ERROR, error, failing_with
 from margrave.cv2ml.train_data import TrainData, is_umat, read_samples
-from margrave.formats.opencv_fields import Fields
-from margrave.formats.opencv_writing import write_to_storage, write_tree
+from margrave.formats.opencv.fields import Fields
+from margrave.formats.opencv.writing import write_to_storage, write_tree
 from margrave.formats.sources import blaming
 
 
@@ -101,7 +101,7 @@ class StatModel:
     @classmethod
     def load(cls, filepath: str | os.PathLike[str], nodeName: str = "") -> Self:
         """Return a new model. As in OpenCV, calling this on a model leaves that one as it is."""
-        from margrave.formats.opencv import read_file
+        from margrave.formats.opencv.models import read_file
 
         model = cls()
         with failing_with(PARSE_ERROR), blaming(filepath, f"OpenCV {cls.__name__}"):
@@ -118,7 +118,7 @@ class StatModel:
 
     def read(self, fn: Any) -> None:
         """Read from a `cv2.FileNode`. `load` is many times quicker."""
-        from margrave.formats.opencv_reading import from_node
+        from margrave.formats.opencv.reading import from_node
 
         with failing_with(PARSE_ERROR), blaming("The node", f"OpenCV {type(self).__name__}"):
             self._adopt(Fields(from_node(fn)), b"")

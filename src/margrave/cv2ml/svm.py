@@ -20,11 +20,11 @@ from margrave.cv2ml.grids import DEFAULT_GRIDS, ParamGrid, grid_values
 from margrave.cv2ml.search import best_model
 from margrave.cv2ml.stat_model import StatModel, as_float, class_labels
 from margrave.cv2ml.train_data import TrainData
-from margrave.formats import opencv_svm
 from margrave.formats.estimators import ESTIMATORS, as_estimator, describe
-from margrave.formats.opencv_fields import Fields
-from margrave.formats.opencv_sigmoid import UnknownSignError
-from margrave.formats.opencv_svm import KERNELS, OUR_NAMES, TYPES
+from margrave.formats.opencv import svm as opencv_svm
+from margrave.formats.opencv.fields import Fields
+from margrave.formats.opencv.sigmoid import UnknownSignError
+from margrave.formats.opencv.svm import KERNELS, OUR_NAMES, TYPES
 from margrave.formats.pairwise import PairwiseSVM
 
 _COUNT, _EPS = 1, 2  # The bits of a TermCriteria's type.

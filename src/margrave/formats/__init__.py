@@ -31,19 +31,19 @@ def load(path: str | os.PathLike[str], *, sigmoid_sign: int | None = None) -> An
         raise ValueError(f"sigmoid_sign must be None, 1 or -1, not {sigmoid_sign!r}.")
     match sources.recognise(path):
         case "margrave":
-            from margrave.formats import native
+            from margrave.formats.native import archive as native
 
             return native.load(path)
         case "libsvm":
             from margrave.formats.estimators import as_estimator
-            from margrave.formats.libsvm_model import read_model
+            from margrave.formats.libsvm.models import read_model
 
             return as_estimator(read_model(path))
         case "range":
-            from margrave.formats.libsvm_ranges import Ranges
+            from margrave.formats.libsvm.ranges import Ranges
 
             return Ranges.read(path)
-    from margrave.formats import opencv
+    from margrave.formats.opencv import models as opencv
 
     return opencv.load(path, sigmoid_sign)
 
@@ -59,7 +59,7 @@ def save(model: Any, path: str | os.PathLike[str], *, format: str | None = None)
             f"format must be one of {', '.join(dict.fromkeys(EXTENSIONS.values()))}, not {format!r}."
         )
     if format == "margrave":
-        from margrave.formats import native
+        from margrave.formats.native import archive as native
 
         native.save(model, path)
     else:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from margrave.formats.libsvm_ranges import Ranges
-from margrave.formats.native import not_ours
+from margrave.formats.libsvm.ranges import Ranges
+from margrave.formats.native.archive import not_ours
 from margrave.formats.preprocessing import Preprocessing, unwrap
 
 _TOOLS = {"libsvm": "LIBSVM", "onnx": "ONNX", "range": "svm-scale"}
@@ -28,7 +28,7 @@ def export(model: Any, path: str | os.PathLike[str], format: str) -> None:
     try:
         estimator, preprocessing = unwrap(model)
         if format == "onnx":
-            from margrave.formats.onnx_export import write_onnx
+            from margrave.formats.onnx.models import write_onnx
 
             write_onnx(estimator, preprocessing, path)
         elif format == "libsvm":
@@ -46,10 +46,11 @@ def _write_libsvm(model: Any, preprocessing: Preprocessing | None, path: str | o
             f"it is a {type(model).__name__}, and LIBSVM has only SVMs. Write .onnx or .margrave"
         )
     from margrave.formats.estimators import describe
-    from margrave.formats.libsvm_model import exportable, write_model
+    from margrave.formats.folding import folded_into
+    from margrave.formats.libsvm.models import exportable, write_model
 
     svm = describe(model)
-    svm = svm if preprocessing is None else preprocessing.folded_into(svm)
+    svm = svm if preprocessing is None else folded_into(preprocessing, svm)
     keeps_vote = getattr(model, "_voting_origin", None) is not None
     write_model(exportable(svm, keeps_vote), path)
     if svm.sigmoids is not None and svm.classes > 2 and not keeps_vote:
@@ -63,17 +64,18 @@ def _write_libsvm(model: Any, preprocessing: Preprocessing | None, path: str | o
 def _write_opencv(
     model: Any, preprocessing: Preprocessing | None, path: str | os.PathLike[str], syntax: str
 ) -> None:
-    from margrave.formats.opencv_writing import write_tree
+    from margrave.formats.opencv.writing import write_tree
 
     if not hasattr(model, "machine_"):
-        from margrave.formats import opencv_bayes
+        from margrave.formats.opencv import bayes as opencv_bayes
 
         if preprocessing is not None and not preprocessing.is_identity():
             raise ValueError("its preprocessing drops columns, which OpenCV's model cannot. Write .onnx")
         write_tree(opencv_bayes.NAME, opencv_bayes.bayes_fields(model), path, syntax)
         return
-    from margrave.formats import opencv_svm
     from margrave.formats.estimators import describe
+    from margrave.formats.folding import folded_into
+    from margrave.formats.opencv import svm as opencv_svm
 
     # With two classes, OpenCV's programs rely on a positive raw value meaning the smaller label.
     svm = describe(model, np.arange(2) if len(model.n_support_) == 2 else None)
@@ -82,7 +84,7 @@ def _write_opencv(
             "it predicts by its probability calibration, which OpenCV lacks. "
             "Train with probability=False, or write .model or .onnx"
         )
-    svm = svm if preprocessing is None else preprocessing.folded_into(svm)
+    svm = svm if preprocessing is None else folded_into(preprocessing, svm)
     write_tree(opencv_svm.NAME, opencv_svm.svm_fields(svm, {"epsilon": float(model.tol)}), path, syntax)
     if svm.sigmoids is not None or any(
         svm.origin.get(key) is not None for key in ("density_marks", "laplace_scale")

@@ -1,15 +1,9 @@
 """The part of a `TableModel`'s preprocessing that an export can carry: scaling columns of numbers."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy import sparse
-
-from margrave.kernels.rows import dense
-
-if TYPE_CHECKING:
-    from margrave.formats.pairwise import PairwiseSVM
 
 
 @dataclass
@@ -33,49 +27,6 @@ class Preprocessing:
     def is_identity(self) -> bool:
         keeps_all = np.array_equal(self.columns, np.arange(self.width))
         return keeps_all and not self.shift.any() and bool((self.gain == 1).all())
-
-    def folded_into(self, svm: "PairwiseSVM") -> "PairwiseSVM":
-        """The SVM that gives on raw rows what `svm` gives on scaled ones."""
-        assert svm.kernel is not None
-        kernel = svm.kernel
-        name, gain, shift = kernel.name, self.gain, self.shift
-        if self.is_flag.any():
-            raise ValueError("it fills and marks missing values, which the format cannot. Write .onnx")
-        inverse = np.divide(1, gain, out=np.zeros(len(gain)), where=gain != 0)
-        is_uniform = len(gain) == self.width and gain[0] > 0 and (gain == gain[0]).all()
-        if name == "linear" or (name in ("poly", "sigmoid") and not shift.any()):
-            # s·z = (gain·s)·x - (gain·s)·shift, and only a linear kernel can pass the last term to rho.
-            weights = None if svm.weights is None else self._raw(svm.weights, gain)
-            rho = svm.rho if weights is None else svm.rho + svm.weights @ (gain * shift)
-            samples = self._raw(svm.probes(), inverse, shift)
-            svm = replace(
-                svm, vectors=self._raw(svm.vectors, gain), weights=weights, rho=rho, samples=samples
-            )
-        elif name == "rbf" and is_uniform:
-            kernel = kernel._replace(gamma=float(kernel.gamma * gain[0] ** 2))
-            svm = replace(svm, kernel=kernel, vectors=self._raw(svm.vectors, inverse, shift))
-        elif not self.is_identity():
-            raise ValueError(
-                f"its preprocessing scales or drops columns, which cannot be folded into the {name} kernel. "
-                "Write .onnx, or train with a linear kernel or without scaling"
-            )
-        scale = self.target_scale
-        return replace(
-            svm,
-            functions=svm.functions * scale,
-            weights=None if svm.weights is None else svm.weights * scale,
-            rho=svm.rho * scale - self.target_shift,
-            origin={"first_index": self.first_index},
-        )
-
-    def _raw(self, rows: Any, factors: np.ndarray, offsets: Any = 0) -> Any:
-        """rows·factors + offsets, placed in the raw columns."""
-        if sparse.issparse(rows) and not np.any(offsets):
-            parts = rows.data * factors[rows.indices], self.columns[rows.indices], rows.indptr
-            return sparse.csr_matrix(parts, (rows.shape[0], self.width))
-        placed = np.zeros((rows.shape[0], self.width))
-        placed[:, self.columns] = dense(rows) * factors + offsets
-        return placed
 
 
 def unwrap(model: Any) -> tuple[Any, Preprocessing | None]:

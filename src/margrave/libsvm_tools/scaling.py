@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.libsvm_ranges import Interval, Ranges, stretch
+from margrave.formats.libsvm.ranges import Interval, Ranges, stretch
 from margrave.kernels.narrowing import narrowed, used_columns
 
 _BLOCK_VALUES = 1 << 20

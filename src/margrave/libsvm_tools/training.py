@@ -9,7 +9,7 @@ from scipy import sparse
 
 from margrave.formats.estimators import ESTIMATORS, describe
 from margrave.formats.labels import integer_labels
-from margrave.formats.libsvm_model import exportable, from_first_index
+from margrave.formats.libsvm.models import exportable, from_first_index
 from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM
 from margrave.kernels.functions import Kernel
 from margrave.svm.origin import DENSITY_MARKS, pairs_in_order

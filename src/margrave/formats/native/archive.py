@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from margrave.formats.native_values import Decoder, Encoder
+from margrave.formats.native.values import Decoder, Encoder
 from margrave.inputs.estimator import FORMAT_VERSION
 from margrave.runtime.files import replacing
 

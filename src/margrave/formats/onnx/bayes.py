@@ -9,7 +9,7 @@ from margrave.bayes.categories import CategoricalScores
 from margrave.bayes.counts import BernoulliScores, MultinomialScores
 from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
 from margrave.bayes.matrices import LARGEST
-from margrave.formats.onnx_graph import Graph
+from margrave.formats.onnx.graph import Graph
 
 
 def bayes_outputs(graph: Graph, model: Any, x: str) -> dict[str, tuple[str, tuple[int, ...]]]:

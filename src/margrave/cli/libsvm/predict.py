@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.cli.libsvm_shell import (
+from margrave.cli.libsvm.shell import (
     CommandError,
     UsageError,
     data_batches,
@@ -42,7 +42,7 @@ def _predict(arguments: Sequence[str]) -> None:
         check_paths(None, Path(test_path))
     with opening(f"can't open model file {model_path}"):
         check_paths(None, Path(model_path))
-        from margrave.formats.libsvm_model import read_model
+        from margrave.formats.libsvm.models import read_model
 
         try:
             svm = read_model(model_path)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from margrave.cli.console import tell
-from margrave.cli.imports import import_scikit_learn
 from margrave.cli.paths import check_paths
 
 
@@ -39,7 +38,6 @@ def convert(
 
     format = to.lower() if to else format_of(output)
     check_paths(output, model)
-    import_scikit_learn()
     loaded = load(model, sigmoid_sign=sigmoid_sign)
     save(loaded, output, format=format)
     tell(f"Wrote {output}.")

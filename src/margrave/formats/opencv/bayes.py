@@ -11,7 +11,7 @@ import numpy as np
 from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
 from margrave.bayes.normal_bayes import NormalBayes
 from margrave.formats.labels import integer_labels
-from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, matrix
+from margrave.formats.opencv.fields import MOST_NUMBERS, Fields, matrix
 
 NAME = "opencv_ml_nbayes"
 # Scatter comes from Σxxᵀ - nμμᵀ. Below this share of Σx², what is left is rounding.

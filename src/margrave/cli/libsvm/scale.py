@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from margrave.cli.console import tell
-from margrave.cli.libsvm_shell import (
+from margrave.cli.libsvm.shell import (
     CommandError,
     UsageError,
     number,
@@ -17,7 +17,7 @@ from margrave.cli.libsvm_shell import (
     split_flags,
 )
 from margrave.cli.paths import check_paths
-from margrave.formats.libsvm_ranges import Interval, Ranges
+from margrave.formats.libsvm.ranges import Interval, Ranges
 from margrave.libsvm_tools.scaling import measure, scaled_blocks
 from margrave.tables.libsvm import libsvm_lines
 

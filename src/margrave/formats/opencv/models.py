@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from margrave.formats.opencv_reading import Fields, read_tree
+from margrave.formats.opencv.reading import Fields, read_tree
 from margrave.formats.sources import blaming, text_blocks
 
 
@@ -17,12 +17,12 @@ def load(path: str | os.PathLike[str], sigmoid_sign: int | None) -> Any:
     with blaming(path, "OpenCV model"):
         fields, text = read_file(path)
         if "cls_labels" in fields:
-            from margrave.formats.opencv_bayes import read_bayes, widened
+            from margrave.formats.opencv.bayes import read_bayes, widened
 
             return widened(*read_bayes(fields))
         if "svmType" not in fields and "svm_type" not in fields:
             raise ValueError("it holds neither an SVM nor a NormalBayesClassifier, the two that Margrave has")
         from margrave.formats.estimators import as_estimator
-        from margrave.formats.opencv_svm import read_svm
+        from margrave.formats.opencv.svm import read_svm
 
         return as_estimator(read_svm(fields, text, sigmoid_sign))

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from margrave.formats.opencv_fields import Fields
+from margrave.formats.opencv.fields import Fields
 from margrave.formats.pairwise import PairwiseSVM
 
 # A real as OpenCV has written it since 4.10. Before, every one that was not whole had an exponent.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.formats.onnx_graph import Graph
+from margrave.formats.onnx.graph import Graph
 from margrave.formats.preprocessing import Preprocessing
 from margrave.runtime.files import replacing
 
@@ -17,11 +17,11 @@ def write_onnx(model: Any, preprocessing: Preprocessing | None, path: str | os.P
     if preprocessing is not None:
         x, width = _prepared(graph, preprocessing), preprocessing.width
     if hasattr(model, "machine_"):
-        from margrave.formats.onnx_svm import svm_outputs
+        from margrave.formats.onnx.svm import svm_outputs
 
         values = svm_outputs(graph, model, x)
     else:
-        from margrave.formats.onnx_bayes import bayes_outputs
+        from margrave.formats.onnx.bayes import bayes_outputs
 
         values = bayes_outputs(graph, model, x)
     outputs: dict[str, Any] = {name: (value, np.float64, shape) for name, (value, shape) in values.items()}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from margrave.formats.onnx_graph import Graph
+from margrave.formats.onnx.graph import Graph
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import dense
 from margrave.svm import OneClassSVM

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from margrave.formats.labels import integer_labels
-from margrave.formats.opencv_fields import MOST_NUMBERS, Fields, matrix, whole
-from margrave.formats.opencv_sigmoid import find_sign
+from margrave.formats.opencv.fields import MOST_NUMBERS, Fields, matrix, whole
+from margrave.formats.opencv.sigmoid import find_sign
 from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM, require_class_count
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import dense

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from margrave.cli.console import tell
-from margrave.cli.imports import importing_meanwhile
-from margrave.cli.libsvm_shell import (
+from margrave.cli.libsvm.shell import (
     CommandError,
     UsageError,
     laplace_notice,
@@ -77,15 +76,14 @@ def _train(arguments: Sequence[str]) -> None:
     if len(files) not in (1, 2):
         raise UsageError
     model_path = files[1] if len(files) == 2 else f"{Path(files[0]).name}.model"
-    from margrave.formats.libsvm_model import KERNELS, write_model
+    from margrave.formats.libsvm.models import KERNELS, write_model
     from margrave.formats.pairwise import KINDS
 
-    with importing_meanwhile(Path(files[0])):
-        rows, targets = read_data(files[0])
-        _check(options)
-        if "v" not in options:
-            with opening(f"can't save model to file {model_path}"):
-                check_paths(Path(model_path), Path(files[0]))
+    rows, targets = read_data(files[0])
+    _check(options)
+    if "v" not in options:
+        with opening(f"can't save model to file {model_path}"):
+            check_paths(Path(model_path), Path(files[0]))
 
     from margrave.libsvm_tools.training import PrecomputedError, Problem, train
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from margrave import numerals
-from margrave.formats.opencv_fields import Fields
+from margrave.formats.opencv.fields import Fields
 from margrave.runtime.extras import require
 from margrave.runtime.progress import progress_bar
 

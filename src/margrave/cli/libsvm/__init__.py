@@ -1,0 +1,1 @@
+"""`svm-train`, `svm-predict` and `svm-scale`: their flags and messages. `libsvm_tools` does the work."""

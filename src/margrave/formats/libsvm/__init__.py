@@ -1,0 +1,1 @@
+"""LIBSVM's model files, range files and `index:value` lines."""

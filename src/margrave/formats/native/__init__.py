@@ -1,0 +1,1 @@
+"""Margrave's own `.margrave` file."""

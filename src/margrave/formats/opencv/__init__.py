@@ -1,0 +1,1 @@
+"""OpenCV's SVM and NormalBayesClassifier files, in XML, YAML and JSON."""
