@@ -2,6 +2,8 @@ import errno
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
@@ -17,8 +19,8 @@ def test_a_full_disk_keeps_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-def test_a_killed_writer_keeps_the_old_file(tmp_path):
-    (path := tmp_path / "model").write_text("old")
+def test_a_killed_writer_keeps_the_old_file_and_the_next_run_removes_its_draft(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("old")
     program = f"""
 import os
 from margrave.runtime.files import replacing
@@ -28,6 +30,42 @@ with replacing({str(path)!r}) as draft:
 """
     assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 9
     assert path.read_text() == "old"
+    assert [draft.read_text() for draft in tmp_path.glob(".draft-*-rows.csv")] == ["half"]
+    with replacing(path) as draft:
+        draft.write_text("new")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["new"]
+
+
+def test_a_live_writers_draft_is_left_alone(tmp_path):
+    with replacing(path := tmp_path / "rows.csv") as slow:
+        slow.write_text("slow")
+        with replacing(path) as quick:
+            quick.write_text("quick")
+        assert (path.read_text(), slow.read_text()) == ("quick", "slow")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["slow"]
+
+
+def test_many_writers_of_one_file_all_succeed(tmp_path):
+    def write(number):
+        with replacing(tmp_path / "rows.csv") as draft, draft.open("r+") as file:
+            file.write(str(number % 10) * 1000)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, range(200)))
+    assert [len(set(file.read_text())) for file in tmp_path.iterdir()] == [1]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs flock")
+def test_a_file_system_without_locks_is_written_to_safely(tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
+    test_a_live_writers_draft_is_left_alone(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a" * 250 + ".csv", "表" * 80 + ".csv", "100% [new].csv"], ids=len)
+def test_long_and_odd_names_are_written(tmp_path, name):
+    with replacing(tmp_path / name) as draft:
+        assert draft.suffix == ".csv"
+    assert [file.name for file in tmp_path.iterdir()] == [name]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX links and modes")
