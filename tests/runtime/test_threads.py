@@ -1,8 +1,11 @@
 import multiprocessing
+import os
+import signal
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import Mock
+from unittest.mock import MagicMock, Mock
 
 import joblib
 import numpy as np
@@ -12,6 +15,7 @@ from sklearn.datasets import make_classification
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from margrave import SVC
+from margrave.runtime import threads
 from margrave.runtime.threads import Team, serial_blas, thread_count
 
 X, y = make_classification(3000, 6, random_state=0)
@@ -55,7 +59,7 @@ def test_helpers_join_in_and_end_with_their_team(is_closed):
 
 
 def test_work_is_done_where_no_thread_can_start(monkeypatch):
-    monkeypatch.setattr("_thread.start_new_thread", Mock(side_effect=RuntimeError("can't start new thread")))
+    monkeypatch.setattr("threading.Thread.start", Mock(side_effect=RuntimeError("can't start new thread")))
     with Team(3) as team:
         assert team.map(abs, range(9)) == list(range(9))
 
@@ -105,6 +109,70 @@ def test_blas_gets_them_back_when_a_helper_is_first_in_and_first_out():
     assert blas_threads() == before
     with threadpool_limits(1, "blas"):  # The program's own limits still work.
         assert 1 in blas_threads()
+
+
+def test_a_blas_with_a_limit_for_each_thread_gets_every_one_back(monkeypatch):
+    class Mkl(threading.local):
+        user_api, internal_api, num_threads = "blas", "mkl", 4
+
+        def set_num_threads(self, count):
+            self.num_threads = count
+
+    library, barrier = Mkl(), threading.Barrier(2, timeout=30)
+    monkeypatch.setattr(threads, "_blas", lambda: MagicMock(lib_controllers=[library]))
+
+    def hold(_):
+        with serial_blas():
+            barrier.wait()
+            inside = library.num_threads
+        barrier.wait()
+        return inside, library.num_threads
+
+    with Team(2) as team:
+        assert team.map(hold, range(2)) == [(1, 4), (1, 4)]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_another_threads_fit_has_its_blas_threads():
+    before, barrier = blas_threads(), threading.Barrier(2, timeout=30)
+
+    def hold():
+        with serial_blas(), threads._blas_lock:
+            barrier.wait()
+            barrier.wait()
+
+    (holder := threading.Thread(target=hold)).start()
+    barrier.wait()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        barrier.wait()
+        holder.join()
+        pool.apply_async(test_blas_gets_its_threads_back).get(60)
+        assert pool.apply_async(blas_threads).get(60) == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+def test_ctrl_c_stops_every_thread():
+    running = []
+
+    def spin(number):
+        running.append(number)
+        try:
+            if number == 2:
+                os.kill(os.getpid(), signal.SIGINT)
+            while True:
+                team.check()
+                time.sleep(0.001)
+        finally:
+            running.remove(number)
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores Ctrl-C.
+    try:
+        with pytest.raises(KeyboardInterrupt), Team(3) as team:
+            team.map(spin, range(9))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert not running
 
 
 def test_one_model_serves_many_threads_and_fits_run_side_by_side():
