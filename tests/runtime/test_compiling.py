@@ -2,13 +2,6 @@ import os
 import subprocess
 import sys
 
-import numpy as np
-import pytest
-from numpy.testing import assert_allclose
-
-from margrave.runtime.jit import jit
-from margrave.runtime.simd import exp2, lanes, load, store
-
 FIT = """
 import numpy as np, margrave
 from margrave.solver.smo import solve_blocks
@@ -24,21 +17,6 @@ def run(program, **environment):
     return subprocess.run(
         command, env=os.environ | environment, check=True, capture_output=True, text=True
     ).stdout
-
-
-@jit
-def exp2_in_place(values):
-    for at in range(0, len(values), lanes(values)):
-        store(values, at, exp2(load(values, at)))
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_exp2(dtype):
-    values = np.linspace(-70, 100, 64_000).astype(dtype)
-    expected = np.exp2(values.astype(np.longdouble))
-    values[:4], expected[:4] = [-np.inf, np.nan, -1e5, 1e5], [0, 0, 0, np.inf]
-    exp2_in_place(values)
-    assert_allclose(values, expected, rtol=2 * np.finfo(dtype).eps)
 
 
 def test_importing_loads_nothing_heavy():

@@ -1,10 +1,10 @@
 """Optional dependencies."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 
-def require(module: str, extra: str, purpose: str) -> Any:
+def require(module: str, extra: str, purpose: str) -> ModuleType:
     """Import a module that an extra provides, or say how to get it. `purpose` starts the message."""
     try:
         return import_module(module)

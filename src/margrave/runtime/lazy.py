@@ -3,14 +3,13 @@
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
 
 
-def lazy_names(package: str, **exports: str) -> Callable[[str], Any]:
+def lazy_names(package: str, **exports: str) -> Callable[[str], object]:
     """Return the package's `__getattr__`. Each keyword is a module in it, and lists that module's names."""
     homes = {name: module for module, names in exports.items() for name in names.split()}
 
-    def find(name: str) -> Any:
+    def find(name: str) -> object:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         value = getattr(import_module(f"{package}.{homes[name]}"), name)
