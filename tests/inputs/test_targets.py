@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from margrave.inputs.scores import accuracy
 from margrave.inputs.targets import read_labels, read_targets, read_weights
 
 
@@ -78,3 +79,22 @@ def test_long_labels_of_variable_width_keep_their_rows():
 def test_huge_labels_in_a_list_are_not_rounded_together():
     y = [2**63 + 1, 2**63 + 3, -1]
     assert np.take(*read_labels(None, y, 3)).tolist() == y
+
+
+def test_a_long_series_of_categories_has_only_the_classes_that_it_holds():
+    y = pd.Series(pd.Categorical(["z", "b"] * 200, ["unused", "z", "m", "b"]))
+    classes, codes = read_labels(None, y, len(y))
+    assert classes.tolist() == ["b", "z"] and codes.tolist() == [1, 0] * 200
+
+
+@pytest.mark.parametrize("labels", [[0, 0, 1, 1], [False, False, True, True], [2.0, 2.0, 5.0, 5.0], "aabb"])
+def test_labels_of_object_type_are_scored(labels):
+    y = pd.Series(list(labels), dtype=object)
+    for predicted in y.to_numpy(), np.array(list(labels)):
+        assert accuracy(None, y, predicted) == 1
+        assert accuracy(None, y, predicted[[0, 2, 2, 3]], [1, 5, 1, 1]) == 3 / 8
+
+
+def test_text_is_not_scored_against_numbers():
+    with pytest.raises(ValueError, match="labels such as '0'"):
+        accuracy(None, ["0", "1"], np.array([0, 1]))

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from functools import cache, cached_property
 from inspect import signature
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from margrave.bayes import posterior, scoring
@@ -26,6 +26,7 @@ from margrave.bayes.series import read_classes
 from margrave.bayes.states import checked
 from margrave.cluster import ScoresOnDask, is_collection, lazy_on_dask
 from margrave.inputs.parameters import all_or_nothing, require_number
+from margrave.inputs.scores import Classifier
 from margrave.inputs.targets import read_class_weights, read_labels, read_weights
 from margrave.runtime.threads import Team
 
@@ -58,7 +59,7 @@ def _defaults(constructor: Any) -> dict[str, Any]:
     return {name: parameters[name].default for name in parameters if name not in ("self", "n_jobs")}
 
 
-class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
+class BayesClassifier(ScoresOnDask, Classifier, BaseEstimator):
     """Mergeable statistics plus a log-likelihood.
 
     `_statistics` and `_seen`, each class's summed row weight, are kept without class weights, so that
@@ -66,6 +67,7 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
     forgetting fades it for a class that a batch lacks too. `_settings` holds the parameters as fitted.
     """
 
+    input_kind: ClassVar[str] = "measurements"
     n_jobs: int | None
     n_features_in_: int
 
@@ -307,6 +309,13 @@ class BayesClassifier(ScoresOnDask, ClassifierMixin, BaseEstimator):
             raise
 
     # Saving.
+
+    def export_scorers(self) -> tuple[np.ndarray, list[tuple[np.ndarray, Any]]]:
+        """Return the log prior, and copies of the scorers that add to it, each with its columns of X."""
+        *_, log_prior, scorer = copy.deepcopy(self._fitted)
+        if self.input_kind != "table":
+            return log_prior, [(np.arange(self.n_features_in_), scorer)]
+        return log_prior, [(np.array(scorer.groups[kind]), part) for kind, part in scorer.parts.items()]
 
     def export_state(self) -> dict[str, Any]:
         return {

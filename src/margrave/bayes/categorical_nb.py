@@ -35,6 +35,8 @@ class CategoricalNB(DiscreteClassifier):
     classes_, class_count_, class_prior_, class_log_prior_ : (classes,)
     """
 
+    input_kind = "categories"
+
     def __init__(
         self,
         *,

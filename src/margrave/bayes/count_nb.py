@@ -17,6 +17,8 @@ from margrave.runtime.threads import Team
 
 
 class _CountClassifier(DiscreteClassifier):
+    input_kind = "counts"
+
     @property
     def feature_count_(self) -> np.ndarray:
         return self._fitted.statistics.total

@@ -177,6 +177,7 @@ class BernoulliScores(LinearScores):
         if not alpha.all():
             is_rounding = (seen - counts.total <= _ROUNDING * class_weight[:, None]) & (alpha == 0)
             seen = np.where(is_rounding, counts.total, seen)
+        self.threshold = None if np.isnan(rule[2]) else rule[2]
         self._counts, self._seen, self._alpha = counts.total, seen, alpha
 
         def write(first: int, out: np.ndarray) -> np.ndarray:

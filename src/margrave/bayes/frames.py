@@ -76,9 +76,9 @@ def _frame_columns(model: Any, frame: Any, reset: bool) -> Any:
             ]
             raise ValueError(f"X has other columns than the model: it {' and '.join(faults)}. Match them.")
     elif reset and all(isinstance(name, str) for name in names):
-        hold_columns(model, len(names), names, reset=True)
+        hold_columns(model, native, len(names), names, reset=True)
     elif reset and names != list(range(len(names))) and all(isinstance(name, str | int) for name in names):
-        hold_columns(model, len(names), None, reset=True)
+        hold_columns(model, native, len(names), None, reset=True)
         model._column_labels = names
     else:
         hold_shape(model, native, reset)

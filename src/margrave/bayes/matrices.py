@@ -8,15 +8,12 @@ from scipy import sparse
 from sklearn.utils.validation import validate_data
 
 from margrave.bayes.blocks import dense_rows
-from margrave.bayes.by_column import by_row
-from margrave.bayes.series import numbers
-from margrave.inputs.features import hold_columns, library_of, read_features
+from margrave.bayes.series import library_of, numbers
+from margrave.inputs.features import hold_columns, read_features
 from margrave.runtime.threads import spans
 
 LARGEST = float(np.finfo(np.float64).max)
 FINITE = -LARGEST, LARGEST
-# The types of sparse values that the loops take as they are.
-_SPARSE_VALUES = (np.float64, np.int64, np.float32)
 # Rows from which a frame is read by its columns.
 _TALL = 30_000
 _NUMBER_TYPES = {
@@ -47,11 +44,7 @@ def read_matrix(model: Any, X: Any, reset: bool, checks_indices: bool = False) -
     if type(X) is np.ndarray:
         is_ready = X.dtype.kind in "fiub"
     elif sparse.issparse(X):
-        is_ready = X.format in ("csr", "csc") and X.dtype in _SPARSE_VALUES and X.ndim == 2
-        if is_ready:
-            _require_sound_indptr(X)
-            X = by_row(X, model.n_jobs) if X.format == "csc" else X
-        is_ready &= checks_indices
+        return read_features(model, X, reset=reset, keep_type=True, keep_order=checks_indices)
     elif _is_tall_frame(X := unwrapped(X)):
         hold_shape(model, X, reset)
         return NumberColumns([numbers(X[name]) for name in nw.from_native(X).columns])
@@ -66,13 +59,6 @@ def read_matrix(model: Any, X: Any, reset: bool, checks_indices: bool = False) -
             raise
     hold_shape(model, X, reset)
     return X
-
-
-def _require_sound_indptr(X: Any) -> None:
-    ends, lines = X.indptr, X.shape[X.format == "csc"]
-    fits = len(ends) == lines + 1 and ends[0] == 0 and ends[-1] <= min(len(X.data), len(X.indices))
-    if not fits or (ends[1:] < ends[:-1]).any():
-        raise ValueError("X is a damaged sparse matrix: its indptr does not match its entries.")
 
 
 def unwrapped(X: Any) -> Any:
@@ -130,7 +116,9 @@ def _is_one_block(frame: Any) -> bool:
 def hold_shape(model: Any, X: Any, reset: bool) -> None:
     """Record X's width and column names on the model, or hold X to them."""
     is_bare = type(X) is np.ndarray or sparse.issparse(X)
-    if not (is_bare and hold_columns(model, X.shape[1], None, reset=reset)):
+    if is_bare:
+        hold_columns(model, X, X.shape[1], None, reset=reset)
+    else:
         validate_data(model, X, reset=reset, skip_check_array=True)
 
 

@@ -95,6 +95,8 @@ class NaiveBayes(NaiveClassifier):
     classes_, class_count_, class_prior_, class_log_prior_ : (classes,)
     """
 
+    input_kind = "table"
+
     def __init__(
         self,
         *,

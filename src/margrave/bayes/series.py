@@ -11,11 +11,14 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from margrave.inputs.features import library_of
 from margrave.inputs.targets import is_missing, read_labels
 
 # Below this many rows, calling a library costs more than a Python loop.
 _FEW_ROWS = 256
+
+
+def library_of(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
 
 
 def factorize(column: Any) -> tuple[np.ndarray, list[Any]]:

@@ -1,160 +1,223 @@
-"""Numeric feature matrices."""
+"""X, as a matrix of numbers or as columns of any type.
 
-from contextlib import suppress
-from typing import Any
+Arrays and sparse matrices are read directly, and frames through `columns`. Everything else, and anything
+that must be refused in scikit-learn's words, goes through its `validate_data`.
+"""
 
-import narwhals as nw
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
+from narwhals import dependencies
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
+from margrave.inputs.columns import Column, Frame, as_numbers, holds_times, read_frame, require_distinct
+from margrave.inputs.sparse import checked_sparse
 from margrave.kernels.rows import all_finite, plain
-from margrave.runtime.jit import jit
-from margrave.runtime.threads import Team, spans
+from margrave.runtime.aliases import ArrayLike, Matrix
+from margrave.runtime.errors import InputError
 
 FLOATS = (np.float64, np.float32)
-_PIECE = 2**20  # Values that one thread checks at a time.
+# The most column names that a message lists.
+_LISTED = 8
+
+canonical = checked_sparse
 
 
-def read_features(model: Any, X: Any, *, reset: bool, accept_sparse: bool = True) -> Any:
-    """Return X as a float32 or float64 array, or as a CSR matrix without duplicate entries.
+def read_features(
+    model: BaseEstimator, X: ArrayLike, *, reset: bool, keep_type: bool = False, keep_order: bool = False
+) -> Matrix:
+    """Return X as an array or a CSR matrix, of float32 or float64.
 
-    With `reset`, record the width and column names on the model; without, hold X to them.
+    With `reset`, record the width and column names on the model. Without it, hold X to them.
+    A caller that converts rows as it goes can save a copy: `keep_type` leaves an array of any real type,
+    or sparse int64, as it is, and `keep_order` is that of `checked_sparse`.
     The values are not read: see `require_finite`.
     """
-    # scikit-learn's general check takes 30 to 400 µs, which is more than many a prediction.
-    is_csr = accept_sparse and type(X) in (sparse.csr_matrix, sparse.csr_array)
-    values, names = (X, None) if is_csr or type(X) is np.ndarray else _frame_values(X)
-    is_plain = (
-        values is not None and values.ndim == 2 and 0 not in values.shape and values.dtype.kind in "biuf"
-    )
-    if is_plain and hold_columns(model, values.shape[1], names, reset=reset):
-        values = canonical(values) if is_csr else values
-        return values if values.dtype in FLOATS else values.astype(np.float64)
-    formats = "csr" if accept_sparse else False
-    given, X = X, _guarded(model, X)
+    values, names = X, None
+    if type(X) is not np.ndarray:
+        if sparse.issparse(X):
+            X = values = checked_sparse(X, keep_order=keep_order)
+        elif isinstance(X, np.ma.MaskedArray):
+            X = values = unmasked(X)
+        elif _is_sparse_frame(X):
+            values, names = checked_sparse(X.sparse.to_coo()), X.columns.tolist()
+        elif (frame := read_frame(X)) is not None and frame.rows and frame.names:
+            values, names = _frame_matrix(model, frame), frame.names
+        else:
+            values = None
+    if values is not None and values.dtype.kind in "mM":
+        raise _times_error(model, 0)
+    if values is not None and values.ndim == 2 and 0 not in values.shape and values.dtype.kind in "biuf":
+        hold_columns(model, X, values.shape[1], names, reset=reset)
+    else:
+        with as_input_error():
+            values = validate_data(
+                model, X, reset=reset, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False
+            )
+    if values.dtype in FLOATS or (keep_type and (type(values) is np.ndarray or values.dtype == np.int64)):
+        return values
+    if isinstance(values, np.ndarray):
+        return values.astype(np.float64)
+    # SciPy's `astype` would sort the user's indices in place.
+    return sparse.csr_matrix((values.data.astype(np.float64), values.indices, values.indptr), values.shape)
+
+
+@contextmanager
+def as_input_error() -> Iterator[None]:
+    """Turn a ValueError from one of scikit-learn's checks into an InputError with the same message."""
     try:
-        X = validate_data(model, X, reset=reset, accept_sparse=formats, dtype=FLOATS, ensure_all_finite=False)
+        yield
     except ValueError as error:
-        frame = nw.from_native(given, pass_through=True)
-        if "could not convert string" in str(error) and frame is not given:
-            text = [
-                name for name, kind in frame.schema.items() if not (kind.is_numeric() or kind == nw.Boolean)
-            ]
-            raise ValueError(
-                f"{type(model).__name__} takes numbers, and the columns {text} hold something else "
-                f"({error}). Encode them, or use margrave.tables.TableModel."
-            ) from error
-        raise
-    return canonical(X) if sparse.issparse(X) else X
+        raise InputError(str(error)) from error
 
 
-def _guarded(model: Any, X: Any) -> Any:
-    """Keep the general check from making numbers of missing values, or of dates, whose unit varies."""
-    is_frame = type(X).__name__ == "DataFrame"
-    kinds = list(getattr(X, "dtypes", ())) if is_frame else [getattr(X, "dtype", None)]
-    if any(map(_is_time, set(kinds))):
-        column = list(map(_is_time, kinds)).index(True)
-        raise ValueError(
-            f"{type(model).__name__} takes numbers, and column {X.columns[column] if is_frame else column!r} "
-            "of X holds dates or durations. Turn them into numbers, such as days."
-        )
-    if isinstance(X, np.ma.MaskedArray):
-        return np.ma.filled(X.astype(np.float64), np.nan)
-    return X.astype(object) if any(getattr(kind, "name", None) == "category" for kind in kinds) else X
+def unmasked(X: np.ma.MaskedArray) -> np.ndarray:
+    """Put NaN or None where X is masked. `np.asarray` would bring out whatever lies under the mask."""
+    gap: ArrayLike = np.nan if X.dtype.kind == "f" else None
+    return np.where(X.mask, gap, X.data) if np.ma.is_masked(X) else np.asarray(X.data)
 
 
-def _is_time(kind: Any) -> bool:
-    return kind.is_temporal() if hasattr(kind, "is_temporal") else getattr(kind, "kind", None) in ("m", "M")
+def _is_sparse_frame(X: ArrayLike) -> bool:
+    """Whether X is a pandas frame that stores only the values other than 0, and so should stay sparse."""
+    if not dependencies.is_pandas_dataframe(X) or X.empty:
+        return False
+    sparse_type = dependencies.get_pandas().SparseDtype
+    return all(isinstance(kind, sparse_type) and kind.fill_value == 0 for kind in X.dtypes.to_numpy())
 
 
-def canonical(X: Any) -> sparse.csr_matrix:
-    """The same CSR matrix with sorted columns and no repeats. Compiled loops trust its indices."""
-    X = X if type(X) is sparse.csr_matrix else sparse.csr_matrix(X)
-    indices, starts = plain(X.indices, X.indices.dtype), plain(X.indptr, X.indptr.dtype)
-    is_whole = len(starts) == X.shape[0] + 1 and starts[0] == 0 and starts[-1] == len(indices) == len(X.data)
-    if not (is_whole and _ascend(indices, starts, X.shape[1])):
-        if (np.diff(starts) < 0).any():  # SciPy overlooks this where the last entry is 0.
-            raise ValueError("X is a damaged sparse matrix: its indptr must never fall. Build it again.")
-        X = X.copy()
-        X.check_format(full_check=True)
-        X.sum_duplicates()
-    return X
+def _frame_matrix(model: BaseEstimator, frame: Frame) -> np.ndarray:
+    if isinstance(frame.data, np.ndarray):
+        return frame.data
+    columns, refused, cause = [], [], None
+    for name, column in zip(frame.names, frame.data, strict=True):
+        try:
+            is_time = holds_times(column)
+            columns.append(as_numbers(column))
+        except (TypeError, ValueError) as error:
+            is_time, cause = False, cause or error
+            refused.append(name)
+        if is_time:
+            raise _times_error(model, name)
+    if refused:
+        raise InputError(
+            f"{type(model).__name__} takes numbers, and the columns {refused[:_LISTED]} hold something else "
+            f"({cause}). Encode them, or use margrave.tables.TableModel or NaiveBayes."
+        ) from cause
+    return np.array(columns).T
 
 
-def library_of(data: Any) -> str:
-    return type(data).__module__.partition(".")[0]
+def _times_error(model: BaseEstimator, column: object) -> InputError:
+    return InputError(
+        f"{type(model).__name__} takes numbers, and column {column!r} of X holds dates or durations. "
+        "Turn them into numbers, such as days."
+    )
 
 
-def _frame_values(X: Any) -> tuple[Any, list[str] | None]:
-    """A pandas or Polars frame's array and its column names, unless it needs the general check."""
-    if type(X).__name__ != "DataFrame":
-        return None, None
-    library = library_of(X)
-    if library == "polars":  # `to_numpy` would hide a date among numbers.
-        return (X.to_numpy(), X.columns) if all(kind.is_numeric() for kind in set(X.dtypes)) else (None, None)
-    if library == "pandas" and not (len(X) > 1 and hasattr(X, "sparse")):
-        names = np.asarray(X.columns, object).tolist()
-        if (kinds := set(map(type, names))) in ({str}, {int}) and len(set(names)) == len(names):
-            # Beside integers or flags, pandas casts a missing category to one of those.
-            with suppress(FloatingPointError), np.errstate(invalid="raise"):
-                values = X.to_numpy()
-                values = X.to_numpy(np.float64) if values.dtype == bool else values
-                return values, names if kinds == {str} else None
-    return None, None
+def hold_columns(model: BaseEstimator, X: ArrayLike, width: int, names: list | None, *, reset: bool) -> None:
+    """Record X's width and column names on the model, or require them to be the model's.
 
-
-def hold_columns(model: Any, width: int, names: list[str] | None, *, reset: bool) -> bool:
-    """Record the columns on the model, or say whether they are the ones that it has."""
+    As in scikit-learn, names count only if all are strings.
+    """
+    is_named = names is not None and set(map(type, names)) == {str}
+    if names is not None and is_named:
+        require_distinct(names)
+    if names is None or is_named or not any(isinstance(name, str) for name in names):
+        if reset:
+            model.n_features_in_ = width
+            vars(model).pop("feature_names_in_", None)
+            if is_named:
+                model.feature_names_in_ = np.array(names, object)
+            return
+        known = vars(model).get("feature_names_in_")
+        has_same_names = not is_named if known is None else names == known.tolist()
+        if has_same_names and width == model.n_features_in_:
+            return
+    # scikit-learn's check takes 30 to 400 µs, so it is called only to warn or to refuse.
+    with as_input_error():
+        validate_data(model, X, reset=reset, skip_check_array=True)
     if reset:
         model.n_features_in_ = width
-        vars(model).pop("feature_names_in_", None)
-        if names is not None:
-            model.feature_names_in_ = np.array(names, object)
-        return True
-    known = vars(model).get("feature_names_in_")
-    return bool(width == model.n_features_in_ and names == (known if known is None else known.tolist()))
+    elif width != model.n_features_in_:
+        raise InputError(f"X has {width} features, but the model is expecting {model.n_features_in_}.")
 
 
-@jit
-def _ascend(indices: np.ndarray, starts: np.ndarray, width: int) -> bool:
-    """Whether each row's columns ascend, within the width."""
-    for row in range(len(starts) - 1):
-        if not starts[row] <= starts[row + 1] <= len(indices):
-            return False
-        last, is_sound = -1, True
-        for column in indices[starts[row] : starts[row + 1]]:
-            is_sound &= last < column
-            last = column
-        if not (is_sound and last < width):
-            return False
-    return True
+def read_mixed(
+    model: BaseEstimator, X: ArrayLike, known: list | None, *, reset: bool
+) -> tuple["Matrix | list[Column]", list | None]:
+    """Read a table whose columns may hold anything, and match them by name to the model's.
+
+    `known` holds the model's column names, which unlike scikit-learn's may be numbers, such as years.
+    Return a matrix of numbers or else a list of columns, in the model's order, and with `reset` X's names.
+    """
+    if sparse.issparse(X):
+        return read_features(model, X, reset=reset), None
+    if type(X) is not np.ndarray and (frame := read_frame(X)) is not None:
+        return _matched(model, X, frame, known, reset)
+    if isinstance(X, np.ma.MaskedArray):
+        X = unmasked(X)
+    with as_input_error():
+        if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "SU":
+            X = np.array(X, object)  # NumPy would turn the numbers among the strings into strings too.
+        if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind != "c":
+            hold_columns(model, X, X.shape[1], None, reset=reset)
+        else:
+            X = validate_data(model, X, reset=reset, dtype=None, ensure_all_finite=False)
+    return X if X.dtype.kind in "biuf" else list(X.T), None
 
 
-def require_finite(model: Any, X: Any) -> None:
+def _matched(
+    model: BaseEstimator, X: ArrayLike, frame: Frame, known: list | None, reset: bool
+) -> tuple["Matrix | list[Column]", list | None]:
+    names, width = frame.names, len(frame.names)
+    if not (frame.rows and width):
+        raise InputError(f"X has shape {frame.rows, width}. Give at least one row and one column.")
+    require_distinct(names)
+    if reset:
+        is_plain = all(isinstance(name, str | int) for name in names)
+        are_text = all(isinstance(name, str) for name in names)
+        hold_columns(model, X, width, names if are_text or not is_plain else None, reset=True)
+        return frame.data, names if is_plain and names != list(range(width)) else None
+    if known is None:
+        known = list(range(model.n_features_in_))
+        if set(names) != set(known):
+            hold_columns(model, X, width, names, reset=False)
+            return frame.data, None
+    if names == known:
+        return frame.data, None
+    if set(names) != set(known):
+        sides = {"lacks": set(known) - set(names), "also has": set(names) - set(known)}
+        faults = [f"{word} {sorted(side, key=str)[:_LISTED]}" for word, side in sides.items() if side]
+        raise InputError(f"X has other columns than the model: it {' and '.join(faults)}. Match them.")
+    by_name = dict(zip(names, frame.columns(), strict=True))
+    return [by_name[name] for name in known], None
+
+
+def require_finite(model: BaseEstimator, X: Matrix) -> None:
     """Refuse NaN and infinity, naming the first."""
     values = X if isinstance(X, np.ndarray) else X.data
-    flat = plain(values.ravel("K"), values.dtype)
-    if len(flat) <= _PIECE:
-        is_finite = all_finite(flat)
-    else:
-        with Team(getattr(model, "n_jobs", None)) as team:
-            is_finite = all(team.map(lambda span: all_finite(flat[span]), spans(len(flat), _PIECE)))
-    if not is_finite:
+    if not all_finite(plain(values.ravel("K"), values.dtype)):
         place, value = first_entry(model, X, ~np.isfinite(values))
-        cause = "NaN" if np.isnan(value) else "infinity"
-        raise ValueError(
-            f"X contains {cause} at {place}. {type(model).__name__} needs finite numbers: "
-            "drop that row or fill the value in, for example with SimpleImputer."
+        raise InputError(
+            f"X contains {'NaN' if np.isnan(value) else 'infinity'} at {place}. {type(model).__name__} needs "
+            "finite numbers: drop that row or fill the value in, for example with SimpleImputer."
         )
 
 
-def first_entry(model: Any, X: Any, marked: np.ndarray) -> tuple[str, float]:
-    """Describe where the first marked value is, and return it. For CSR input, `marked` matches `X.data`."""
+def first_entry(
+    model: BaseEstimator, X: Matrix, marked: np.ndarray, names: list | None = None
+) -> tuple[str, float]:
+    """Describe where the first marked value is, and return it. For CSR input, `marked` matches `X.data`.
+
+    `names` are those of X's columns, if they are not the model's.
+    """
     at = int(marked.argmax())
-    if sparse.issparse(X):
-        row, column = np.searchsorted(X.indptr, at, side="right") - 1, X.indices[at]
-    else:
+    if isinstance(X, np.ndarray):
         row, column = divmod(at, X.shape[1])
-    names = getattr(model, "feature_names_in_", None)
-    return f"row {row}, column {column if names is None else repr(names[column])}", X[row, column]
+        value = X[row, column]
+    else:
+        row, column, value = int(X.indptr.searchsorted(at, side="right")) - 1, X.indices[at], X.data[at]
+    names = vars(model).get("feature_names_in_") if names is None else names
+    return f"row {row}, column {column if names is None else repr(names[column])}", value

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
+from margrave.runtime.errors import InputError
 
-def store_parameters(arguments: dict[str, Any]) -> None:
+
+def store_parameters(arguments: dict[str, object]) -> None:
     """Keep a constructor's `locals()`, unchecked, under their own names, as scikit-learn requires."""
     vars(arguments["self"]).update({name: value for name, value in arguments.items() if name != "self"})
 
 
 def require_number(
     name: str,
-    value: Any,
+    value: object,
     *,
     above: float | None = None,
     least: float | None = None,
@@ -34,21 +35,21 @@ def require_number(
         return
     limits = {"above": above, "of at least": least, "at most": most}
     words = " and".join(f" {word} {limit}" for word, limit in limits.items() if limit is not None)
-    raise ValueError(f"{name} must be a {'whole' if whole else 'finite'} number{words}, not {value!r}.")
+    raise InputError(f"{name} must be a {'whole' if whole else 'finite'} number{words}, not {value!r}.")
 
 
-def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not (isinstance(value, str) and value in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
-def require_flag(name: str, value: Any) -> None:
+def require_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}.")
+        raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 @contextmanager
-def all_or_nothing(model: Any) -> Iterator[None]:
+def all_or_nothing(model: object) -> Iterator[None]:
     """Restore the model's attributes if the block fails. Rebind them inside; never write into them."""
     before = dict(vars(model))
     try:

@@ -1,0 +1,198 @@
+"""A data frame's columns, as numbers or as categories.
+
+Whichever library made the frame, each column becomes a NumPy array, an Arrow array or a `Factor`. A Polars
+frame is asked only to hand its columns over, because its thread pool does not survive a fork.
+"""
+
+import datetime
+import decimal
+from numbers import Real
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import narwhals as nw
+import numpy as np
+from narwhals import dependencies
+
+from margrave.runtime.aliases import ArrayLike
+from margrave.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+# Below this many rows, a Python loop finds a column's distinct values sooner than a library call.
+FEW_ROWS = 256
+_MEASURES = (Real, decimal.Decimal, datetime.date, datetime.timedelta)
+
+
+class Factor(NamedTuple):
+    """A column of categories: row r holds `values[codes[r]]`, or is missing if its int32 code is -1.
+
+    The values are distinct. Some may be held by no row, or be missing themselves, as NaN is.
+    """
+
+    codes: np.ndarray
+    values: list
+
+
+Column: TypeAlias = "np.ndarray | pa.ChunkedArray | Factor"
+
+
+class Frame(NamedTuple):
+    """A frame's contents. `data` is one matrix if pandas holds only one type of number."""
+
+    names: list
+    rows: int
+    data: "np.ndarray | list[Column]"
+
+    def columns(self) -> "list[Column]":
+        return list(self.data.T) if isinstance(self.data, np.ndarray) else self.data
+
+
+def read_frame(X: ArrayLike) -> Frame | None:
+    """Return the contents of a frame of any library, or None if X is not one."""
+    if dependencies.is_pandas_dataframe(X):
+        # Narwhals takes longer to walk a pandas frame's columns than a small model takes to fit.
+        kinds = set(X.dtypes.to_numpy())
+        if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "biuf":
+            return Frame(np.asarray(X.columns, object).tolist(), len(X), X.to_numpy())
+        return Frame(X.columns.tolist(), len(X), [_from_pandas(series) for _, series in X.items()])
+    if (arrow := dependencies.get_pyarrow()) and isinstance(X, arrow.Table | arrow.RecordBatch):
+        return Frame(X.column_names, len(X), arrow.table(X).columns)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    return Frame(frame.columns, len(frame), list(map(_from_narwhals, frame.iter_columns())))
+
+
+def read_series(values: ArrayLike) -> "Column | None":
+    """Return the contents of a series of any library, or None if this is not one."""
+    if dependencies.is_pandas_series(values):
+        return _from_pandas(values)
+    series = nw.from_native(values, allow_series=True, pass_through=True)
+    return _from_narwhals(series) if isinstance(series, nw.Series) else None
+
+
+def _from_pandas(series: "pd.Series") -> Column:
+    pandas = dependencies.get_pandas()
+    if isinstance(kind := series.dtype, pandas.CategoricalDtype):
+        if len(series) < len(kind.categories):  # Listing them all would cost more than the rows.
+            return _hashed(series.array.tolist())
+        return Factor(series.array.codes.astype(np.int32), kind.categories.tolist())
+    if isinstance(kind, np.dtype | pandas.SparseDtype | pandas.PeriodDtype | pandas.IntervalDtype):
+        return series.to_numpy()
+    return _chunked(series.array)
+
+
+def _from_narwhals(series: nw.Series) -> Column:
+    if series.dtype in (nw.Int128, nw.UInt128, nw.Object):  # Arrow has no such types.
+        return np.fromiter(series.to_list(), object, len(series))
+    return _chunked(series.to_arrow())
+
+
+def _chunked(values: ArrayLike) -> "pa.ChunkedArray":
+    import pyarrow as pa
+
+    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is None, NaN, NaT or pandas' NA."""
+    pandas = dependencies.get_pandas()
+    return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
+
+
+def factorize(column: Column) -> Factor:
+    """Return a column's distinct values and each row's code. Values that cannot be hashed raise TypeError."""
+    if isinstance(column, Factor):
+        return column
+    if isinstance(column, np.ndarray):
+        if column.dtype.kind in "mM":
+            column = column.astype(f"{column.dtype.kind}8[us]")  # Finer units would be listed as integers.
+        if len(column) < FEW_ROWS or column.dtype.kind not in "biufmM":
+            return _hashed(column.tolist())
+        values = np.unique(column)
+        return Factor(values.searchsorted(column).astype(np.int32), values.tolist())
+    if len(column) < FEW_ROWS:
+        return _hashed(column.to_pylist())
+    try:
+        coded = column.dictionary_encode().combine_chunks()
+    except NotImplementedError:  # Arrow hashes only flat types.
+        return _hashed(column.to_pylist())
+    codes = np.array(coded.indices.cast("int32").fill_null(-1))
+    listed = _hashed(coded.dictionary.to_pylist())
+    if len(listed.values) < len(listed.codes):  # A dictionary that came with the column may repeat values.
+        codes = np.append(listed.codes, np.int32(-1))[codes]
+    return Factor(codes, listed.values)
+
+
+def _hashed(cells: list) -> Factor:
+    codes = {value: code for code, value in enumerate(dict.fromkeys(cells))}
+    return Factor(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), list(codes))
+
+
+def kind_of(column: Column) -> str:
+    """Return NumPy's letter for a column's type: "b", "f" for all numbers, "M" for times, or else "O"."""
+    if isinstance(column, Factor):
+        return "O"
+    if isinstance(column, np.ndarray):
+        return {"b": "b", "i": "f", "u": "f", "f": "f", "m": "M", "M": "M"}.get(column.dtype.kind, "O")
+    types, kind = dependencies.get_pyarrow().types, column.type
+    if types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind):
+        return "f"
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
+        return "M"
+    return "b" if types.is_boolean(kind) else "O"
+
+
+def holds_measurements(column: Column) -> bool:
+    """Whether a column holds numbers, dates or durations. Booleans and declared categories do not count."""
+    if not (isinstance(column, np.ndarray) and column.dtype == object):
+        return kind_of(column) in "fM"
+    try:
+        kinds = {type(value) for value in factorize(column).values if not is_missing(value)}
+    except TypeError:  # Lists and the like are refused by name when they are counted.
+        return False
+    return bool(kinds) and all(issubclass(kind, _MEASURES) and kind is not bool for kind in kinds)
+
+
+def as_numbers(column: Column) -> np.ndarray:
+    """Return a column as real numbers, with NaN for what is missing. Dates and durations are in seconds.
+
+    A value that is no number raises TypeError or ValueError.
+    """
+    if not isinstance(column, np.ndarray | Factor) and kind_of(column) != "O":
+        column = column.to_numpy()
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        return column
+    if isinstance(column, np.ndarray) and column.dtype.kind in "mM":
+        return (column - np.zeros((), column.dtype)) / np.timedelta64(1, "s")
+    codes, values = factorize(column)
+    is_held = np.bincount(codes + 1, minlength=len(values) + 1)[1:].tolist()
+    numbers = [_number(value) if held else np.nan for value, held in zip(values, is_held, strict=True)]
+    return np.array([*numbers, np.nan])[codes]
+
+
+def _number(value: ArrayLike) -> float:
+    if is_missing(value):
+        return np.nan
+    if isinstance(value, datetime.date):
+        moment = value if isinstance(value, datetime.datetime) else datetime.datetime(*value.timetuple()[:3])
+        return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)
+
+
+def holds_times(column: Column) -> bool:
+    """Whether a column holds dates or durations, by its type or as Python objects."""
+    if kind_of(column) != "O":
+        return kind_of(column) == "M"
+    return any(isinstance(value, datetime.date | datetime.timedelta) for value in factorize(column).values)
+
+
+def require_distinct(names: list) -> None:
+    if len(set(names)) < len(names):
+        repeated = next(name for at, name in enumerate(names) if name in names[:at])
+        raise InputError(f"X has two columns of one name, {repeated!r}. Rename one.")
