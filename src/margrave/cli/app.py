@@ -2,8 +2,8 @@
 
 import typer
 
-from margrave.cli import LIBSVM_COMMANDS, track
-from margrave.cli.commands import compare, convert, evaluate, inspect, plot, predict, train
+from margrave.cli import LIBSVM_COMMANDS
+from margrave.cli.commands import compare, convert, evaluate, inspect, plot, predict, track, train
 
 
 def _misplaced(context: typer.Context) -> None:

@@ -1,11 +1,11 @@
 """The window in which the user of `margrave track` draws the first box."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from margrave.cli.console import tell
+from margrave.runtime.errors import InputError
 
 _SCREEN_SHARE = 0.9  # The rest is left for the title bar and the desktop's panels.
 
@@ -16,11 +16,11 @@ def draw_box(frame: np.ndarray) -> list[float]:
     try:
         import tkinter
     except ImportError:
-        raise ValueError(f"This Python has no Tk, so you cannot draw the box. {remedy}") from None
+        raise InputError(f"This Python has no Tk, so you cannot draw the box. {remedy}") from None
     try:
         root = tkinter.Tk()
     except tkinter.TclError:
-        raise ValueError(f"There is no display on which to draw the box. {remedy}") from None
+        raise InputError(f"There is no display on which to draw the box. {remedy}") from None
     room = _SCREEN_SHARE * np.array([root.winfo_screenheight(), root.winfo_screenwidth()])
     step = math.ceil((frame.shape[:2] / room).max())
     shown = frame[::step, ::step, ::-1]
@@ -31,13 +31,13 @@ def draw_box(frame: np.ndarray) -> list[float]:
     outline = canvas.create_rectangle(0, 0, 0, 0, outline="#00dc50", width=2)
     start, box = [0, 0], []
 
-    def press(event: Any) -> None:
+    def press(event: "tkinter.Event[tkinter.Canvas]") -> None:
         start[:] = event.x, event.y
 
-    def drag(event: Any) -> None:
+    def drag(event: "tkinter.Event[tkinter.Canvas]") -> None:
         canvas.coords(outline, [*start, min(max(event.x, 0), width), min(max(event.y, 0), height)])
 
-    def release(event: Any) -> None:
+    def release(event: "tkinter.Event[tkinter.Canvas]") -> None:
         drag(event)
         left, top, right, bottom = (step * edge for edge in canvas.coords(outline))
         if right > left and bottom > top:
@@ -52,6 +52,6 @@ def draw_box(frame: np.ndarray) -> list[float]:
     canvas.pack()
     root.mainloop()
     if not box:
-        raise ValueError(f"No box was drawn. {remedy}")
+        raise InputError(f"No box was drawn. {remedy}")
     tell("To repeat this run, add --box " + ",".join(f"{value:g}" for value in box))
     return box

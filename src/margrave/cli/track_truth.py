@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from margrave.cli.console import tell
+from margrave.runtime.errors import InputError
 from margrave.tables.numbers import parse_numbers
 from margrave.tables.reading import read_table
 from margrave.tables.table import Table, name_key
@@ -25,7 +26,7 @@ def read_truth(path: Path, needs_first: bool) -> np.ndarray:
     boxes = np.column_stack([_numbers(table, column) for column in _box_columns(table, path)])
     _require_frame_order(table)
     if needs_first and not is_labelled(boxes[0]):
-        raise ValueError(f"{path} has no box for the first frame. Give one with --box.")
+        raise InputError(f"{path} has no box for the first frame. Give one with --box.")
     tell(*(note for note in table.source.notes if "no header" not in note))  # Most truth files have none.
     return boxes
 
@@ -39,8 +40,8 @@ def _box_columns(table: Table, path: Path) -> list[str]:
     if all(len(matches) == 1 for matches in named):
         return [matches[0] for matches in named]
     if len(columns) == 4 and any(column[:1].isdigit() for column in columns):
-        raise ValueError(f"The first row of {path} is neither a header nor four numbers. Correct it.")
-    raise ValueError(
+        raise InputError(f"The first row of {path} is neither a header nor four numbers. Correct it.")
+    raise InputError(
         f"Cannot tell the boxes in {path}. Give it one column each of x, y, width and height, "
         "where x and y are the top left corner."
     )
@@ -49,7 +50,7 @@ def _box_columns(table: Table, path: Path) -> list[str]:
 def _numbers(table: Table, column: str) -> np.ndarray:
     numbers = parse_numbers(table, column)
     if len(numbers.strays):
-        raise ValueError(f"{table.place(column, numbers.strays[0])} is not a number. Correct it.")
+        raise InputError(f"{table.place(column, numbers.strays[0])} is not a number. Correct it.")
     return numbers.values
 
 
@@ -59,7 +60,7 @@ def _require_frame_order(table: Table) -> None:
         if name_key(column) == "frame":
             backwards = np.flatnonzero(np.diff(parse_numbers(table, column).values) <= 0)
             if len(backwards):
-                raise ValueError(
+                raise InputError(
                     f"{table.place(column, backwards[0] + 1)} is out of order. "
                     "Give one row for each frame, sorted by the frames' numbers."
                 )

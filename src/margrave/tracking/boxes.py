@@ -1,10 +1,13 @@
 """Boxes and frames as users give them, and what a tracking method reports."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-# A smaller object is followed with the pixels around it, up to this many a side.
+from margrave.runtime.aliases import ArrayLike
+from margrave.runtime.errors import InputError
+
+# A box narrower than this many pixels is widened to it, so that there is enough to describe.
 LEAST_SIDE = 12.0
 # Far beyond any frame, and small enough for exact arithmetic on pixels.
 _LARGEST_COORDINATE = 1e7
@@ -19,34 +22,34 @@ class Sighting(NamedTuple):
     confidence: float
 
 
-def read_frame(frame: Any) -> np.ndarray:
+def read_frame(frame: ArrayLike) -> np.ndarray:
     """A view of the frame with shape (height, width, 1, 3 or 4). Its pixels are not read."""
     if frame is None:
-        raise ValueError("The frame is None, as when a video has ended or an image could not be read.")
+        raise InputError("The frame is None, as when a video has ended or an image could not be read.")
     pixels = np.asarray(frame)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.size == 0:
-        raise ValueError(
+        raise InputError(
             f"A frame must have the shape (height, width) or (height, width, 3), not {np.shape(frame)}."
         )
     if pixels.dtype != np.uint8:
-        raise ValueError(
+        raise InputError(
             f"A frame must hold uint8, not {pixels.dtype}. Scale it to 0-255 and use .astype('uint8')."
         )
     return pixels
 
 
-def read_box(box: Any) -> np.ndarray:
-    """(x, y, width, height) as floats."""
+def read_box(box: ArrayLike) -> np.ndarray:
+    """Return (x, y, width, height) as floats."""
     try:
         values = np.array(box, float).ravel()
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         values = np.empty(0)
     if len(values) != 4 or not (np.abs(values) < _LARGEST_COORDINATE).all():
-        raise ValueError(f"A box must be four numbers of pixels, (x, y, width, height), not {box!r}.")
+        raise InputError(f"A box must be four numbers of pixels, (x, y, width, height), not {box!r}.")
     if values[2:].min() < 1:
-        raise ValueError(f"The box {_text(values)} is empty. Its width and height must be at least 1 pixel.")
+        raise InputError(f"The box {_text(values)} is empty. Its width and height must be at least 1 pixel.")
     return values
 
 
@@ -55,7 +58,7 @@ def visible_part(box: np.ndarray, frame: np.ndarray) -> tuple[np.ndarray, np.nda
     height, width = frame.shape[:2]
     low, high = np.maximum(box[:2], 0), np.minimum(box[:2] + box[2:], (width, height))
     if (high <= low).any():
-        raise ValueError(
+        raise InputError(
             f"The box {_text(box)} is outside the {width}x{height} frame. "
             "Give x, y, width and height in pixels, from the top left corner."
         )

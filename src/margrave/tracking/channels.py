@@ -14,6 +14,7 @@ from margrave.runtime.simd import fma, item, load16, maximum, store
 
 CHANNELS = 16
 COLOUR_BITS = 5
+COLOUR_BINS = 1 << 3 * COLOUR_BITS
 _DIRECTIONS = 12
 # Contrast is measured over this many cells to each side.
 _CONTRAST_RADIUS = 4
@@ -97,7 +98,8 @@ def _colour_bins(planes: np.ndarray, row: int, colours: np.ndarray, bins: np.nda
             colours[colour, j] = mean - np.float32(128)
             # Rounding keeps a level at the edge of a bin from flickering between two.
             level = np.int32(mean + np.float32(0.5)) >> (8 - COLOUR_BITS)
-            bins[row, j] = (bins[row, j] << COLOUR_BITS) | level
+            # The mask keeps the bin in range even if two threads misuse one tracker at once.
+            bins[row, j] = ((bins[row, j] << COLOUR_BITS) | level) & (COLOUR_BINS - 1)
 
 
 @jit

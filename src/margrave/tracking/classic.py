@@ -70,7 +70,7 @@ class ClassicMethod:
         offsets = _CANDIDATES
         if max(*low, *-high) > -SEARCH_RADIUS:
             offsets = offsets[((offsets >= low) & (offsets <= high)).all(axis=1)]
-        # The two classes' means ride along, to give the scale of the confidence.
+        # The two classes' means are scored too, as the last rows, to set the scale of the confidence.
         features = np.empty((len(offsets) + 2, FEATURES))
         project(self._sums, self.rectangles, self.weights, offsets + _MARGIN, features)
         features[-2:] = self._moments.mean

@@ -7,14 +7,15 @@ from two histograms that forget. A colour that was never seen gets q.
 import numpy as np
 
 from margrave.runtime.jit import jit
-from margrave.tracking.channels import COLOUR_BITS
+from margrave.tracking.channels import COLOUR_BINS
 from margrave.tracking.rectangles import plain_means
 from margrave.tracking.window import Window
 
 _UNSEEN, _UNSEEN_MASS = 0.3, 1e-4  # q and ε. New colours are more often the background's.
 # Smaller shares are dropped before they become subnormal, which is slow.
 _NEGLIGIBLE = 1e-20
-# A box is scored on its core, which holds less background, against a rectangle that takes in its rim.
+# A box's score compares its core, which holds little background, with a larger rectangle around it.
+# These are their sizes, as multiples of the box's.
 _CORE, _RIM = 0.85, 1.4
 
 
@@ -24,8 +25,8 @@ class ColourModel:
         self._half, self._surround = half, surround
         self._rectangles = np.outer([_CORE, _RIM], [*-half, *half]).astype(np.float32)
         self._signs = np.array([1, -rim_weight], np.float32)
-        self._histograms = np.zeros((2, 1 << 3 * COLOUR_BITS), np.float32)
-        self.posterior = np.full(1 << 3 * COLOUR_BITS, _UNSEEN, np.float32)
+        self._histograms = np.zeros((2, COLOUR_BINS), np.float32)
+        self.posterior = np.full(COLOUR_BINS, _UNSEEN, np.float32)
 
     def score(self, window: Window, boxes: np.ndarray) -> np.ndarray:
         """How much more each box has the object's colours than what lies around it."""

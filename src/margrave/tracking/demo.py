@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import ndimage
 
+__all__ = ["demo_clip"]
+
 WIDTH, HEIGHT, FRAMES = 400, 240, 120
 _WALL = slice(165, 245)
 _SKY, _GRASS = np.array([235, 205, 160]), np.array([80, 140, 90])
@@ -17,10 +19,26 @@ def texture(rng: np.random.Generator, height: int, width: int, grain: float, con
 
 
 def demo_clip(seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """A ball that bounces, turns, grows and passes behind a wall, while the camera pans.
+    """Generate a clip of a ball that bounces, turns, grows and passes behind a wall, while the camera pans.
 
-    Returns the BGR frames, (120, 240, 400, 3), and the true boxes, (120, 4). A box is NaN while the
-    wall hides more than half of the ball.
+    Parameters
+    ----------
+    seed : int, default=0
+        Decides the scenery and the noise.
+
+    Returns
+    -------
+    frames : ndarray of uint8, of shape (120, 240, 400, 3)
+        The BGR frames.
+    boxes : ndarray of shape (120, 4)
+        The ball's (x, y, width, height). A row is NaN while the wall hides more than half of the ball.
+
+    Examples
+    --------
+    >>> from margrave.tracking.demo import demo_clip
+    >>> frames, boxes = demo_clip()
+    >>> boxes[0].tolist()
+    [20.0, 64.0, 36.0, 36.0]
     """
     rng = np.random.default_rng(seed)
     haze = texture(rng, HEIGHT, WIDTH + FRAMES, 9, 14).astype(int)[:, :, :1] - 128

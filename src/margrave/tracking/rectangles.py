@@ -5,13 +5,15 @@ Rectangles are rows of (left, top, right, bottom), measured from a box's centre.
 integral image gives the exact sum of a rectangle whose edges cut through cells.
 """
 
-from typing import Any
-
 import numpy as np
 
 from margrave.runtime.jit import jit, jit_inline
 from margrave.runtime.simd import fma, item, load16, store, total
+from margrave.runtime.vector_type import Vector
 from margrave.tracking.channels import CHANNELS
+
+# A position along one axis of an integral image: the entry before it, and the fraction past that entry.
+_Place = tuple[int, float]
 
 
 def scattered(
@@ -37,15 +39,15 @@ def lattice(across: np.ndarray, down: np.ndarray) -> np.ndarray:
 
 
 @jit_inline
-def _place(position: Any, count: int) -> tuple[int, Any]:
-    """The entry before a position, kept within the image, and the fraction past it."""
-    position = min(max(position, np.float32(0)), np.float32(count - 1))
+def _place(position: np.float32, count: int) -> _Place:
+    """Split a position, after clamping it to an axis of `count` entries. NaN counts as 0."""
+    position = min(position, np.float32(count - 1)) if position > 0 else np.float32(0)
     whole = min(int(position), count - 2)
-    return whole, position - np.float32(whole)
+    return whole, position - np.float32(whole)  # type: ignore[return-value]
 
 
 @jit_inline
-def _corner(sums: np.ndarray, x: tuple[int, Any], y: tuple[int, Any]) -> Any:
+def _corner(sums: np.ndarray, x: _Place, y: _Place) -> Vector:
     stride = sums.shape[1] * CHANNELS
     at = y[0] * stride + x[0] * CHANNELS
     upper, lower = load16(sums, at), load16(sums, at + stride)
@@ -55,7 +57,7 @@ def _corner(sums: np.ndarray, x: tuple[int, Any], y: tuple[int, Any]) -> Any:
 
 
 @jit_inline
-def _plain_corner(sums: np.ndarray, x: tuple[int, Any], y: tuple[int, Any]) -> Any:
+def _plain_corner(sums: np.ndarray, x: _Place, y: _Place) -> np.float32:
     stride = sums.shape[1]
     at = y[0] * stride + x[0]
     upper, lower = item(sums, at), item(sums, at + stride)
@@ -65,7 +67,9 @@ def _plain_corner(sums: np.ndarray, x: tuple[int, Any], y: tuple[int, Any]) -> A
 
 
 @jit_inline
-def _edges(sums: np.ndarray, rectangles: np.ndarray, r: int, boxes: np.ndarray, b: int) -> Any:
+def _edges(
+    sums: np.ndarray, rectangles: np.ndarray, r: int, boxes: np.ndarray, b: int
+) -> tuple[_Place, _Place, _Place, _Place, np.float32]:
     """A rectangle's four edges within a box, and one over its area."""
     left, right = boxes[b, 2] * rectangles[r, 0], boxes[b, 2] * rectangles[r, 2]
     top, bottom = boxes[b, 3] * rectangles[r, 1], boxes[b, 3] * rectangles[r, 3]

@@ -9,6 +9,8 @@ from margrave.tracking.boxes import cropped
 # A sample that covers more source pixels than this, along one axis, averages only this many of them.
 _MOST_TAPS = 4
 _SLOTS = 8  # Room for one sample's taps, which may be one more than `_MOST_TAPS`.
+# The loops do not check bounds, so a position must be finite and far from overflowing an integer.
+_FARTHEST = 1e12
 
 
 def resample(frame: np.ndarray, corner: np.ndarray, zoom: np.ndarray, planes: np.ndarray) -> None:
@@ -17,6 +19,8 @@ def resample(frame: np.ndarray, corner: np.ndarray, zoom: np.ndarray, planes: np
     Sample (i, j) is the mean of the frame over a box of `zoom` pixels, and at least one, centred on
     corner + (j + ½, i + ½)·zoom. Past the frame's edge, the edge repeats.
     """
+    if not (abs(corner[0]) + abs(corner[1]) + zoom[0] + zoom[1] < _FARTHEST and min(zoom[0], zoom[1]) > 0):
+        raise FloatingPointError(f"Cannot sample a window at {corner} with a zoom of {zoom}.")
     if frame.strides[2] < 0 and frame.shape[2] == 3:  # As from rgb[..., ::-1], which is slow to copy.
         resample(frame[:, :, ::-1], corner, zoom, planes)
         planes[:] = planes[::-1]

@@ -1,4 +1,4 @@
-"""The default tracker's course through a video: where to look, what to believe and when to learn.
+"""The default tracker's control loop: where to search, which match to accept, and when to learn.
 
 A match's confidence is its evidence over the evidence that this object has usually given. Below
 `doubt` the tracker looks elsewhere too. Below `lost`, or after a sudden fall, it reports a loss and
@@ -22,7 +22,7 @@ _SMALLEST_SIDE, _LARGEST_SHARE = 6.0, 1.5
 _LONGEST_SHAPE = 4.0
 # Later frames give about this share of the evidence in the first, which the models fit exactly.
 _LATER_EVIDENCE = 0.8
-# However weak the object's evidence has been, a match must be measured against at least this.
+# The floor on the usual evidence, which keeps a weak match from earning a high confidence.
 _LEAST_USUAL = 0.5
 # Other sizes at which a lost object is looked for. Each search tolerates about 15% either way.
 _RETURN_SIZES = 0.75, 1.33
@@ -33,7 +33,7 @@ _NEIGHBOURHOOD = 4
 _SWEEP = np.array([0.7548776662466927, 0.5698402909980532])
 
 
-class _Lead(NamedTuple):
+class _Candidate(NamedTuple):
     """A window's best match, with its centre in the frame and the window's zoom."""
 
     match: Match
@@ -103,7 +103,7 @@ class RobustMethod:
 
     def _search(
         self, frame: np.ndarray, place: np.ndarray, zoom: np.ndarray, near_centre: bool = True
-    ) -> _Lead:
+    ) -> _Candidate:
         self._appearance.look(frame, place, zoom)
         match = self._appearance.search(near_centre)
         centre = place + match.offset * zoom
@@ -111,15 +111,15 @@ class RobustMethod:
         confidence = match.evidence / max(self._usual, _LEAST_USUAL) if is_possible else 0.0
         if confidence >= self._settings.lost and self._scenery.holds(frame, centre, self._cells * zoom):
             confidence = 0.0
-        return _Lead(match, centre, zoom, confidence)
+        return _Candidate(match, centre, zoom, confidence)
 
     def _is_in_view(self, centre: np.ndarray) -> bool:
         """Whether about a quarter of the object, at least, would be in the frame."""
         slack = self._settings.side * self._zoom.min() / 4
         return bool(centre.min() >= -slack and (centre - self._frame_size).max() <= slack)
 
-    def _reconsider(self, frame: np.ndarray, lead: _Lead, needed: float) -> _Lead:
-        """Search four more windows. If the best lead will be followed, leave the window on it."""
+    def _reconsider(self, frame: np.ndarray, lead: _Candidate, needed: float) -> _Candidate:
+        """Search four more windows. If the best candidate will be followed, leave the window on it."""
         s = self._settings
         rivals = [self._search(frame, place, self._zoom, near_centre=False) for place in self._other_places()]
         rival = max(rivals, key=lambda each: each.confidence)
@@ -144,8 +144,8 @@ class RobustMethod:
             high = np.minimum(self._centre + _NEIGHBOURHOOD * reach, high)
         return low + (0.5 + np.outer(4 * rounds + np.arange(4), _SWEEP)) % 1 * (high - low)
 
-    def _follow(self, lead: _Lead) -> None:
-        """Move to the lead, resize and learn, each more cautiously where confidence is low."""
+    def _follow(self, lead: _Candidate) -> None:
+        """Move to the match, resize and learn, each more cautiously where confidence is low."""
         s = self._settings
         trust = _clamped((lead.confidence - s.wary) / (s.sure - s.wary), s.least_trust, 1)
         caution = (1 + trust) / 2
@@ -164,7 +164,7 @@ class RobustMethod:
         self._centre, self._zoom, self._missed = lead.centre, zoom, 0
         self._last_confidence = min(lead.confidence, 1)
 
-    def _coast(self, lead: _Lead) -> None:
+    def _coast(self, lead: _Candidate) -> None:
         """Carry the search on as the object was moving, drawn towards a match that only just fell short."""
         s = self._settings
         self._missed += 1

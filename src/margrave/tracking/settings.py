@@ -4,7 +4,10 @@ Lengths are in cells of the search window, each 2 x 2 resampled pixels. A rate i
 that one frame replaces. docs/benchmarks-tracking.md says what they were tuned on.
 """
 
+import math
 from dataclasses import dataclass
+
+from margrave.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Settings:
     spread: float = 0.55  # ½ spreads them evenly, and more draws them towards the object.
 
     # The colour model.
-    colour_weight: float = 1.1  # In a search, beside the discriminant's 1.
+    colour_weight: float = 1.1  # In a search, where the discriminant's weight is 1.
     colour_rate: float = 0.035
     surround: float = 8.0
     rim: float = 0.8  # How much the object's colours count against a box where they lie around it.
@@ -50,7 +53,7 @@ class Settings:
 
     # Size and shape.
     size_step: float = 0.035  # The change of log-size that is tried each way.
-    size_colour: float = 0.15  # The colour model's say, beside the template's 1.
+    size_colour: float = 0.15  # The colour model's weight, where the template's is 1.
     size_rate: float = 0.6
     shape_rate: float = 0.15
     shape_pull: float = 0.02  # Back towards the first box's shape.
@@ -78,6 +81,13 @@ class Settings:
     sure: float = 0.8
     least_trust: float = 0.1
     scenery_period: int = 10  # After this many sure frames in a row, the scene is remembered afresh.
+
+    def __post_init__(self) -> None:
+        """Refuse a geometry that would take the unchecked loops outside the window."""
+        if not all(0 <= value < math.inf for value in vars(self).values()):
+            raise InputError("Every setting of the tracker must be a finite number, and not negative.")
+        if self.radius % 2 or min(self.side, self.radius, self.rectangles) < 2:
+            raise InputError("The side, radius and rectangles must be at least 2, and the radius even.")
 
 
 TUNED = Settings()

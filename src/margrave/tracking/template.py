@@ -1,4 +1,4 @@
-"""The object's mean appearance on a fine grid, which sets the box's size and vouches for a match.
+"""The object's mean appearance on a fine grid, which sets the box's size and confirms a match.
 
 The discriminant cannot do either: a linear score goes on rising past the object's mean, so it is
 easily raised by a larger contrast. A normalised correlation peaks only at the object itself.

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from margrave.inputs.parameters import require_number
+from margrave.runtime.aliases import ArrayLike
+from margrave.runtime.errors import InputError
 from margrave.tracking.boxes import Sighting, read_box, read_frame, visible_part
 from margrave.tracking.classic import ClassicMethod
 from margrave.tracking.robust import RobustMethod
@@ -19,15 +21,31 @@ class Method(Protocol):
 class CompressiveTracker:
     """Follows one object through a video with a Bayes classifier that learns as it goes.
 
-        tracker = CompressiveTracker()
-        tracker.init(frame, (x, y, width, height))
-        found, (x, y, width, height) = tracker.update(next_frame)
+    The calls are those of OpenCV's trackers. Use one tracker for each object.
 
-    Frames are uint8 arrays, grey or BGR. The same `seed` gives the same track.
+    Parameters
+    ----------
+    seed : int, default=0
+        Decides the random features. The same seed gives the same track on one machine.
 
-    Attributes:
-        box: The last box in which the object was found, to a fraction of a pixel.
-        confidence: From 0 to 1, how well the last frame's best match agrees with the object.
+    Attributes
+    ----------
+    box : tuple of float
+        The last box in which the object was found, as (x, y, width, height), to a fraction of a pixel.
+    confidence : float
+        How well the last frame's best match agrees with the object, from 0 to 1. A match as good as this
+        object's usually are scores 1. It is not a probability.
+
+    Examples
+    --------
+    >>> from margrave.tracking import CompressiveTracker, overlap
+    >>> from margrave.tracking.demo import demo_clip
+    >>> frames, truth = demo_clip()
+    >>> tracker = CompressiveTracker()
+    >>> tracker.init(frames[0], truth[0])
+    >>> found, box = tracker.update(frames[1])
+    >>> found, bool(overlap(box, truth[1]) > 0.8)
+    (True, True)
     """
 
     def __init__(self, seed: int = 0) -> None:
@@ -40,29 +58,64 @@ class CompressiveTracker:
 
     @classmethod
     def classic(cls, seed: int = 0) -> Self:
-        """The method as published: grey, naive Bayes, and a box of fixed size."""
+        """Make a tracker that uses the method as published in 2012.
+
+        It applies naive Bayes to grey frames, keeps the box's size, and cannot tell that the object has gone.
+
+        Parameters
+        ----------
+        seed : int, default=0
+            Decides the random features.
+
+        Returns
+        -------
+        CompressiveTracker
+            A tracker that awaits `init`.
+        """
         tracker = cls(seed)
         tracker._start = ClassicMethod
         return tracker
 
-    def init(self, frame: Any, box: Sequence[float] | np.ndarray) -> None:
-        """Start afresh on the object in `box`, (x, y, width, height) in pixels from the top left."""
+    def init(self, frame: ArrayLike, box: Sequence[float] | np.ndarray) -> None:
+        """Start afresh on an object. A refused frame or box leaves the tracker as it was.
+
+        Parameters
+        ----------
+        frame : ndarray of uint8
+            A grey, BGR or BGRA picture. If it is blank, the object is taken from the same box of the first
+            later frame that is not.
+        box : sequence of 4 numbers
+            The object's (x, y, width, height), in pixels from the top left. It may overhang the frame.
+        """
         pixels, given = read_frame(frame), read_box(box)
         centre, size = visible_part(given, pixels)
         self._method = self._start(pixels, centre, size, np.random.default_rng(self.seed))
         self._frame_shape = pixels.shape[:2]
-        # A method follows the part that it could see, and the whole box moves with that.
+        # The method follows only the part of the box inside the first frame. The whole box moves with it.
         self._to_corner, self._size = given[:2] - centre, given[2:]
         self.box, self.confidence = tuple(given.tolist()), 1.0
 
-    def update(self, frame: Any) -> tuple[bool, tuple[int, int, int, int]]:
-        """Return whether the object is in the next frame, and its box: if not found, the last one."""
+    def update(self, frame: ArrayLike) -> tuple[bool, tuple[int, int, int, int]]:
+        """Find the object in the next frame, and learn how it looks there.
+
+        Parameters
+        ----------
+        frame : ndarray of uint8
+            A grey, BGR or BGRA picture, of the same size as the first.
+
+        Returns
+        -------
+        found : bool
+            Whether the object was found.
+        box : tuple of 4 int
+            Its (x, y, width, height). While the object is not found, this is its last box.
+        """
         if self._method is None:
             raise RuntimeError("The tracker has no object to follow. Call init(frame, box) before update.")
         pixels = read_frame(frame)
         if pixels.shape[:2] != self._frame_shape:
             (height, width), (first_height, first_width) = pixels.shape[:2], self._frame_shape
-            raise ValueError(
+            raise InputError(
                 f"The frame's size changed from {first_width}x{first_height} to {width}x{height}. "
                 "Resize the frames to one size, or start again from this one."
             )

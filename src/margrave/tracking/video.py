@@ -1,18 +1,25 @@
 """Frames from a video file, a folder of images or a camera, and annotated frames to a video file."""
 
 import itertools
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from margrave.runtime.aliases import FilePath
+from margrave.runtime.errors import InputError
 from margrave.runtime.extras import require
 from margrave.runtime.files import replacing
 from margrave.runtime.ordering import in_natural_order
+
+if TYPE_CHECKING:
+    from cv2 import VideoCapture
+
+__all__ = ["annotated", "open_video", "video_writer"]
 
 IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 CODECS = {".avi": "MJPG", ".mkv": "mp4v", ".mov": "mp4v", ".mp4": "mp4v"}  # Every OpenCV wheel has these.
@@ -31,13 +38,36 @@ class Video(NamedTuple):
     rate: float
 
 
-def _opencv() -> Any:
+def _opencv() -> ModuleType:
     return require("cv2", "vision", "Reading or writing video")
 
 
 @contextmanager
-def open_video(source: str | os.PathLike[str] | int) -> Iterator[Video]:
-    """Open a video file, a folder of images in natural order, or the camera with this number."""
+def open_video(source: FilePath | int) -> Iterator[Video]:
+    """Open a source of frames, for use in a `with` block. Needs OpenCV.
+
+    Parameters
+    ----------
+    source : str, path or int
+        A video file, a folder of images (2.jpg comes before 10.jpg), or the number of a camera.
+
+    Yields
+    ------
+    Video
+        A named tuple. `frames` iterates over BGR arrays, `length` is their number or None if that is
+        unknown, and `rate` is in frames a second.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> from margrave.tracking.video import open_video, video_writer
+    >>> with video_writer(Path("clip.avi"), 25, (48, 64, 3)) as write:
+    ...     write(np.zeros((48, 64, 3), np.uint8))
+    >>> with open_video("clip.avi") as video:
+    ...     print(video.rate, [frame.shape for frame in video.frames])
+    25.0 [(48, 64, 3)]
+    """
     cv2 = _opencv()
     if isinstance(source, int):
         capture = cv2.VideoCapture(source)
@@ -55,7 +85,7 @@ def open_video(source: str | os.PathLike[str] | int) -> Iterator[Video]:
         is_read, first = capture.read()
         # FFmpeg plays any .txt file, as pictures of its text.
         if not is_read or capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi"):
-            raise ValueError(trouble)
+            raise InputError(trouble)
         count, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
         count = int(count) if count >= 1 else None
         frames = itertools.chain([first], _later_frames(capture, count, source))
@@ -64,7 +94,9 @@ def open_video(source: str | os.PathLike[str] | int) -> Iterator[Video]:
         capture.release()
 
 
-def _later_frames(capture: Any, expected: int | None, source: Any) -> Iterator[np.ndarray]:
+def _later_frames(
+    capture: "VideoCapture", expected: int | None, source: FilePath | int
+) -> Iterator[np.ndarray]:
     count = 1
     while (result := capture.read())[0]:
         count += 1
@@ -79,24 +111,50 @@ def image_paths(folder: Path) -> list[Path]:
     """The folder's images, with 2.jpg before 10.jpg. Hidden files, such as macOS's ._1.jpg, are left out."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in IMAGES and path.name[0] != "."]
     if not paths:
-        raise ValueError(f"{folder} holds no images. Give a video, or the folder that has the frames in it.")
+        raise InputError(f"{folder} holds no images. Give a video, or the folder that has the frames in it.")
     return in_natural_order(paths)
 
 
 def _read_image(path: Path) -> np.ndarray:
     cv2, data = _opencv(), np.fromfile(path, np.uint8)  # On Windows, imread takes only ASCII names.
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if len(data) else None
+    image: np.ndarray | None = cv2.imdecode(data, cv2.IMREAD_COLOR) if len(data) else None
     if image is None:
-        raise ValueError(f"Cannot read {path} as an image. Replace it, or move it out of the folder.")
+        raise InputError(f"Cannot read {path} as an image. Replace it, or move it out of the folder.")
     return image
 
 
 @contextmanager
 def video_writer(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that appends a BGR frame of this shape. The file takes its place at the end."""
+    """Write a video in a `with` block. The file appears when the block ends without an error. Needs OpenCV.
+
+    Parameters
+    ----------
+    path : pathlib.Path
+        The file to write. Its name ends in .mp4, .avi, .mkv or .mov.
+    rate : float
+        Frames a second.
+    shape : tuple of int
+        The shape of every frame, (height, width, 3).
+
+    Yields
+    ------
+    callable
+        A function that appends one BGR frame.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import numpy as np
+    >>> from margrave.tracking.video import video_writer
+    >>> with video_writer(Path("fade.mp4"), 30, (48, 64, 3)) as write:
+    ...     for grey in range(0, 250, 50):
+    ...         write(np.full((48, 64, 3), grey, np.uint8))
+    >>> Path("fade.mp4").exists()
+    True
+    """
     cv2 = _opencv()
     if path.suffix.lower() not in CODECS:
-        raise ValueError(f"Cannot write a video as {path.name}. End its name in .mp4, .avi, .mkv or .mov.")
+        raise InputError(f"Cannot write a video as {path.name}. End its name in .mp4, .avi, .mkv or .mov.")
     codec = cv2.VideoWriter.fourcc(*CODECS[path.suffix.lower()])
     with replacing(path) as draft:
         writer, count = cv2.VideoWriter(str(draft), codec, rate, shape[1::-1]), 0
@@ -108,7 +166,7 @@ def video_writer(path: Path, rate: float, shape: tuple[int, ...]) -> Iterator[Ca
 
         try:
             if not writer.isOpened():
-                raise ValueError(f"OpenCV cannot encode {path}. Check the disk's room, or try .avi.")
+                raise InputError(f"OpenCV cannot encode {path}. Check the disk's room, or try .avi.")
             yield write
         finally:
             writer.release()
@@ -130,7 +188,32 @@ def _stored_frames(path: Path) -> int:
 def annotated(
     frame: np.ndarray, box: tuple[int, int, int, int], found: bool, confidence: float
 ) -> np.ndarray:
-    """A copy of a BGR frame with the box drawn: green with its confidence, or red if the object is lost."""
+    """Draw a tracker's box on a copy of a frame. Needs OpenCV.
+
+    Parameters
+    ----------
+    frame : ndarray of uint8, of shape (height, width, 3)
+        A BGR picture.
+    box : tuple of 4 int
+        The (x, y, width, height) to draw.
+    found : bool
+        If true, the box is green and shows `confidence`. If false, it is red and says "lost".
+    confidence : float
+        The number to show above the box.
+
+    Returns
+    -------
+    ndarray
+        The copy.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from margrave.tracking.video import annotated
+    >>> picture = annotated(np.zeros((90, 120, 3), np.uint8), (30, 30, 40, 40), True, 0.9)
+    >>> picture[50, 30].tolist()
+    [80, 220, 0]
+    """
     cv2, picture = _opencv(), frame.copy()
     weight, colour = 1 + len(frame) // 540, _FOUND if found else _LOST
     cv2.rectangle(picture, box, colour, weight + 1)

@@ -9,16 +9,19 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 from typer import Argument, Option
 
 from margrave.cli.console import shows_progress, tell
 from margrave.cli.paths import STANDARD, check_paths
 from margrave.cli.pictures import check_picture, picture
+from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from margrave.tracking import CompressiveTracker, TrackScore
     from margrave.tracking.video import Video
 
@@ -50,7 +53,7 @@ def track(
     seed: Annotated[int, Option(min=0, metavar="N", help="Decides the random features.")] = 0,
 ) -> None:
     """Follow an object through a video, and write its boxes."""
-    # The decoders' own complaints would bury ours.
+    # OpenCV and FFmpeg would print many lines about a bad file, and hide our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     source = int(video) if re.fullmatch(r"[0-9]{1,3}", video) and not Path(video).exists() else Path(video)
@@ -74,7 +77,7 @@ def track(
     if true_boxes is None:
         return
     if len(boxes) != len(true_boxes):
-        raise ValueError(
+        raise InputError(
             f"{truth} has {len(true_boxes):,} boxes and {video} has {len(boxes):,} frames, so the run is not "
             "scored. Give a row for each frame, with 0,0,0,0 where the object is out of view."
         )
@@ -90,7 +93,7 @@ def _parse_box(text: str) -> list[float]:
     try:
         x, y, width, height = map(float, re.split(r"[,;\s]+", text.strip("()[] \t\r\n")))
     except ValueError:
-        raise ValueError(f"--box takes four numbers, X,Y,W,H, such as 120,80,40,60, not {text!r}.") from None
+        raise InputError(f"--box takes four numbers, X,Y,W,H, such as 120,80,40,60, not {text!r}.") from None
     return [x, y, width, height]
 
 
@@ -107,20 +110,20 @@ def _check_files(
     for path in outputs:
         check_paths(path, *inputs)
     if len({path.resolve() for path in outputs}) < len(outputs):
-        raise ValueError("Two of -o, --annotate and --plot name the same file. Give each its own.")
+        raise InputError("Two of -o, --annotate and --plot name the same file. Give each its own.")
     if output.suffix.lower() in {*CODECS, *IMAGES}:
-        raise ValueError(f"-o is for the boxes, as CSV, not for {output.name}. For a video, use --annotate.")
+        raise InputError(f"-o is for the boxes, as CSV, not for {output.name}. For a video, use --annotate.")
     if plot is None:
         return
     if truth is None:
-        raise ValueError("The success curve compares the run with true boxes. Give --truth with --plot.")
+        raise InputError("The success curve compares the run with true boxes. Give --truth with --plot.")
     check_picture(plot)
     if isinstance(source, Path) and plot.resolve().parent == source.resolve():
-        raise ValueError(f"{plot} would be taken for a frame of {source}. Put it in another folder.")
+        raise InputError(f"{plot} would be taken for a frame of {source}. Put it in another folder.")
 
 
 def _follow(
-    tracker: "CompressiveTracker", first: Any, video: "Video", output: Path, annotate: Path | None
+    tracker: "CompressiveTracker", first: "np.ndarray", video: "Video", output: Path, annotate: Path | None
 ) -> list[tuple[int, ...]]:
     """Write each box as soon as it is known, so that a run that stops early keeps what it has."""
     from margrave.runtime.progress import progress_bar
@@ -150,7 +153,7 @@ def _follow(
                 advance(1)
         except BrokenPipeError:
             raise  # The reader, such as `head`, has had enough: that needs no message.
-        except (KeyboardInterrupt, ValueError, OSError) as error:
+        except (KeyboardInterrupt, InputError, OSError) as error:
             stop = error  # Raised below, once the video so far is in its place.
     if stop is not None:
         tell(f"Stopped after frame {len(boxes):,}. The boxes so far are kept.")
