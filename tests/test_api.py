@@ -1,65 +1,88 @@
-"""docs/api.md lists every public name, with the signature that it has."""
+"""Every public name has a whole docstring with an example that runs, and docs/api.md is built from them."""
 
-import ast
+import doctest
 import inspect
-import pkgutil
-import re
-from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator
 
-PAGE = (Path(__file__).parents[1] / "docs" / "api.md").read_text(encoding="utf-8")
-SHORTHANDS = dict(re.findall(r"^\| `(\*\*\w+)` \| `(.*)` \|", PAGE, re.MULTILINE))
-SECTIONS = dict(re.findall(r"^## `(.*?)`\n(.*?)(?=^## |\Z)", PAGE, re.MULTILINE | re.DOTALL))
-# Their other methods serve the commands, or come with Python.
-PARTLY_PUBLIC = {"TableModel", "Table", "TrackScore", "error"}
+from docs import generate_api as api
+
+PUBLIC = {
+    f"{module}.{name}": value
+    for module in api.MODULES
+    for name, value in api.classes_and_functions(module).items()
+}
+ESTIMATORS = [
+    name for name, value in PUBLIC.items() if inspect.isclass(value) and issubclass(value, BaseEstimator)
+]
 
 
-def entries(module):
-    """The name and the parameters, if any are given, of each entry in a table's first column."""
-    cells = re.findall(r"^\| (`[^*].*?) \|", SECTIONS[module], re.MULTILINE)
-    return re.findall(r"`([\w.]+)(\(.*?\))?`", " ".join(cells))
+def with_methods(name):
+    methods = api.public_methods(PUBLIC[name]) if inspect.isclass(PUBLIC[name]) else {}
+    return {name: PUBLIC[name]} | {f"{name}.{method}": value for method, value in methods.items()}
 
 
-def shape(parameters):
-    """Positional parameters in order, and keywords in any."""
-    tree = ast.parse(f"def f{parameters}: pass").body[0].args
-    keywords = {
-        name.arg: default and ast.unparse(default)
-        for name, default in zip(tree.kwonlyargs, tree.kw_defaults, strict=True)
+def described(*sections):
+    """The names that have a description. An entry such as `a, b : int` describes two."""
+    entries = [entry for section in sections for entry in section if entry.desc]
+    return {name.strip(" *\\") for entry in entries for name in entry.name.split(",")}
+
+
+def faults(value):
+    docstring = api.docstring_of(value)
+    parameters = {parameter.name for parameter in api.parameters_of(value)}
+    # The fields of a record may be described as its attributes.
+    is_record = inspect.isclass(value) and not issubclass(value, BaseEstimator)
+    if not "".join(docstring["Summary"]):
+        yield "no summary"
+    if "%(" in str(docstring):
+        yield "shared text was not substituted"
+    if missing := parameters - described(
+        docstring["Parameters"], docstring["Attributes"] if is_record else []
+    ):
+        yield f"does not describe {sorted(missing)}"
+    if unknown := described(docstring["Parameters"]) - parameters:
+        yield f"has no parameter {sorted(unknown)}"
+
+
+def test_the_page_is_current():
+    is_current = api.PAGE.read_text(encoding="utf-8") == api.page()
+    assert is_current, "Run: python docs/generate_api.py"
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_docstrings_describe_every_parameter(name):
+    found = [f"{part}: {fault}" for part, value in with_methods(name).items() for fault in faults(value)]
+    if inspect.isfunction(PUBLIC[name]) and PUBLIC[name].__annotations__["return"] not in (None, "None"):
+        docstring = api.docstring_of(PUBLIC[name])
+        found += [] if docstring["Returns"] or docstring["Yields"] else [f"{name}: no Returns section"]
+    assert not found, "\n".join(found)
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_docstrings_describe_every_fitted_attribute(name):
+    y = np.arange(40) % 2
+    X = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (40, 2)) + 3.0 * y[:, None], columns=["a", "b"])
+    fitted = {
+        attribute for attribute in dir(PUBLIC[name]().fit(X, y)) if attribute[0] != "_" == attribute[-1]
     }
-    tree.kwonlyargs, tree.kw_defaults = [], []
-    return ast.unparse(tree), keywords
+    assert fitted
+    assert not fitted - described(api.docstring_of(PUBLIC[name])["Attributes"])
 
 
-def bare_signature(function):
-    parameters = inspect.signature(function).parameters.values()
-    return inspect.Signature([one.replace(annotation=one.empty) for one in parameters if one.name != "self"])
-
-
-@pytest.mark.parametrize("module", SECTIONS)
-def test_each_signature_is_the_codes(module):
-    owner = None
-    for name, parameters in entries(module):
-        if name.startswith("."):
-            value = getattr(owner, name[1:])
-        else:
-            value = pkgutil.resolve_name(f"{module}.{name}")
-            owner = value if inspect.isclass(value) else owner
-        if parameters:
-            spelt_out = re.sub(r"\*\*\w+", lambda word: SHORTHANDS.get(word[0], word[0]), parameters)
-            assert shape(spelt_out) == shape(bare_signature(value)), name
-
-
-@pytest.mark.parametrize("package", ["", ".tables", ".plots", ".tracking", ".cv2ml"])
-def test_no_public_name_is_left_out(package):
-    module, listed = pkgutil.resolve_name(f"margrave{package}"), dict(entries(f"margrave{package}"))
-    own = [name for name, value in vars(module).items() if name[0] != "_" and not inspect.ismodule(value)]
-    names = set(getattr(module, "__all__", own)) - {"Any"}
-    for name in names - PARTLY_PUBLIC:
-        if inspect.isclass(value := getattr(module, name)):
-            methods = {method for method, _ in inspect.getmembers(value, inspect.isroutine)}
-            methods -= set(dir(BaseEstimator))
-            names |= {f".{method}" for method in methods if not re.fullmatch(r"_.*|set_\w+_request", method)}
-    assert not names - set(listed)
+@pytest.mark.parametrize("name", PUBLIC)
+def test_examples_run(name, tmp_path, monkeypatch):
+    assert any(">>>" in line for line in api.docstring_of(PUBLIC[name])["Examples"]), "There is no example."
+    monkeypatch.chdir(tmp_path)
+    runner, report = (
+        doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE),
+        [],
+    )
+    for part, value in with_methods(name).items():
+        # Each example starts with no names defined, so that a reader can paste it as it stands.
+        examples = doctest.DocTestParser().get_doctest(inspect.getdoc(value) or "", {}, part, None, 0)
+        runner.run(examples, out=report.append)
+    assert not runner.failures, "".join(report)
