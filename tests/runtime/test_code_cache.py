@@ -13,7 +13,6 @@ import llvmlite
 import numba
 import numpy as np
 import pytest
-from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler import CompileResult
 
 import margrave
@@ -178,11 +177,36 @@ def test_closures_are_not_cached(hits):
     assert [constant(1)(), constant(2)()] == [1, 2]
 
 
-def test_symbols_are_numbered_apart_from_other_processes(hits):
-    counter, dispatcher = FunctionIdentity._unique_ids, jit(doubled)
-    dispatcher(1)
-    assert dispatcher.overloads[dispatcher.signatures[0]].fndesc.uid > 2**32
-    assert FunctionIdentity._unique_ids is counter and next(counter) < 2**32
+TWIN_HELPERS = f"""
+import math
+from margrave.runtime.jit import jit, jit_helper
+
+def scaler(factor):
+    def scale(x):
+        {"x = math.sinh(math.asinh(x)); " * 60}  # Too long for LLVM to inline.
+        return x * factor
+    return jit_helper(scale)
+
+double, triple = scaler(2.0), scaler(3.0)
+
+@jit
+def six(x): return round(double(x) + double(x + 1))
+
+@jit
+def nine(x): return round(triple(x) + triple(x + 1))
+"""
+
+
+def test_helpers_of_one_name_from_two_processes_stay_apart(tmp_path):
+    """With Numba's own numbering of symbols, `nine` calls `double` in the third process."""
+    (tmp_path / "twins.py").write_text(TWIN_HELPERS)
+    start = "import sys; sys.path.append(sys.argv[1]); from twins import *"
+    for calls, expected in [
+        ("six(1.0)", ["6"]),
+        ("nine(1.0)", ["9"]),
+        ("six(1.0), nine(1.0), len(six.stats.cache_hits), len(nine.stats.cache_hits)", ["6", "9", "1", "1"]),
+    ]:
+        assert run(f"{start}; print({calls})", tmp_path, NUMBA_CACHE_DIR=tmp_path) == expected
 
 
 # Failures cost time only.

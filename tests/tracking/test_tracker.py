@@ -1,8 +1,10 @@
 import copy
+import lzma
 import pickle
 import subprocess
 import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, stats
 
+from margrave.runtime.errors import InputError
 from margrave.tracking import CompressiveTracker, classic, overlap, score_track
 from margrave.tracking.demo import demo_clip, texture
 from margrave.tracking.video import open_video
@@ -109,6 +112,14 @@ def test_a_copy_carries_on_alike(make):
     twins = [tracker, copy.deepcopy(tracker), pickle.loads(pickle.dumps(tracker))]
     for box in DRIFT[4:14]:
         assert len({twin.update(scene(box)) for twin in twins}) == 1
+
+
+def test_a_tracker_pickled_by_0_2_0_carries_on():
+    """The file holds a classic tracker that had followed the first four frames. A default one takes 2 MB."""
+    old = pickle.loads(lzma.decompress(Path(__file__).with_name("classic-0.2.0.pickle.xz").read_bytes()))
+    follow(new := CompressiveTracker.classic(), map(scene, DRIFT[:4]), DRIFT[0])
+    for frame in map(scene, DRIFT[4:14]):
+        assert old.update(frame) == new.update(frame) and old.confidence == pytest.approx(new.confidence)
 
 
 @both
@@ -283,7 +294,7 @@ def test_any_box_that_touches_any_frame_gives_a_usable_result(make, data, height
 def test_a_bad_start_is_refused_and_changes_nothing(frame, box, message):
     tracker = CompressiveTracker()
     tracker.init(scene(DRIFT[0]), DRIFT[0])
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(InputError, match=message):
         tracker.init(frame, box)
     assert overlap(tracker.update(scene(DRIFT[1]))[1], DRIFT[1]) > 0.9
 
