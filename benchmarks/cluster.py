@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster, wait
 
 from benchmarks.harness import duration, machine, median_seconds, publish, table
 from margrave import SVC
-from margrave.cluster.host import Host
+from margrave.cluster.actor import ShardActor
 from margrave.cluster.shards import ClusterShards
 
 ROWS, COLUMNS = 200_000, 50
@@ -33,15 +33,15 @@ def make(rows):
 
 def time_the_workers():
     """Runs on each worker: count the seconds that its shard is busy."""
-    call, Host.busy = Host.call, 0.0
+    call, ShardActor.busy = ShardActor.call, 0.0
 
     def timed(*arguments):
         started = time.perf_counter()
         result = call(*arguments)
-        Host.busy += time.perf_counter() - started
+        ShardActor.busy += time.perf_counter() - started
         return result
 
-    Host.call = timed
+    ShardActor.call = timed
 
 
 def anatomy(client, fit):
@@ -49,7 +49,7 @@ def anatomy(client, fit):
     counts, call = Counter(), ClusterShards._call
 
     def counted(shards, *message):
-        counts["out"] += len(pickle.dumps((shards._queued, message, shards._visitors)))
+        counts["out"] += len(pickle.dumps((shards._queued, message, shards._source_rows)))
         started = time.perf_counter()
         replies = call(shards, *message)
         counts.update(trips=1, waiting=time.perf_counter() - started, back=len(pickle.dumps(replies[0])))
@@ -58,7 +58,7 @@ def anatomy(client, fit):
     client.run(time_the_workers)
     with patch.object(ClusterShards, "_call", counted):
         counts["seconds"] = median_seconds(fit, most=0)
-    counts["busy"] = max(client.run(lambda: Host.busy).values())
+    counts["busy"] = max(client.run(lambda: ShardActor.busy).values())
     return counts
 
 

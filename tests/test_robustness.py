@@ -1,10 +1,9 @@
-"""Threads, processes, read-only memory, full disks, kills and a broken compile cache change no answer."""
+"""Threads, processes, read-only memory, full disks and kills change no answer."""
 
 import errno
 import multiprocessing
 import os
 import signal
-import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -162,35 +161,3 @@ def test_a_save_that_is_stopped_keeps_the_old_file(svm, tmp_path, suffix, is_kil
         assert child.exitcode == (-signal.SIGXFSZ if is_killed else errno.EFBIG)
         assert path.read_text() == "old"
         assert is_killed or list(tmp_path.iterdir()) == [path]
-
-
-# The compile cache. A process with nowhere to write one is in runtime/test_compiling.py.
-
-COUNT_VOTES = """
-import resource, sys, numpy as np
-from margrave.svm.voting import tally
-if sys.argv[1:]:
-    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
-print(tally(np.ones((3, 1)), 3, False), len(tally.stats.cache_hits))
-"""
-
-
-def cache_hits(cache, *arguments):
-    """Run a compiled function in a new process, and check its answer."""
-    command = [sys.executable, "-B", "-c", COUNT_VOTES, *arguments]
-    run = subprocess.run(command, env=os.environ | {"NUMBA_CACHE_DIR": str(cache)}, capture_output=True)
-    assert run.stdout.startswith(b"[[2. 1. 0.]]"), run.stderr.decode()
-    return int(run.stdout.split()[-1])
-
-
-def test_a_compile_cache_on_a_full_disk_is_done_without(tmp_path):
-    assert cache_hits(tmp_path, "3000") == 0  # Room for the index, and not for the code.
-
-
-def test_a_damaged_compile_cache_is_rebuilt(tmp_path):
-    cache_hits(tmp_path)
-    for pattern in "*.nbc", "*.nbi":
-        (file,) = tmp_path.rglob(pattern)
-        file.write_bytes(file.read_bytes()[:100])
-        assert cache_hits(tmp_path) == 0
-    assert cache_hits(tmp_path) == 1

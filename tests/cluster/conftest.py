@@ -15,5 +15,5 @@ def client():
 
 @pytest.fixture
 def sharded(monkeypatch):
-    """Spread even a small problem over the workers."""
+    """Shard even a small problem."""
     monkeypatch.setattr(solving, "REPLICATED_BYTES", 0)

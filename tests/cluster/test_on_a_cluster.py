@@ -1,11 +1,15 @@
 """On real worker processes, every model is the one that memory gives."""
 
+import copy
 import os
 import signal
+import warnings
+from concurrent.futures import CancelledError
 
 import dask
 import dask.array as da
 import dask.dataframe as dd
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,13 +18,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
 
 import margrave
 from margrave import SVC, AutoSVC
-from margrave.cluster import solving
+from margrave.cluster import backend, solving
 from margrave.cluster.rows import ClusterRows
 from margrave.cluster.shards import ClusterShards
-from margrave.svm import on_cluster
 from tests.solver.test_large_problems import make
 from tests.svm.oracle import assert_optimal, raw_outputs
 
@@ -36,9 +40,11 @@ def lazy(array):
 
 
 def in_process(model, *data):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(solving.ClusterSolver, "takes", lambda *_: False)
-        return clone(model).fit(*data)
+    return clone(model).fit(*data)
+
+
+def asking_for_dask():
+    return joblib.parallel_config(backend="dask")
 
 
 @pytest.mark.parametrize(
@@ -80,23 +86,61 @@ def test_the_client_never_holds_all_the_rows(sharded, monkeypatch):
     assert 0 < max(fetched) < len(X) / 4
 
 
-def test_pairs_spread_over_the_workers(client, monkeypatch):
+def test_pairs_are_shared_between_the_workers(client, monkeypatch):
     monkeypatch.setattr(solving, "_WORTH_SENDING", 0)
     model, labels = SVC(gamma=0.2, probability=True), np.arange(len(y)) * 6 // len(y)
     expected = in_process(model, X, labels)
-    with get_task_stream(client) as stream:
+    with get_task_stream(client) as stream, asking_for_dask():
         assert_allclose(clone(model).fit(X, labels).predict_proba(X), expected.predict_proba(X), atol=5e-3)
     assert len({task["worker"] for task in stream.data if "solve_whole" in str(task["key"])}) == 2
     assert_allclose(clone(model).fit(lazy(X), labels).predict_proba(X), expected.predict_proba(X), atol=5e-3)
 
 
-def test_a_search_spreads_over_the_workers(client, monkeypatch):
+def test_a_search_is_shared_between_the_workers(client):
     search = AutoSVC({"C": [1, 10], "gamma": [0.1, 1]}, cv=2)
-    with get_task_stream(client) as stream:
-        results = [clone(search).fit(rows, y).cv_results_["mean_test_score"] for rows in (X, lazy(X))]
+    with get_task_stream(client) as stream, asking_for_dask():
+        results = [clone(search).fit(X, y).cv_results_["mean_test_score"]]
     assert len({task["worker"] for task in stream.data if "on_worker" in str(task["key"])}) == 2
-    monkeypatch.setattr("margrave.svm.tuning.folds.active_client", lambda: None)
+    results.append(clone(search).fit(lazy(X), y).cv_results_["mean_test_score"])
     assert_allclose(results, [search.fit(X, y).cv_results_["mean_test_score"]] * 2)
+
+
+def test_an_open_client_is_used_only_for_dask_input_or_when_asked(client, monkeypatch):
+    monkeypatch.setattr(solving, "_WORTH_SENDING", 0)
+    with monkeypatch.context() as patch:
+        for name in "submit", "compute", "persist":
+            patch.setattr(client, name, lambda *_, **__: pytest.fail("It used the cluster."))
+        expected = AutoSVC({"C": [1, 10]}, cv=2).fit(X[::9], y[::9])
+        with dask.config.set(scheduler="synchronous"):
+            assert_array_equal(SVC().fit(lazy(X), y).support_, SVC().fit(X, y).support_)
+    with asking_for_dask():  # The fits that joblib sends to a worker stay on it.
+        outer = GridSearchCV(SVC(), {"C": [1, 10]}, cv=2, n_jobs=2).fit(X[::9], y[::9])
+    assert outer.best_score_ == pytest.approx(expected.best_score_)
+
+
+def test_a_cancelled_task_raises(client):
+    def cancelling(client, tasks):
+        client.cancel(tasks)
+        return solving.completed(client, tasks)
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(CancelledError):
+        patch.setattr(backend, "completed", cancelling)
+        AutoSVC({"gamma": [0.1, 1]}, cv=2).fit(lazy(X), y)
+
+
+def test_a_fit_leaves_global_settings_alone(sharded):
+    def settings():
+        return copy.deepcopy(dask.config.config), list(warnings.filters), np.random.get_state()[1].tolist()  # noqa: NPY002
+
+    def work():
+        with asking_for_dask():
+            AutoSVC({"C": [1]}, cv=2, probability=True).fit(X[::9], y[::9]).predict(lazy(X)).compute()
+        SVC().fit(lazy(X)[::9], y[::9] > 0)
+
+    work()  # The first call imports parts of Dask, which register their own defaults.
+    before = settings()
+    work()
+    assert settings() == before
 
 
 def test_unknown_chunk_sizes_and_frames(sharded):
@@ -156,7 +200,7 @@ def test_every_prediction_method_is_lazy(model, client):
             answers, expected = method(lazy(X)), method(X)
         assert (answers.shape, answers.dtype) == (expected.shape, expected.dtype)
         assert_allclose(answers.compute(), expected, atol=1e-12)
-        assert sum(type(model).__name__ in str(key) for key in answers.dask) == 1
+        assert sum(type(model).__name__.removeprefix("Auto") in str(key) for key in answers.dask) == 1
 
 
 def test_errors_name_the_partition():
@@ -187,7 +231,7 @@ def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
     victim = min(client.run(os.getpid).values())
 
     def killing(self, verdict):
-        rounds.append(self._turn)
+        rounds.append(self._round)
         if len(rounds) == 4:
             os.kill(victim, signal.SIGKILL)
         return choose(self, verdict)
@@ -200,7 +244,7 @@ def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
 
 
 def test_a_search_outlives_every_worker(client, monkeypatch):
-    search, killed, completed = AutoSVC({"C": [1], "gamma": [0.1, 0.3, 1]}, cv=4), [], on_cluster.completed
+    search, killed, completed = AutoSVC({"C": [1], "gamma": [0.1, 0.3, 1]}, cv=4), [], backend.completed
     client.wait_for_workers(2)
 
     def killing(*arguments):
@@ -209,8 +253,8 @@ def test_a_search_outlives_every_worker(client, monkeypatch):
                 killed.extend(os.kill(pid, signal.SIGKILL) for pid in client.run(os.getpid).values())
             yield result
 
-    monkeypatch.setattr(on_cluster, "completed", killing)
-    scores = clone(search).fit(X, y).cv_results_["mean_test_score"]
-    monkeypatch.setattr("margrave.svm.tuning.folds.active_client", lambda: None)
+    monkeypatch.setattr(backend, "completed", killing)
+    with asking_for_dask():
+        scores = clone(search).fit(X, y).cv_results_["mean_test_score"]
     assert len(killed) == 2
     assert_allclose(scores, search.fit(X, y).cv_results_["mean_test_score"])

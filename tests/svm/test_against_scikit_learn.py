@@ -89,6 +89,20 @@ def test_fitted_attributes_match(name, layout, labels):
     assert_allclose(dense(ours.coef_), dense(theirs.coef_), atol=1e-4)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_scikit_learns_own_parameters_are_accepted(name):
+    theirs = getattr(svm, name)(tol=1e-9)
+    ours = getattr(margrave, name)(**theirs.get_params()).fit(X, y)
+    assert_allclose(scores(ours, QUERIES), scores(theirs.fit(X, y), QUERIES), atol=1e-4)
+    assert not hasattr(ours, "predict_proba")
+
+
+def test_whole_numbers_in_an_object_series_are_scored():
+    rows, labels = [[0], [1], [4], [5]], pd.Series([0, 0, 1, 1], dtype=object)
+    for model in margrave.SVC(), margrave.AutoSVC({"C": [1]}):
+        assert model.fit(rows, labels).score(rows, labels) == 1
+
+
 def test_one_against_rest_scores_and_both_tie_rules_match():
     queries = np.random.default_rng(0).normal(1, 2, size=(3000, X.shape[1]))
     answers = []

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 from sklearn.preprocessing import scale
 
 from margrave import SVC, NuSVC
-from margrave.svm import calibration
+from margrave.svm import probability
 from margrave.svm.probability import couple
 
 
@@ -82,7 +82,7 @@ def test_log_loss_on_real_data(shared, name):
 def test_running_out_of_time_in_calibration_keeps_the_model_and_says_so(looks, monkeypatch):
     X, y = datasets.load_digits(return_X_y=True)
     clock = itertools.count()
-    monkeypatch.setattr(calibration, "_is_late", lambda _: next(clock) >= looks)
+    monkeypatch.setattr(probability, "_is_late", lambda _: next(clock) >= looks)
     with pytest.warns(ConvergenceWarning, match="max_time"):
         model = SVC(probability=True, max_time=1e3).fit(X[:900], y[:900])
     assert model.stop_reason_ == "max_time"

@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import datasets, svm
-from sklearn.exceptions import FitFailedWarning
+from sklearn import config_context, datasets, svm
+from sklearn.exceptions import FitFailedWarning, UnsetMetadataPassedError
 from sklearn.gaussian_process.kernels import RBF
-from sklearn.model_selection import GridSearchCV, GroupKFold, KFold
+from sklearn.metrics import accuracy_score, make_scorer
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_validate
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -147,3 +148,50 @@ def test_folds_are_stratified_whatever_the_type_of_the_labels(kind, cv):
     labels = np.arange(3).repeat(20)
     rows = labels[:, None] + np.linspace(0, 0.1, 60)[:, None]
     assert AutoSVC({"C": [1]}, cv=cv).fit(rows, labels.astype(kind)).best_score_ == 1
+
+
+GROUPS, WEIGHTS = np.arange(len(y)) % 7, 1.0 + 9 * (np.arange(len(y)) % 3 == 0)
+WEAK_GRID = {"C": [0.03, 0.1]}  # These make errors, so weights change their scores.
+
+
+def assert_same_nested_searches(ours, theirs, **params):
+    ours, theirs = (
+        cross_validate(
+            search, X, y, cv=GroupKFold(2), params=params, return_estimator=True, error_score="raise"
+        )
+        for search in (ours, theirs)
+    )
+    assert_allclose(ours["test_score"], theirs["test_score"])
+    for searches in zip(ours["estimator"], theirs["estimator"], strict=True):
+        assert_same_search(*searches)
+
+
+@pytest.mark.parametrize("cv", [2, GroupKFold(2)], ids=["plain", "grouped"])
+@config_context(enable_metadata_routing=True)
+def test_groups_are_routed_to_the_splitter_that_asks(cv):
+    theirs = GridSearchCV(margrave.SVC(), WEAK_GRID, cv=cv)
+    assert_same_nested_searches(AutoSVC(WEAK_GRID, cv=cv), theirs, groups=GROUPS)
+
+
+@pytest.mark.parametrize("in_fit", [True, False])
+@pytest.mark.parametrize("in_score", [True, False, "cost"])
+@pytest.mark.parametrize("has_scorer", [True, False])
+@config_context(enable_metadata_routing=True)
+def test_weights_are_routed_as_by_grid_search(in_fit, in_score, has_scorer):
+    scoring = make_scorer(accuracy_score).set_score_request(sample_weight=in_score) if has_scorer else None
+    ours, model = AutoSVC(WEAK_GRID, cv=GroupKFold(2), scoring=scoring), margrave.SVC()
+    for each in ours, model:
+        each.set_fit_request(sample_weight=in_fit)
+        if not has_scorer:
+            each.set_score_request(sample_weight=in_score)
+    params = {"sample_weight": WEIGHTS} if in_fit or in_score is True else {}
+    params |= {"cost": WEIGHTS[::-1]} if in_score == "cost" else {}
+    theirs = GridSearchCV(model, WEAK_GRID, cv=GroupKFold(2), scoring=scoring)
+    assert_same_nested_searches(ours, theirs, groups=GROUPS, **params)
+
+
+def test_metadata_that_nothing_asked_for_is_refused():
+    with pytest.raises(TypeError, match="enable_metadata_routing"):
+        AutoSVC().fit(X, y, cost=WEIGHTS)
+    with config_context(enable_metadata_routing=True), pytest.raises(UnsetMetadataPassedError):
+        AutoSVC(scoring="f1_macro").fit(X, y, WEIGHTS)

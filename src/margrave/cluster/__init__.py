@@ -1,38 +1,118 @@
-"""Running on Dask. This module imports none of it; the others are imported only when they are needed."""
+"""Running on Dask. This module imports none of Dask, and the others are imported only when needed."""
 
 import sys
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, cast
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+import numpy as np
+
+from margrave.runtime.aliases import ArrayLike, Matrix
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from margrave.cluster.prediction import Model
+    from margrave.cluster.solving import ClusterSolver
+    from margrave.kernels.functions import Kernel
+    from margrave.kernels.gram import Gram
+    from margrave.runtime.threads import Team
+
+Method = TypeVar("Method", bound=Callable[..., object])
+Result = TypeVar("Result")
+# Given the first row of a collection, this returns the function that validates each partition.
+ReaderFactory: TypeAlias = Callable[[ArrayLike], Callable[[ArrayLike], Matrix]]
 
 
-def is_collection(value: Any) -> bool:
-    """Whether this is a Dask array, data frame or series."""
-    return hasattr(type(value), "__dask_graph__")
+def is_collection(value: object) -> bool:
+    """Say whether this is a Dask array, data frame or series."""
+    dask = sys.modules.get("dask.base")
+    return dask is not None and type(value) is not np.ndarray and bool(dask.is_dask_collection(value))
 
 
-def is_on_cluster(X: Any) -> bool:
-    return type(X).__name__ == "ClusterRows"
+class PartitionedRows(ABC):
+    """Validated rows that lie in partitions on other machines."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def map(self, function: Callable[..., Result], *by_row: np.ndarray, **constants: object) -> list[Result]:
+        """Return `function(partition, *its slices of by_row, **constants)` for each partition."""
+
+    @abstractmethod
+    def __getitem__(self, rows: np.ndarray) -> Matrix:
+        """Bring these rows into memory."""
+
+    def min(self) -> float:
+        return float(min(self.map(lambda part: part.min())))
 
 
-def map_rows(function: Callable[..., Any], X: Any, *by_row: Any, **constants: Any) -> list[Any]:
-    """`ClusterRows.map`, where rows in memory count as one partition."""
-    return X.map(function, *by_row, **constants) if is_on_cluster(X) else [function(X, *by_row, **constants)]
+Rows: TypeAlias = "Matrix | PartitionedRows"
 
 
-def active_client() -> Any:
-    """The program's Dask client, or None. Work that already runs on a worker stays there."""
-    if (distributed := sys.modules.get("distributed")) is None:
+def map_rows(
+    function: Callable[..., Result], X: Rows, *by_row: np.ndarray, **constants: object
+) -> list[Result]:
+    """Do as `PartitionedRows.map` does. Rows in memory count as one partition."""
+    if isinstance(X, PartitionedRows):
+        return X.map(function, *by_row, **constants)
+    return [function(X, *by_row, **constants)]
+
+
+class Backend:
+    """Where a fit runs. This class runs it in the calling process, and `DaskBackend` on a cluster."""
+
+    is_cluster = False
+
+    def load(self, X: ArrayLike, others: Sequence[ArrayLike], reader: ReaderFactory) -> tuple[ArrayLike, ...]:
+        """Return X and then `others`, such as the labels, with any Dask collections computed."""
+        if not any(map(is_collection, (X, *others))):
+            return X, *others
+        from margrave.cluster.partitions import in_memory
+
+        return in_memory(X, *others)
+
+    def set_up(
+        self, team: "Team", kernel: "Kernel", X: Rows, kept: np.ndarray, *, zero_sum: bool
+    ) -> tuple["ClusterSolver | None", "Gram | None"]:
+        """Return a solver and a Gram matrix for the `kept` rows. None stands for the local one."""
+        return None, None
+
+    def run(
+        self, function: Callable[..., Result], X: Rows, shared: object, tasks: Sequence[object]
+    ) -> Iterator[Result]:
+        """Yield `function(X, shared, task)` for each task, in any order."""
+        return (function(X, shared, task) for task in tasks)
+
+
+def choose_backend(X: object) -> Backend:
+    """Use a cluster for a Dask collection that Dask would compute there, or where joblib was told to.
+
+    A fit that already runs on a worker, such as one of `GridSearchCV`'s, stays there.
+    """
+    if "distributed" not in sys.modules or (client := _requested_client(X)) is None:
+        return Backend()
+    from margrave.cluster.backend import DaskBackend
+
+    return DaskBackend(client)
+
+
+def _requested_client(X: object) -> "Client | None":
+    from dask.base import get_scheduler
+    from distributed import Client, get_worker
+    from joblib.parallel import get_active_backend
+
+    # joblib's Dask back end holds its client, and Dask's scheduler for a cluster is that client's `get`.
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None and is_collection(X):
+        client = getattr(get_scheduler(collections=[X]), "__self__", None)
+    if not isinstance(client, Client):
         return None
     try:
-        distributed.get_worker()
+        get_worker()
     except ValueError:
-        try:
-            return distributed.default_client()
-        except ValueError:
-            pass
+        return client
     return None
 
 
@@ -40,7 +120,7 @@ def lazy_on_dask(method: Method) -> Method:
     """Make a prediction method return a lazy Dask array when X is a Dask collection."""
 
     @wraps(method)
-    def predict(self: Any, X: Any) -> Any:
+    def predict(self: "Model", X: ArrayLike) -> object:
         if not is_collection(X):
             return method(self, X)
         from margrave.cluster.prediction import predict_lazily
@@ -51,16 +131,32 @@ def lazy_on_dask(method: Method) -> Method:
 
 
 class ScoresOnDask:
-    """Goes ahead of scikit-learn's classifier or regressor mixin, whose metrics need data in memory."""
+    """A `score` that also takes Dask collections. List it before the classifier or regressor mixin."""
 
-    def score(self: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, and R² for a regressor."""
-        if not any(map(is_collection, (X, y, sample_weight))):
-            return super().score(X, y, sample_weight)  # type: ignore[misc]
-        from sklearn.metrics import accuracy_score, r2_score
+    def score(self: "Model", X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
+        """Return the accuracy of a classifier, or the R² of a regressor.
 
-        from margrave.cluster.partitions import in_memory
+        Parameters
+        ----------
+        X : array-like, sparse matrix or Dask collection of shape (n_samples, n_features)
+            The rows to predict.
+        y : array-like of shape (n_samples,)
+            Their true labels or targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            How much each row counts.
 
-        y, answers, weights = in_memory(y, self.predict(X), sample_weight)
-        metric = accuracy_score if hasattr(self, "classes_") else r2_score
-        return float(metric(y, answers, sample_weight=weights))
+        Returns
+        -------
+        float
+            The score, which is 1 at best.
+        """
+        from sklearn.base import is_classifier
+
+        from margrave.inputs.scores import accuracy, r2
+
+        answers = self.predict(X)
+        if any(map(is_collection, (y, answers, sample_weight))):
+            from margrave.cluster.partitions import in_memory
+
+            y, answers, sample_weight = in_memory(y, answers, sample_weight)
+        return (accuracy if is_classifier(self) else r2)(self, y, answers, sample_weight)

@@ -1,4 +1,4 @@
-"""The client's side of one large problem: a shard on each worker, answering to the solver as one.
+"""The client's side of one large problem: the solver sees the shards on all the workers as one.
 
 A round is one round trip. The client sends the rows that moved; each worker updates its gradients and
 answers with its verdict and its worst violators.
@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from distributed import Actor, BaseActorFuture, Future
 
-from margrave.cluster.host import Host, Recipe, Travelling
+from margrave.cluster.actor import Call, GramFactory, PortableSettings, ShardActor, SourceRows
 from margrave.cluster.partitions import stacked
 from margrave.cluster.rows import ClusterRows, worker_threads
 from margrave.runtime.threads import Team
@@ -18,11 +19,11 @@ from margrave.solver.problem import Problems, Settings, Variables
 from margrave.solver.selection import working_set
 from margrave.solver.shard import WorkingSet, working_set_size
 
-_HEARTBEAT = 1.0  # Seconds between looks at whether a silent worker is still there.
+_HEARTBEAT = 1.0  # Seconds between checks that a silent worker is still there.
 
 
 class WorkerLostError(ConnectionError):
-    pass
+    """A worker died, or stopped answering, while it held a shard."""
 
 
 class ClusterShards:
@@ -32,81 +33,83 @@ class ClusterShards:
         self,
         X: ClusterRows,
         kept: np.ndarray,
-        recipe: Recipe,
+        grams: GramFactory,
         problem: Problems,
         settings: Settings,
         team: Team,
     ) -> None:
-        self._X, self._kept_rows, self._recipe, self._team = X, kept, recipe, team
+        self._X, self._kept_rows, self._grams, self._team = X, kept, grams, team
         self._beta, self._split, self._settings = problem.beta, int(problem.splits[0]), settings
-        self._hosts: dict[str, Any] = {}
-        self._futures: dict[str, Any] = {}
+        self._actors: dict[str, Actor] = {}
+        self._futures: dict[str, Future] = {}
         self._problem, self._size = problem, working_set_size(len(problem.beta))
 
     def start(self) -> None:
         """Give each worker an equal run of the rows."""
         client, problem = self._X.client, self._problem
-        self._turn, self._kept = 0, problem.rows[:0]
-        self._queued: list[tuple[Any, ...]] = []
-        self._visitors: tuple[np.ndarray, Any] = self._kept, None
+        self._round, self._kept = 0, problem.rows[:0]
+        self._queued: list[Call] = []
+        self._source_rows: SourceRows = self._kept, None
         rows, threads, futures = np.unique(problem.rows), worker_threads(client), self._futures
         runs, variables = np.array_split(rows, min(len(threads), len(rows))), problem.variables()
         for worker, own in zip(sorted(threads), runs, strict=False):
             places = np.flatnonzero((problem.rows >= own[0]) & (problem.rows <= own[-1]))
             whole = variables.take(places)
             futures[worker] = client.submit(
-                Host,
-                self._recipe,
+                ShardActor,
+                self._grams,
                 self._X.pieces(self._kept_rows[own]),
                 places,
                 whole.gradient,
                 whole._replace(rows=own.searchsorted(whole.rows)),
                 int(places.searchsorted(self._split)),
-                Travelling.of(self._settings),
+                PortableSettings.of(self._settings),
                 threads[worker],
                 actor=True,
                 workers=[worker],
                 pure=False,
             )
-        self._hosts = {worker: self._wait(worker, future) for worker, future in futures.items()}
+        self._actors = {worker: self._wait(worker, future) for worker, future in futures.items()}
         self.is_coarse = all(self._call("coarse"))
         if not self.is_coarse:
             self._queued.append(("go_exact",))
 
     def close(self) -> None:
-        for host in self._hosts.values():
+        for actor in self._actors.values():
             with suppress(RuntimeError):
-                host.close()
+                actor.close()
         self._X.client.cancel(list(self._futures.values()))
-        self._hosts, self._futures = {}, {}
+        self._actors, self._futures = {}, {}
 
     def refresh(self, sources: np.ndarray, weights: np.ndarray) -> None:
         self._send_rows(sources)
         self._call("refresh", sources, weights)
 
     def assess(self) -> np.void:
-        # Violators are seldom spread evenly, so each worker offers twice its share.
-        count = (self._size - len(self._kept)) * min(2, len(self._hosts)) // len(self._hosts)
-        self._offers = self._call("offer", max(count, 16))
+        # Violators are seldom shared evenly, so each worker offers twice its share.
+        count = (self._size - len(self._kept)) * min(2, len(self._actors)) // len(self._actors)
+        self._candidates = self._call("candidates", max(count, 16))
         rule = Rule(self._settings.tolerance, self._settings.per_margin, self.is_coarse)
-        return merged(np.concatenate([offer.verdict for offer in self._offers]), rule)
+        return merged(np.concatenate([shard.verdict for shard in self._candidates]), rule)
 
     def choose(self, verdict: np.void) -> WorkingSet:
         self._queued.append(("shrink", verdict))
-        places = np.concatenate([offer.places for offer in self._offers])
+        places = np.concatenate([shard.places for shard in self._candidates])
         order = places.argsort()
-        pool = Variables(*map(np.concatenate, zip(*(offer.variables for offer in self._offers), strict=True)))
+        pool = Variables(
+            *map(np.concatenate, zip(*(shard.variables for shard in self._candidates), strict=True))
+        )
         kept = np.flatnonzero(np.isin(places[order], self._kept))
         split = int(np.count_nonzero(places < self._split))
         chosen = order[working_set(pool.take(order), split, verdict, kept, self._size - len(kept))]
-        self._chosen = places[chosen], stacked(*(offer.X for offer in self._offers))[chosen]
-        gram = self._recipe.exact(self._team, self._chosen[1])
+        self._chosen = places[chosen], stacked(*(shard.X for shard in self._candidates))[chosen]
+        gram = self._grams.exact(self._team, self._chosen[1])
         return WorkingSet(
             places[chosen],
             pool.take(chosen)._replace(rows=np.arange(len(chosen))),
             int(np.count_nonzero(places[chosen] < self._split)),
             gram.coarse() if self.is_coarse else gram,
-            sum(offer.active for offer in self._offers) - len(chosen),
+            sum(shard.active for shard in self._candidates) - len(chosen),
         )
 
     def move(
@@ -114,7 +117,7 @@ class ClusterShards:
     ) -> None:
         self._beta[places], self._kept = beta, kept[: self._size // 2]
         numbers, firsts = np.unique(sources, return_index=True)
-        self._visitors = numbers, self._chosen[1][self._chosen[0].searchsorted(places[firsts])]
+        self._source_rows = numbers, self._chosen[1][self._chosen[0].searchsorted(places[firsts])]
         self._queued.append(("move", places, beta, sources, weights, self._kept))
 
     def catch_up(self) -> None:
@@ -136,18 +139,19 @@ class ClusterShards:
         return float(sum(self._call("objective")))
 
     def _send_rows(self, rows: np.ndarray) -> None:
-        self._visitors = rows, self._X[self._kept_rows[rows]] if len(rows) else None
+        self._source_rows = rows, self._X[self._kept_rows[rows]] if len(rows) else None
 
-    def _call(self, *call: Any) -> list[Any]:
-        message = self._turn, [*self._queued, call], self._visitors
-        self._turn, self._queued, self._visitors = self._turn + 1, [], (self._kept[:0], None)
+    def _call(self, name: str, *arguments: object) -> list[Any]:
+        """Call a method on every shard, after the calls that are queued, and return each shard's result."""
+        message = self._round, [*self._queued, (name, *arguments)], self._source_rows
+        self._round, self._queued, self._source_rows = self._round + 1, [], (self._kept[:0], None)
         try:
-            replies = {worker: host.call(*message) for worker, host in self._hosts.items()}
-        except RuntimeError as error:  # Dask's word for an actor whose worker is gone.
+            replies = {worker: actor.call(*message) for worker, actor in self._actors.items()}
+        except RuntimeError as error:  # Dask raises this for an actor whose worker is gone.
             raise WorkerLostError(str(error)) from error
         return [self._wait(worker, reply) for worker, reply in replies.items()]
 
-    def _wait(self, worker: str, future: Any) -> Any:
+    def _wait(self, worker: str, future: Future | BaseActorFuture) -> Any:
         while True:
             try:
                 return future.result(_HEARTBEAT)

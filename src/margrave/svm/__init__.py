@@ -16,5 +16,9 @@ if TYPE_CHECKING:
 __all__ = ["SVC", "SVR", "AutoSVC", "AutoSVR", "NuSVC", "NuSVR", "OneClassSVM"]
 
 __getattr__ = lazy_names(
-    __name__, auto="AutoSVC AutoSVR", classifiers="SVC NuSVC", one_class="OneClassSVM", regressors="SVR NuSVR"
+    __name__,
+    classifiers="SVC NuSVC",
+    one_class="OneClassSVM",
+    regressors="SVR NuSVR",
+    **{"tuning.searches": "AutoSVC AutoSVR"},
 )

@@ -1,4 +1,4 @@
-"""Where the pickles of release 0.2.0 look for the searches."""
+"""The pickles of release 0.2.0 look for the searches in this module. Nothing else uses it."""
 
 from margrave.svm.tuning.searches import AutoSVC, AutoSVR
 

@@ -3,52 +3,72 @@
 import os
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import ClassVar, Self
 
 import joblib
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import Tags
 
-from margrave.cluster import active_client, is_collection, is_on_cluster, map_rows
+from margrave.cluster import Backend, PartitionedRows, Rows, choose_backend, is_collection, map_rows
 from margrave.inputs.parameters import all_or_nothing, require_choice, require_flag, require_number
 from margrave.inputs.targets import read_weights
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.narrowing import narrowed, used_columns
-from margrave.runtime.threads import Team
+from margrave.runtime.aliases import ArrayLike, FilePath, Matrix
+from margrave.runtime.docstrings import substitute
+from margrave.runtime.errors import InputError
+from margrave.runtime.memory import available_bytes
+from margrave.runtime.threads import Team, thread_count
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions
+from margrave.svm.descriptions import PARAMETERS
 from margrave.svm.fitted import FittedSVM
 from margrave.svm.gamma import GAMMA_RULES, resolve_gamma
 from margrave.svm.kernel_choice import make_gram, require_no_overflow, row_count
+from margrave.svm.machine import KernelFunction
 from margrave.svm.training import Training
 
-CACHE_SIZE = 2000  # Megabytes, taken only as needed.
+_DEFAULT_CACHE_BYTES = 2e9  # It is taken only as needed.
 # C=inf is solved with the bound at which C·K is this large. float64 could not resolve a larger one.
 _HARD_MARGIN = 1e11
 
 
-def _digest(X: Any) -> str:
-    """The same for the same values, whatever their order in memory."""
+def cache_bytes(cache_size: float | None) -> int:
+    """Resolve `cache_size`. The default leaves at least half of the process's memory for everything else."""
+    if cache_size is not None:
+        return int(cache_size * 1e6)
+    # The workers of a pool share one allowance, so each takes the same share of it as of the cores.
+    share = thread_count(None) / thread_count(-1)
+    return int(min(_DEFAULT_CACHE_BYTES, share * available_bytes() / 2))
+
+
+def _digest(X: Matrix) -> str:
+    """Hash the values of X, whatever their order in memory."""
     return str(joblib.hash(np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X))
 
 
 class BaseSVM(FittedSVM):
-    C: float  # A model has those of these three that its form uses.
+    """An SVM estimator. A subclass reads the target in `_prepare`, and states its problem in `_train`."""
+
+    _form_parameters: ClassVar[tuple[str, ...]]  # Those of C, nu and epsilon that this model has.
+    C: float
     nu: float
     epsilon: float
-    kernel: str | Callable[..., Any]
+    kernel: str | KernelFunction
     degree: float
     gamma: float | str
     coef0: float
     tol: float
     shrinking: bool
-    cache_size: float
+    cache_size: float | None
     verbose: bool
     max_iter: int
     max_time: float | None
-    checkpoint: str | os.PathLike[str] | None
+    checkpoint: FilePath | None
 
-    _per_margin = False
+    _per_margin = False  # Whether the tolerance is relative to the margin: see `Settings`.
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -57,10 +77,28 @@ class BaseSVM(FittedSVM):
         tags.input_tags.positive_only = self.kernel == "chi2"
         return tags
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Train on rows X, with labels or targets y. A weight of k counts as k copies of its row."""
+    @substitute(PARAMETERS)
+    def fit(self, X: ArrayLike, y: ArrayLike = None, sample_weight: ArrayLike = None) -> Self:
+        """Train the model. If this fails or is interrupted, the model stays as it was.
+
+        A Dask cluster does the work if X is a Dask collection and a ``Client`` is open, or if the call is
+        inside ``joblib.parallel_config(backend="dask")``.
+
+        Parameters
+        ----------
+        %(rows)s
+        y : array-like of shape (n_samples,)
+            A classifier's labels, or a regressor's targets. ``OneClassSVM`` ignores it.
+        %(sample_weight)s
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        backend = choose_backend(X)
         with all_or_nothing(self), Team(self.n_jobs) as team:
-            training, target = self._prepare(team, *self._gather(X, y, sample_weight))
+            training, target = self._prepare(backend, team, *self._load(backend, X, y, sample_weight))
             if self.checkpoint is None:
                 self._train(training, target)
                 return self
@@ -80,31 +118,37 @@ class BaseSVM(FittedSVM):
                 checkpoint.discard()
         return self
 
-    def _gather(self, X: Any, *others: Any) -> tuple[Any, ...]:
-        """Compute any Dask collections, except that with a cluster the rows of X stay on it."""
-        if not any(map(is_collection, (X, *others))):
-            return X, *others
-        if is_collection(X) and (client := active_client()):
-            from margrave.svm import on_cluster
-
+    def _load(self, backend: Backend, X: ArrayLike, *others: ArrayLike) -> tuple[ArrayLike, ...]:
+        """Compute any Dask collections. On a cluster, the rows of X stay with the workers."""
+        if backend.is_cluster and is_collection(X):
             self._check_parameters()
-            return on_cluster.read(client, self, X, *others)
-        from margrave.cluster.partitions import in_memory
+            if callable(self.kernel) or self.kernel == "precomputed":
+                raise InputError(
+                    "On a cluster the kernel must be a named one. For another, pass X.compute()."
+                )
+        return backend.load(X, others, self._partition_reader)
 
-        return in_memory(X, *others)
+    def _partition_reader(self, first_row: ArrayLike) -> Callable[[ArrayLike], Matrix]:
+        """Record the columns of a collection, and return the function that validates each partition."""
+        reader = clone(self)  # The workers have no use for an earlier fit.
+        for model in self, reader:
+            model._read(first_row, self.kernel, reset=True)
+        return partial(reader._read, kernel=self.kernel, reset=False)
 
-    def _fingerprint(self, training: Training, target: Any) -> str:
-        """Stands for everything that decides which β are feasible and optimal."""
-        parameters = [getattr(self, name, None) for name in ("C", "nu", "epsilon")]
+    def _fingerprint(self, training: Training, target: np.ndarray) -> str:
+        """Hash everything that decides which β are feasible and optimal."""
+        parameters = [vars(self).get(name) for name in ("C", "nu", "epsilon")]
         kernel = getattr(training.kernel, "__name__", repr(training.kernel))
         data = map_rows(_digest, training.X), target, training.kept, training.weights
         return str(joblib.hash((type(self).__name__, parameters, kernel, data)))
 
-    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
-        """Check the input and set up the kernel. Return that, and y as `_train` takes it."""
+    def _prepare(
+        self, backend: Backend, team: Team, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike
+    ) -> tuple[Training, np.ndarray]:
+        """Validate the input and set up the kernel. Return that, and y as `_train` takes it."""
         raise NotImplementedError
 
-    def _train(self, training: Training, y: Any) -> Solutions:
+    def _train(self, training: Training, y: np.ndarray) -> Solutions:
         """Solve, and set the fitted state. A search calls this again with another C."""
         raise NotImplementedError
 
@@ -118,49 +162,61 @@ class BaseSVM(FittedSVM):
         require_number("degree", self.degree, least=0, most=2**31 - 1)
         require_number("coef0", self.coef0)
         require_number("tol", self.tol, above=0)
-        require_number("cache_size", self.cache_size, above=0)
         require_number("max_iter", self.max_iter, least=-1, whole=True)
         require_flag("shrinking", self.shrinking)
         is_path = isinstance(self.checkpoint, str | os.PathLike) and self.checkpoint
         if not (is_path or self.checkpoint is None):
-            raise ValueError(f"checkpoint must be a file's path or None, not {self.checkpoint!r}.")
-        if self.max_time is not None:
-            require_number("max_time", self.max_time, above=0)
-        if hasattr(self, "C") and self.C != np.inf:
+            raise InputError(f"checkpoint must be a file's path or None, not {self.checkpoint!r}.")
+        for name, limit in ("cache_size", self.cache_size), ("max_time", self.max_time):
+            if limit is not None:
+                require_number(name, limit, above=0)
+        if "C" in self._form_parameters and self.C != np.inf:
             require_number("C", self.C, above=0)
-        if hasattr(self, "nu"):
+        if "nu" in self._form_parameters:
             require_number("nu", self.nu, above=0, most=1)
 
-    def _read_training_data(self, X: Any, sample_weight: Any) -> tuple[Any, np.ndarray]:
+    def _read_training_data(self, X: ArrayLike, sample_weight: ArrayLike) -> tuple[Rows, np.ndarray]:
+        """Validate the parameters, X and the weights, and record the columns of X."""
         self._check_parameters()
         self._origin = None
-        X = X if is_on_cluster(X) else self._read(X, self.kernel, reset=True)
+        X = X if isinstance(X, PartitionedRows) else self._read(X, self.kernel, reset=True)
         rows = row_count(X)
         if self.kernel == "precomputed" and X.shape[1] != rows:
-            raise ValueError(f"A precomputed kernel must be a square matrix, but X has shape {X.shape}.")
+            raise InputError(f"A precomputed kernel must be a square matrix, but X has shape {X.shape}.")
         if self.kernel == "poly" and self.degree % 1 and (self.coef0 < 0 or X.min() < 0):
-            raise ValueError(
+            raise InputError(
                 f"degree={self.degree} is fractional, so it is undefined on the negative products that "
                 "negative values in X or coef0 allow. Use a whole degree."
             )
-        self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (rows,)
+        self._shape = (rows, self.n_features_in_) if "n_features_in_" in vars(self) else (rows,)
         weights = read_weights(sample_weight, rows)
         return X, np.ones(rows) if weights is None else weights
 
     def _set_up(
-        self, team: Team, X: Any, weights: np.ndarray, unit: float = 1.0, *, zero_sum: bool = True
+        self,
+        backend: Backend,
+        team: Team,
+        X: Rows,
+        weights: np.ndarray,
+        output_scale: float = 1.0,
+        *,
+        zero_sum: bool = True,
     ) -> Training:
-        """Where `unit`, the outputs' natural size, is under 1, the tolerance shrinks with it."""
+        """Resolve the settings and the kernel, and build the Gram matrix of the rows that have weight.
+
+        Where the outputs' natural size, `output_scale`, is under 1, the tolerance shrinks with it.
+        `zero_sum` says that the coefficients add up to 0, so that a linear kernel may centre the rows.
+        """
         max_steps = min(int(self.max_iter), Settings.max_steps) if self.max_iter >= 0 else Settings.max_steps
         settings = Settings(
-            tolerance=float(self.tol * min(1.0, unit)),
+            tolerance=float(self.tol * min(1.0, output_scale)),
             per_margin=self._per_margin,
             max_steps=max_steps,
             deadline=np.inf if self.max_time is None else time.monotonic() + self.max_time,
-            cache_bytes=int(self.cache_size * 1e6),
+            cache_bytes=cache_bytes(self.cache_size),
             shrinking=bool(self.shrinking),
         )
-        kernel: Kernel | Callable[..., Any] | None = None
+        kernel: Kernel | KernelFunction | None = None
         if callable(self.kernel):
             kernel = self.kernel
         elif self.kernel != "precomputed":
@@ -169,23 +225,22 @@ class BaseSVM(FittedSVM):
         kept, cluster, gram, width = np.flatnonzero(weights), None, None, 0
         if (columns := used_columns(X) if isinstance(kernel, Kernel) else None) is not None:
             X, width = narrowed(X, columns), X.shape[1]
-        if isinstance(kernel, Kernel) and (client := active_client()):
-            from margrave.svm import on_cluster
-
-            cluster, remote = on_cluster.set_up(client, team, kernel, X, kept, zero_sum=zero_sum)
-            gram = remote and require_no_overflow(remote, kernel)
+        if isinstance(kernel, Kernel):
+            cluster, gram = backend.set_up(team, kernel, X, kept, zero_sum=zero_sum)
+            gram = gram and require_no_overflow(gram, kernel)
         gram = gram or make_gram(team, kernel, X, kept, settings.cache_bytes, zero_sum=zero_sum)
         return Training(
             X, kept, weights[kept], kernel, gram, settings, bool(self.verbose), columns, width, cluster
         )
 
     def _penalty(self, training: Training) -> float:
+        """Return C, or a finite stand-in for an infinite C."""
         if self.C < np.inf:
             return float(self.C)
         return float(_HARD_MARGIN / (np.abs(training.gram.diagonal).max() or 1) / training.weights.min())
 
     def _check_hard_margin(self, solutions: Solutions) -> None:
         if self.C == np.inf and solutions.is_bound.any():
-            raise ValueError(
+            raise InputError(
                 "C=inf allows no training error, and no model fits these rows so. Use a finite C."
             )

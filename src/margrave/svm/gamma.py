@@ -1,20 +1,20 @@
 """The rules that choose γ from the training rows."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from margrave.cluster import is_on_cluster, map_rows
+from margrave.cluster import PartitionedRows, Rows, map_rows
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.rows import plain
+from margrave.runtime.aliases import Matrix
+from margrave.runtime.errors import InputError
 from margrave.runtime.jit import jit_sums
 from margrave.runtime.threads import spans
 
 GAMMA_RULES = ("variance", "scale", "auto")
 
 
-def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) -> float:
+def resolve_gamma(name: str, gamma: float | str, X: Rows, weights: np.ndarray) -> float:
     """Apply a rule for γ. "variance" makes γ times the kernel's metric 1 for an average row:
 
     rbf            1 / mean of ‖x - mean‖², which is the sum of the columns' variances
@@ -32,34 +32,34 @@ def resolve_gamma(name: str, gamma: float | str, X: Any, weights: np.ndarray) ->
         if gamma == "scale":  # scikit-learn's rule, which takes all entries together and ignores weights.
             means, variances = column_moments(X, np.ones(len(weights)))
             mean = means[0] + ((means - means[0]).sum() - (width - len(means)) * means[0]) / width
-            spread = (variances + np.square(means - mean)).sum() + (width - len(means)) * mean**2
+            mean_metric = (variances + np.square(means - mean)).sum() + (width - len(means)) * mean**2
         elif name == "rbf":
-            spread = column_moments(X, weights)[1].sum()
+            mean_metric = column_moments(X, weights)[1].sum()
         elif name == "chi2":
-            spread = _mean_chi2(X, weights)
+            mean_metric = _mean_chi2(X, weights)
         else:
             means, variances = column_moments(X, weights)
-            spread = (variances + np.square(means)).sum()
-        resolved = 1 / spread if spread else 1.0
-    has_underflowed = not spread and 0 < max(map_rows(_largest_size, X)) < 1e-140
+            mean_metric = (variances + np.square(means)).sum()
+        resolved = 1 / mean_metric if mean_metric else 1.0
+    has_underflowed = not mean_metric and 0 < max(map_rows(_largest_size, X)) < 1e-140
     if has_underflowed or not 0 < resolved < np.inf:
-        raise ValueError("The numbers in X are too large or too small to square in float64. Rescale X.")
+        raise InputError("The numbers in X are too large or too small to square in float64. Rescale X.")
     return float(resolved)
 
 
-def _largest_size(X: Any) -> float:
+def _largest_size(X: Matrix) -> float:
     return float(abs(X).max())
 
 
-def column_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def column_moments(X: Rows, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's weighted mean and variance. A constant column's variance is exactly zero."""
-    if is_on_cluster(X):
+    if isinstance(X, PartitionedRows):
         parts = [part for part in X.map(_partition_moments, weights) if part]
         totals, means, variances = map(np.array, zip(*parts, strict=True))
         mean, between = column_moments(means, totals)
         return mean, between + np.average(variances, axis=0, weights=totals)
     shares = weights / weights.sum()
-    if not sparse.issparse(X):
+    if isinstance(X, np.ndarray):
         return _dense_moments(plain(X, np.float64), shares, int(shares.argmax()))
     entry_shares = shares.repeat(np.diff(X.indptr))
     # Columns with no zero may have an offset, so they are measured from one of their own values.
@@ -72,8 +72,8 @@ def column_moments(X: Any, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return origin + means, stored + np.maximum(zeros, 0) * np.square(means)
 
 
-def _partition_moments(X: Any, weights: np.ndarray) -> tuple[Any, ...]:
-    return (weights.sum(), *column_moments(X, weights)) if weights.any() else ()
+def _partition_moments(X: Matrix, weights: np.ndarray) -> tuple[float, np.ndarray, np.ndarray] | None:
+    return (weights.sum(), *column_moments(X, weights)) if weights.any() else None
 
 
 @jit_sums
@@ -92,14 +92,17 @@ def _dense_moments(X: np.ndarray, shares: np.ndarray, origin_row: int) -> tuple[
     return means, variances
 
 
-def _mean_chi2(X: Any, weights: np.ndarray) -> float:
+def _mean_chi2(X: Rows, weights: np.ndarray) -> float:
     means, shares = column_moments(X, weights)[0], weights / weights.sum()
-    spread = means.sum() + sum(map_rows(_chi2_excess, X, shares, means=means))
-    return float(spread) if spread > 1e-12 * means.sum() else 0.0
+    mean_chi2 = means.sum() + sum(map_rows(_chi2_excess, X, shares, means=means))
+    return float(mean_chi2) if mean_chi2 > 1e-12 * means.sum() else 0.0
 
 
-def _chi2_excess(X: Any, shares: np.ndarray, means: np.ndarray) -> float:
-    """With m the mean row, a zero contributes m to χ²; any other entry, (x - m)² / (x + m) in its place."""
+def _chi2_excess(X: Matrix, shares: np.ndarray, means: np.ndarray) -> float:
+    """Return how far the rows' weighted χ² from the mean row m exceeds that of rows of zeros.
+
+    A zero adds m to χ², and any other entry x adds (x - m)² / (x + m), so only those entries are visited.
+    """
     total = 0.0
     for span in spans(len(shares), len(shares) if sparse.issparse(X) else 2**20 // X.shape[1] + 1):
         part = sparse.coo_matrix(X[span])

@@ -1,43 +1,55 @@
 """The one fitted form. Training, every importer and every exporter meet here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+import copy
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.products import Weights, one_output
-from margrave.svm.pairs import output_table
+from margrave.runtime.aliases import ArrayLike, Matrix, State
+from margrave.runtime.errors import InputError
+from margrave.svm.kernel_choice import row_count
+from margrave.svm.pairs import MAX_CLASSES, output_table
 from margrave.svm.prediction import Predictor
 
+# A user's kernel. It takes two collections of rows, of any type, and returns the matrix between them.
+KernelFunction: TypeAlias = Callable[[ArrayLike, ArrayLike], ArrayLike]
+_INT32_LIMIT = 2**31
 
-@dataclass
+
+@dataclass(frozen=True, eq=False)
 class Machine:
-    """Output p is Σₖ coefficient(k, p)·K(vectors[k], x) + intercepts[p], with scikit-learn's signs.
+    """A kernel expansion. Output p is Σₖ coefficient(k, p)·K(vectors[k], x) + intercepts[p].
 
-    A classifier has an output for each of its `class_pairs`. Its vectors are grouped by class, `counts` to
-    each, and a vector of class i keeps its coefficient against class j in row j - (j > i) of
-    `coefficients`. The other models have one count, one row and one output.
+    The signs are scikit-learn's. A classifier has an output for each of its `class_pairs`. Its vectors are
+    grouped by class, and a vector of class i keeps its coefficient against class j in row j - (j > i) of
+    `coefficients`. The other models have one count, one row of coefficients and one output.
+
+    Compiled loops trust these arrays, so a machine that training did not build must pass `validated`.
     """
 
-    kernel: Kernel | Callable[..., Any] | None  # None: precomputed, and `support` picks the columns.
-    vectors: Any  # A float64 array or CSR matrix; for a callable, whatever it takes.
-    support: np.ndarray  # The vectors' rows in the training data.
-    counts: np.ndarray
+    kernel: Kernel | KernelFunction | None  # None means precomputed: `support` then picks the columns.
+    vectors: Matrix  # In float64. For a kernel function, these are rows of whatever type it takes.
+    support: np.ndarray  # The vectors' row numbers in the training data.
+    counts: np.ndarray  # The number of vectors in each class.
     coefficients: np.ndarray
     intercepts: np.ndarray
-    weights: Any = None  # For the linear kernel: outputs × columns, which prediction uses instead.
+    weights: "Matrix | None" = None  # For the linear kernel, outputs × columns. Prediction uses these.
 
     @cached_property
     def predictor(self) -> Predictor:
+        if original := vars(self).get("_original"):
+            return original.predictor
         weights = self._by_vector if self.weights is None else self.weights
         return Predictor(self.kernel, self.vectors, self.support, weights, self.intercepts, len(self.counts))
 
     def by_output(self) -> sparse.csr_matrix:
-        """The coefficients as an outputs × vectors matrix."""
+        """Return the coefficients as an outputs × vectors matrix."""
         return self._by_vector.by_output()
 
     @cached_property
@@ -54,41 +66,105 @@ class Machine:
             values[used], output_of.repeat(self.counts, axis=0).take(used), starts, len(self.intercepts)
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def view(self, protect: Callable[[Matrix], Matrix]) -> "Machine":
+        """Return a machine to hand to a user, with each array passed through `protect`.
+
+        It predicts from this machine's arrays, so nothing done to its own can reach a compiled loop.
+        """
+        arrays: State = {name: protect(value) for name, value in self.detached().__getstate__().items()}
+        view = Machine(**arrays)
+        vars(view)["_original"] = self
+        return view
+
+    def __getstate__(self) -> State:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def export(self) -> dict[str, Any]:
+    def export(self) -> State:
+        """Return the fields as plain data."""
         kernel = self.kernel._asdict() if isinstance(self.kernel, Kernel) else self.kernel
         return {**self.__getstate__(), "kernel": kernel}
 
     @classmethod
-    def restore(cls, state: dict[str, Any], columns: int) -> "Machine":
-        """Rebuild a machine from `export`'s dict for input of this width, unless it is inconsistent."""
-        machine = cls(**{**state, "kernel": state["kernel"] and Kernel(**state["kernel"])})
-        size, groups, outputs = len(machine.support), len(machine.counts), len(machine.intercepts)
-        shapes = {
-            "coefficients": (max(groups - 1, 1), size),
-            "intercepts": (max(groups * (groups - 1) // 2, 1),),
-            "vectors": (0, 0) if machine.kernel is None else (size, columns),
-        }
-        if isinstance(machine.kernel, Kernel):
-            if machine.kernel.name not in KERNELS or not np.isfinite(machine.kernel[1:]).all():
-                raise ValueError(f"the kernel is not a known one: {machine.kernel}")
-            if not 0 <= machine.kernel.degree < 2**31:
-                raise ValueError(f"the kernel's degree is out of range: {machine.kernel.degree}")
-        elif size and not 0 <= machine.support.min() <= machine.support.max() < columns:
-            raise ValueError("a support vector lies outside the precomputed kernel")
-        if machine.weights is not None or getattr(machine.kernel, "name", None) == "linear":
-            shapes["weights"] = (outputs, columns)
-        for name, shape in shapes.items():
-            array = getattr(machine, name)
-            if np.shape(array) != shape or array.dtype != np.float64:
-                raise ValueError(f"the {name} are not float64 of shape {shape}")
-            if not np.isfinite(array.data if sparse.issparse(array) else array).all():
-                raise ValueError(f"the {name} are not all finite")
-        for indices in machine.support, machine.counts:
-            if indices.ndim != 1 or indices.dtype.kind != "i" or (indices < 0).any():
-                raise ValueError("the support vectors' numbers are not whole numbers")
-        if sum(machine.counts.tolist()) != size:
-            raise ValueError("the classes' counts do not add up to the number of support vectors")
-        return machine
+    def restore(cls, state: State, columns: int) -> "Machine":
+        """Rebuild and validate a machine from the result of `export`, for rows of this width."""
+        kernel = Kernel(**state["kernel"]) if isinstance(state["kernel"], dict) else state["kernel"]
+        return cls(**{**state, "kernel": kernel}).validated(columns)
+
+    def validated(self, columns: int) -> "Machine":
+        """Return an equal machine that is safe for rows of this width, or raise `InputError`.
+
+        The result has its own copy of every array of indices.
+        """
+        support = _indices("support vectors' rows", self.support, _INT32_LIMIT if self.kernel else columns)
+        counts = _indices("classes' counts", self.counts, len(support) + 1)
+        size, classes = len(support), len(counts)
+        if not 1 <= classes <= MAX_CLASSES or counts.sum() != size:
+            raise InputError("the classes' counts do not add up to the number of support vectors")
+        outputs = max(classes * (classes - 1) // 2, 1)
+        coefficients = checked_floats("coefficients", self.coefficients, (max(classes - 1, 1), size))
+        intercepts = checked_floats("intercepts", self.intercepts, (outputs,))
+        kernel, vectors, weights = self.kernel, self.vectors, None
+        if isinstance(kernel, Kernel):
+            kernel, vectors = _checked_kernel(kernel), _checked_matrix("vectors", vectors, (size, columns))
+            if kernel.name == "linear":
+                weights = _checked_matrix("weights", self.weights, (outputs, columns))
+        elif kernel is None:
+            vectors = checked_floats("vectors", vectors, (0, 0))
+        elif not callable(kernel) or row_count(vectors) != size:
+            raise InputError("the kernel is not a known one, or a function of the support vectors")
+        if weights is None and self.weights is not None:
+            raise InputError("it has weights, which only a linear kernel can have")
+        return Machine(kernel, vectors, support, counts, coefficients, intercepts, weights)
+
+    def detached(self) -> "Machine":
+        """Return a machine that shares no editable rows with the data that a kernel function was given."""
+        return replace(self, vectors=_copied_rows(self.vectors)) if callable(self.kernel) else self
+
+
+def _copied_rows(rows: ArrayLike) -> ArrayLike:
+    """Copy the rows that a kernel function takes. A hashable row is kept, as its identity may matter."""
+    if isinstance(rows, list):
+        return [row if isinstance(row, Hashable) else copy.deepcopy(row) for row in rows]
+    return rows.copy() if sparse.issparse(rows) else copy.copy(rows)
+
+
+def checked_floats(name: str, array: object, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a plain view of a finite float64 array of this shape, or raise `InputError`."""
+    if not (isinstance(array, np.ndarray) and array.shape == shape and array.dtype == np.float64):
+        raise InputError(f"the {name} are not float64 of shape {shape}")
+    if not np.isfinite(view := array.view(np.ndarray)).all():
+        raise InputError(f"the {name} are not all finite")
+    return view
+
+
+def _indices(name: str, array: object, limit: int) -> np.ndarray:
+    if not (isinstance(array, np.ndarray) and array.ndim == 1 and array.dtype.kind == "i"):
+        raise InputError(f"the {name} are not a list of whole numbers")
+    array = np.array(array)
+    if len(array) and not 0 <= array.min() <= array.max() < limit:
+        raise InputError(f"the {name} lie outside the range from 0 to {limit - 1}")
+    return array
+
+
+def _checked_matrix(name: str, matrix: "Matrix | None", shape: tuple[int, int]) -> Matrix:
+    if not isinstance(matrix, sparse.csr_matrix | sparse.csr_array):
+        return checked_floats(name, matrix, shape)
+    indices = _indices(f"columns of the {name}", matrix.indices, shape[1])
+    starts = _indices(f"row starts of the {name}", matrix.indptr, len(indices) + 1)
+    spans_all = len(starts) == shape[0] + 1 and starts[0] == 0 and starts[-1] == len(indices)
+    if matrix.shape != shape or not spans_all or (np.diff(starts) < 0).any():
+        raise InputError(f"the {name} are not a sound sparse matrix of shape {shape}")
+    checked = sparse.csr_matrix((checked_floats(name, matrix.data, indices.shape), indices, starts), shape)
+    if not checked.has_canonical_format:
+        checked = checked.copy()
+        checked.sum_duplicates()
+    return checked
+
+
+def _checked_kernel(kernel: Kernel) -> Kernel:
+    are_numbers = all(isinstance(value, int | float | np.integer | np.floating) for value in kernel[1:])
+    if not (kernel.name in list(KERNELS) and are_numbers and np.isfinite(kernel[1:]).all()):
+        raise InputError(f"the kernel is not a known one: {kernel}")
+    if not 0 <= kernel.degree < _INT32_LIMIT:
+        raise InputError(f"the kernel's degree is out of range: {kernel.degree}")
+    return kernel

@@ -1,85 +1,166 @@
 """Novelty detection."""
 
-import os
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.metaestimators import available_if
 
-from margrave.cluster import lazy_on_dask
+from margrave.cluster import Backend, lazy_on_dask
+from margrave.inputs.estimator import exported_by, read_only
 from margrave.inputs.parameters import store_parameters
+from margrave.runtime.aliases import ArrayLike, FilePath
+from margrave.runtime.docstrings import substitute
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Solutions
 from margrave.svm import formulations
-from margrave.svm.base import CACHE_SIZE, BaseSVM
+from margrave.svm.base import BaseSVM
+from margrave.svm.descriptions import ATTRIBUTES, PARAMETERS
+from margrave.svm.machine import KernelFunction
 from margrave.svm.training import Training, report
 
 
+@exported_by("margrave")
+@substitute(PARAMETERS, ATTRIBUTES)
 class OneClassSVM(OutlierMixin, BaseSVM):
-    """Draws a boundary that leaves at most a share `nu` of the training rows outside.
+    """Novelty detection: a boundary around most of the training rows.
 
-    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
+    It takes the parameters of scikit-learn's ``OneClassSVM``. Put the columns on one scale first.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        A number in (0, 1]. At most this share of the training rows is left outside the boundary, and at
+        least this share are support vectors.
+    %(kernel)s
+    %(gamma)s
+    %(solver)s
+    %(checkpoint)s
+
+    Attributes
+    ----------
+    offset_ : ndarray of shape (1,)
+        What ``decision_function`` subtracts from ``score_samples``.
+    %(attributes)s
+    %(columns)s
+
+    See Also
+    --------
+    SVC : Classification, for when there are examples of every class.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from margrave import OneClassSVM
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> OneClassSVM(nu=0.1).fit(X).predict([[0.5, 0.5], [6, 6]]).tolist()
+    [1, -1]
     """
+
+    _form_parameters = ("nu",)
 
     def __init__(
         self,
         *,
         nu: float = 0.5,
-        kernel: str | Callable[..., Any] = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: float = 3,
         gamma: float | str = "variance",
         coef0: float = 0.0,
         tol: float = 1e-3,
         shrinking: bool = True,
-        cache_size: float = CACHE_SIZE,
+        cache_size: float | None = None,
         verbose: bool = False,
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: FilePath | None = None,
     ) -> None:
         store_parameters(locals())
 
-    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
+    def _prepare(
+        self, backend: Backend, team: Team, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike
+    ) -> tuple[Training, np.ndarray]:
         X, weights = self._read_training_data(X, sample_weight)
-        return self._set_up(team, X, weights, self.nu * weights.sum(), zero_sum=False), None
+        return self._set_up(backend, team, X, weights, self.nu * weights.sum(), zero_sum=False), np.zeros(0)
 
-    def _train(self, training: Training, y: Any) -> Solutions:
+    def _train(self, training: Training, y: np.ndarray) -> Solutions:
         problem = formulations.one_class(training.weights, self.nu)
         solutions = training.solve(problem.splits, lambda _: problem)
-        # Rows on the boundary scatter around it by the gap and by rounding. It is put just outside all of
-        # them, so only rows at their bound, whose weights sum to νΣw at most, can be outliers.
+        # The gap and rounding scatter the free support vectors around the boundary, so it is put just
+        # outside them all. Then only rows at their bound can be outliers, and they weigh νΣw at most.
         verdicts = solutions.verdicts
         outside = verdicts["top"][:, 0] + verdicts["bound"] + np.finfo(float).tiny
-        self._fitted = training.machine(solutions, np.maximum(verdicts["level"][:, 0], outside))
+        self._machine = training.machine(solutions, np.maximum(verdicts["level"][:, 0], outside)).detached()
         self._report = report(self, verdicts)
         return solutions
 
     @property
     def offset_(self) -> np.ndarray:
         """What `decision_function` subtracts from `score_samples`."""
-        return -self.intercept_
+        return read_only(-self.intercept_)
 
     @lazy_on_dask
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Positive inside the boundary, and negative outside."""
+    @substitute(PARAMETERS)
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's signed score.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Positive inside the boundary, and negative outside.
+        """
         return self._evaluate(X)
 
     @lazy_on_dask
-    def score_samples(self, X: Any) -> np.ndarray:
+    @substitute(PARAMETERS)
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Return each row's weighted similarity to the support vectors.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            ``decision_function`` plus ``offset_``. A lower value is more unusual.
+        """
         return self.decision_function(X) + self.offset_
 
     @lazy_on_dask
-    def predict(self, X: Any) -> np.ndarray:
-        """1 inside the boundary, and -1 outside."""
+    @substitute(PARAMETERS)
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Say whether each row is like the training rows.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            1 inside the boundary, and -1 outside.
+        """
         return np.where(self.decision_function(X) > 0, 1, -1)
 
     @available_if(lambda model: model._origin is not None and model._origin.density_marks is not None)
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """P(outside) and P(inside), for a LIBSVM model that was trained with `-b 1`."""
+    @substitute(PARAMETERS)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return probabilities, for a LIBSVM model that was trained with ``-b 1``.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The probability that each row is outside, and that it is inside.
+        """
         assert self._origin is not None
         inside = self._origin.normal_probability(self.decision_function(X))
         return np.column_stack([1 - inside, inside])

@@ -1,36 +1,41 @@
 """Support vector regression."""
 
-import os
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from margrave.cluster import ScoresOnDask, lazy_on_dask
+from margrave.cluster import Backend, ScoresOnDask, lazy_on_dask
+from margrave.inputs.estimator import exported_by
 from margrave.inputs.parameters import require_number, store_parameters
 from margrave.inputs.targets import read_targets
+from margrave.runtime.aliases import ArrayLike, FilePath
+from margrave.runtime.docstrings import substitute
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Problems, Solutions
 from margrave.svm import formulations
-from margrave.svm.base import CACHE_SIZE, BaseSVM
+from margrave.svm.base import BaseSVM
+from margrave.svm.descriptions import ATTRIBUTES, PARAMETERS
+from margrave.svm.machine import KernelFunction
 from margrave.svm.training import Training, report
 
 
 class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
-    _groups: int
+    """What SVR and NuSVR share."""
 
-    def _prepare(self, team: Team, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Any]:
+    _groups: int  # The number of equality constraints. The intercept is the mean of their multipliers.
+
+    def _prepare(
+        self, backend: Backend, team: Team, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike
+    ) -> tuple[Training, np.ndarray]:
         X, weights = self._read_training_data(X, sample_weight)
         y = read_targets(self, y, len(weights))[weights > 0]
-        return self._set_up(team, X, weights, np.ptp(y) or 1.0), y
+        return self._set_up(backend, team, X, weights, np.ptp(y) or 1.0), y
 
-    def _train(self, training: Training, y: Any) -> Solutions:
+    def _train(self, training: Training, y: np.ndarray) -> Solutions:
         centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
         solutions = training.solve(np.array([2 * len(y)]), lambda _: self._formulate(training, y - centre))
         self._check_hard_margin(solutions)
         intercepts = solutions.verdicts["level"][:, : self._groups].mean(axis=1) + centre
-        self._fitted = training.machine(solutions, intercepts)
+        self._machine = training.machine(solutions, intercepts).detached()
         self._report = report(self, solutions.verdicts)
         return solutions
 
@@ -38,7 +43,19 @@ class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
         raise NotImplementedError
 
     @lazy_on_dask
-    def predict(self, X: Any) -> np.ndarray:
+    @substitute(PARAMETERS)
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions.
+        """
         return self._evaluate(X)
 
     @property
@@ -49,12 +66,45 @@ class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
         return self._origin.laplace_scale
 
 
+@exported_by("margrave")
+@substitute(PARAMETERS, ATTRIBUTES)
 class SVR(BaseRegressor):
-    """ε-support vector regression: errors under `epsilon` are free, and larger ones cost `C` for each unit.
+    """ε-support vector regression, in which small errors are free.
 
-    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
+    It takes the parameters of scikit-learn's ``SVR``. Put the columns on one scale first.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The cost of each unit of error beyond ``epsilon``. A larger value follows the data more closely.
+    epsilon : float, default=0.1
+        Errors smaller than this, in the units of y, cost nothing.
+    %(kernel)s
+    %(gamma)s
+    %(solver)s
+    %(checkpoint)s
+
+    Attributes
+    ----------
+    %(attributes)s
+    %(columns)s
+
+    See Also
+    --------
+    NuSVR : The same model, with ``epsilon`` chosen by the fit.
+    AutoSVR : Chooses ``C``, ``gamma`` and ``epsilon`` by cross-validation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from margrave import SVR
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> model = SVR(C=10, epsilon=0.01).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[1.57], [4.71]]).round(1).tolist()
+    [1.0, -1.0]
     """
 
+    _form_parameters = ("C", "epsilon")
     _groups = 1
 
     def __init__(
@@ -62,18 +112,18 @@ class SVR(BaseRegressor):
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
-        kernel: str | Callable[..., Any] = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: float = 3,
         gamma: float | str = "variance",
         coef0: float = 0.0,
         tol: float = 1e-3,
         shrinking: bool = True,
-        cache_size: float = CACHE_SIZE,
+        cache_size: float | None = None,
         verbose: bool = False,
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: FilePath | None = None,
     ) -> None:
         store_parameters(locals())
 
@@ -85,12 +135,46 @@ class SVR(BaseRegressor):
         return formulations.epsilon_regression(y, training.weights, self._penalty(training), self.epsilon)
 
 
+@exported_by("margrave")
+@substitute(PARAMETERS, ATTRIBUTES)
 class NuSVR(BaseRegressor):
-    """ν-support vector regression: ε is chosen so that at most a share `nu` of the errors exceed it.
+    """ν-support vector regression, which chooses for itself how large an error is free.
 
-    It takes scikit-learn's parameters, with `max_time`, `n_jobs` and `checkpoint` added. See docs/svm.md.
+    It takes the parameters of scikit-learn's ``NuSVR``. Put the columns on one scale first.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        A number in (0, 1]. At most this share of the training errors exceed the free size, and at least
+        this share of the rows are support vectors.
+    C : float, default=1.0
+        The cost of each unit of error beyond the free size.
+    %(kernel)s
+    %(gamma)s
+    %(solver)s
+    %(checkpoint)s
+
+    Attributes
+    ----------
+    %(attributes)s
+    %(columns)s
+
+    See Also
+    --------
+    SVR : The same model, with the free size given as ``epsilon``.
+    AutoSVR : Chooses the parameters by cross-validation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from margrave import NuSVR
+    >>> X = np.linspace(0, 6, 100)[:, None]
+    >>> model = NuSVR(C=10).fit(X, np.sin(X[:, 0]))
+    >>> model.predict([[1.57], [4.71]]).round(1).tolist()
+    [1.0, -1.0]
     """
 
+    _form_parameters = ("C", "nu")
     _groups = 2
 
     def __init__(
@@ -98,18 +182,18 @@ class NuSVR(BaseRegressor):
         *,
         nu: float = 0.5,
         C: float = 1.0,
-        kernel: str | Callable[..., Any] = "rbf",
+        kernel: str | KernelFunction = "rbf",
         degree: float = 3,
         gamma: float | str = "variance",
         coef0: float = 0.0,
         tol: float = 1e-3,
         shrinking: bool = True,
-        cache_size: float = CACHE_SIZE,
+        cache_size: float | None = None,
         verbose: bool = False,
         max_iter: int = -1,
         max_time: float | None = None,
         n_jobs: int | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: FilePath | None = None,
     ) -> None:
         store_parameters(locals())
 

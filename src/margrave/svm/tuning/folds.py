@@ -1,4 +1,4 @@
-"""Fitting many candidates on many folds, each as if alone, with the work that they have in common done once.
+"""Fitting many candidates on many folds. Each gets the answer that it would alone, but they share work.
 
 Candidates that differ only in C form a *path*. On each fold a path sets up its kernel once, and each fit
 starts from the one before. For wide data, distances are shared between γs and kernel values between folds.
@@ -6,162 +6,170 @@ starts from the one before. For wide data, distances are shared between γs and 
 
 import copy
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from margrave.cluster import active_client
+from margrave.cluster import Backend, Rows, choose_backend
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.sharing import SharedValues
+from margrave.runtime.aliases import Matrix
 from margrave.runtime.progress import progress_bar
 from margrave.runtime.threads import Team
 from margrave.solver.warm_start import WarmStart
-from margrave.svm.base import BaseSVM
+from margrave.svm.base import BaseSVM, cache_bytes
 from margrave.svm.kernel_choice import take_rows
 
-# With more rows than this a fit keeps the team busy by itself, and may want the whole cache.
-_SIDE_BY_SIDE = 4096
-# With fewer a fit is mostly Python, and threads would only queue for the interpreter.
-_WORTH_A_THREAD = 400
+# Between these numbers of rows, each thread makes its own fits. A smaller fit is mostly Python, so threads
+# would only wait for the interpreter. A larger one keeps every thread busy, and may want the whole cache.
+_CONCURRENT_FROM, _CONCURRENT_UP_TO = 400, 4096
+
+SVM = TypeVar("SVM", bound=BaseSVM)
+Value = TypeVar("Value")
+Split: TypeAlias = tuple[np.ndarray, np.ndarray]  # The training rows and the held-out rows of a fold.
+Path: TypeAlias = list[int]  # The numbers of the candidates on a path, in order of C.
 
 
-class Outcome(NamedTuple):
+@dataclass
+class Outcome(Generic[Value]):
     """What `visit` returned for one candidate on one fold, or the error that it or the fit raised."""
 
-    value: Any
+    value: Value | None
     error: ValueError | None = None
     fit_time: float = 0.0
     visit_time: float = 0.0
 
 
 def fit_folds(
-    candidates: Sequence[BaseSVM],
-    X: Any,
+    candidates: Sequence[SVM],
+    X: Rows,
     y: np.ndarray,
     weights: np.ndarray | None,
-    splits: Sequence[tuple[np.ndarray, np.ndarray]],
-    visit: Callable[[Any, Any, np.ndarray], Any],
-) -> list[list[Outcome]]:
-    """Return candidates × splits outcomes of `visit(fitted model, held-out X, held-out rows)`.
+    splits: Sequence[Split],
+    visit: Callable[[SVM, Matrix, np.ndarray], Value],
+    backend: Backend | None = None,
+) -> list[list[Outcome[Value]]]:
+    """Return candidates × splits outcomes of `visit(fitted model, held-out X, held-out row numbers)`.
 
     The candidates are unfitted, and stay so. The first one's `n_jobs`, `cache_size` and `verbose` apply.
-    X is an array or a CSR matrix, or whatever a callable kernel takes.
+    X has been validated, or is whatever a kernel function takes.
     """
-    first, plan = candidates[0], _Plan(candidates, y, weights, splits, visit)
-    bar = progress_bar("Tuning", len(candidates) * len(splits), bool(first.verbose))
-    outcomes: dict[tuple[int, int], Outcome] = {}
-    with bar as advance:
-        if client := active_client():
-            from margrave.svm.on_cluster import run_tasks
-
-            def done(task: tuple[list[int], int], results: list[list[Outcome]]) -> None:
-                path, fold = task
-                outcomes.update({(number, fold): row[0] for number, row in zip(path, results, strict=True)})
-                advance(len(results))
-
-            tasks = [(path, fold) for path in _paths(candidates) for fold in range(len(splits))]
-            run_tasks(client, _on_worker, X, plan, tasks, done)
+    backend, search = backend or choose_backend(X), _Search(candidates, y, weights, splits, visit)
+    paths, folds = _paths(candidates), range(len(splits))
+    outcomes: dict[tuple[int, int], Outcome[Value]] = {}
+    with progress_bar("Tuning", len(candidates) * len(splits), bool(candidates[0].verbose)) as advance:
+        if backend.is_cluster:
+            for part in backend.run(
+                _on_worker, X, search, [(path, fold) for path in paths for fold in folds]
+            ):
+                outcomes |= part
+                advance(len(part))
         else:
-            with Team(first.n_jobs) as team:
-                search = _Search(plan, X, team, advance, outcomes)
-                search.run(search.run_shared(_paths(candidates)))
-    return [[outcomes[number, fold] for fold in range(len(splits))] for number in range(len(candidates))]
+            outcomes = search.run(X, paths, folds, advance)
+    return [[outcomes[number, fold] for fold in folds] for number in range(len(candidates))]
 
 
 @dataclass
-class _Plan:
-    """A search without its rows, which reach a worker on their own."""
+class _Search(Generic[SVM, Value]):
+    """Everything about a search except X, which is sent to a worker separately."""
 
-    candidates: Sequence[BaseSVM]
+    candidates: Sequence[SVM]
     y: np.ndarray
     weights: np.ndarray | None
-    splits: Sequence[tuple[np.ndarray, np.ndarray]]
-    visit: Callable[[Any, Any, np.ndarray], Any]
+    splits: Sequence[Split]
+    visit: Callable[[SVM, Matrix, np.ndarray], Value]
 
+    def run(
+        self, X: Matrix, paths: list[Path], folds: Sequence[int], advance: Callable[[float], None]
+    ) -> dict[tuple[int, int], Outcome[Value]]:
+        """Fit these paths on these folds, in this process. Return the outcomes by candidate and fold."""
+        budget = cache_bytes(self.candidates[0].cache_size)
+        outcomes: dict[tuple[int, int], Outcome[Value]] = {}
 
-def _on_worker(X: Any, plan: _Plan, task: tuple[list[int], int]) -> list[list[Outcome]]:
-    path, fold = task
-    candidates = [copy.copy(plan.candidates[number]).set_params(verbose=False) for number in path]
-    return fit_folds(candidates, X, plan.y, plan.weights, [plan.splits[fold]], plan.visit)
+        def run_paths(paths: list[Path], shared: SharedValues | None) -> None:
+            room = budget - (shared.bytes if shared else 0)
+            at_once = 1
+            if _CONCURRENT_FROM <= len(self.y) <= _CONCURRENT_UP_TO:
+                # The largest block is a regression's, of 2n variables, in float64.
+                at_once = max(1, room // (8 * min(2 * len(self.y), _CONCURRENT_UP_TO) ** 2))
 
+            def run_path(task: tuple[Path, int]) -> None:
+                path, fold = task
+                own_team = team.alone() if at_once > 1 else team
+                model = copy.copy(self.candidates[path[0]])
+                model.verbose, model.cache_size, model.n_jobs = False, room / 1e6, own_team.size
+                fits = self._fit_path(model, X, path, fold, own_team, shared)
+                for number, outcome in zip(path, fits, strict=True):
+                    outcomes[number, fold] = outcome
+                    advance(1)
 
-@dataclass
-class _Search:
-    plan: _Plan
-    X: Any
-    team: Team
-    advance: Callable[[float], None]
-    outcomes: dict[tuple[int, int], Outcome]
+            team.map(run_path, [(path, fold) for path in paths for fold in folds], at_once)
 
-    def run_shared(self, paths: list[list[int]]) -> list[list[int]]:
-        """Run the paths whose kernel is worth a table, one kernel at a time. Return the others."""
-        others, shared = [], SharedValues(self.team, self.X, 0.75e6 * self.plan.candidates[0].cache_size)
-        for path in paths:
-            kernel = _fixed_kernel(self.plan.candidates[path[0]])
-            if kernel and len(self.plan.splits) > 1 and shared.load(kernel):
-                self.run([path], shared)
-            else:
-                others.append(path)
-        return others
+        with Team(self.candidates[0].n_jobs) as team:
+            # The tables hold one kernel at a time, so a path that gains from them runs by itself.
+            others, shared = [], SharedValues(team, X, 0.75 * budget)
+            for path in paths:
+                kernel = _fixed_kernel(self.candidates[path[0]])
+                if kernel and len(folds) > 1 and shared.load(kernel):
+                    run_paths([path], shared)
+                else:
+                    others.append(path)
+            del shared  # The other paths may use its memory.
+            run_paths(others, None)
+        return outcomes
 
-    def run(self, paths: list[list[int]], shared: SharedValues | None = None) -> None:
-        megabytes = self.plan.candidates[0].cache_size - (shared.bytes / 1e6 if shared else 0)
-        at_once = 1
-        if _WORTH_A_THREAD <= len(self.plan.y) <= _SIDE_BY_SIDE:
-            # The largest block is a regression's, of 2n variables, in float64.
-            at_once = max(1, int(1e6 * megabytes / (8 * min(2 * len(self.plan.y), _SIDE_BY_SIDE) ** 2)))
-
-        def walk(task: tuple[list[int], int]) -> None:
-            model = copy.copy(self.plan.candidates[task[0][0]])
-            model.verbose, model.cache_size = False, megabytes
-            team = self.team.alone() if at_once > 1 else self.team
-            model.n_jobs = team.size
-            self._walk(model, *task, team, shared)
-
-        tasks = [(path, fold) for path in paths for fold in range(len(self.plan.splits))]
-        self.team.map(walk, tasks, at_once)
-
-    def _walk(self, model: Any, path: list[int], fold: int, team: Team, shared: SharedValues | None) -> None:
-        train, test = self.plan.splits[fold]
-        rows, held_out = take_rows(self.X, train), take_rows(self.X, test)
+    def _fit_path(
+        self, model: SVM, X: Matrix, path: Path, fold: int, team: Team, shared: SharedValues | None
+    ) -> Iterator[Outcome[Value]]:
+        """Fit `model` on one fold with each C of the path, starting each fit from the one before."""
+        train, test = self.splits[fold]
+        rows, held_out = take_rows(X, train), take_rows(X, test)
         if model.kernel == "precomputed":
             rows, held_out = rows[:, train], held_out[:, train]
-        weights = None if self.plan.weights is None else self.plan.weights[train]
+        weights = None if self.weights is None else self.weights[train]
+        has_C, has_nu = "C" in model._form_parameters, "nu" in model._form_parameters
         training = solutions = None
         for number in path:
-            started, growth = time.perf_counter(), _penalty(self.plan.candidates[number]) / _penalty(model)
-            model = copy.copy(model)
-            if hasattr(model, "C"):
-                model.C = _penalty(self.plan.candidates[number])
+            started, growth = time.perf_counter(), _penalty(self.candidates[number]) / _penalty(model)
+            model = copy.copy(model)  # `visit` may have kept the last one.
+            if has_C:
+                model.C = self.candidates[number].C
             try:
                 if training is None:
-                    training, target = model._prepare(team, rows, self.plan.y[train], weights)
-                    training.cluster = None  # Threads on an in-process worker can see the client.
-                    training.fast = shared and shared.stand_in(training.gram, train[training.kept])
+                    training, target = model._prepare(Backend(), team, rows, self.y[train], weights)
+                    training.fast = shared.stand_in(training.gram, train[training.kept]) if shared else None
                 elif model.max_time is not None:
                     training.settings = replace(training.settings, deadline=time.monotonic() + model.max_time)
-                # Under a limit of steps, a head start would change the answer.
-                if solutions is not None and hasattr(model, "C") and growth < np.inf and model.max_iter < 0:
-                    training.warm_start = WarmStart(solutions, growth, sums_grow=hasattr(model, "nu"))
+                # Under a limit of steps, a warm start would change the answer.
+                if solutions is not None and has_C and growth < np.inf and model.max_iter < 0:
+                    training.warm_start = WarmStart(solutions, growth, sums_grow=has_nu)
                 solutions = model._train(training, target)
                 fitted = time.perf_counter()
-                value = self.plan.visit(model, held_out, test)
+                value = self.visit(model, held_out, test)
                 outcome = Outcome(value, None, fitted - started, time.perf_counter() - fitted)
-            except ValueError as error:
+            except (
+                ValueError
+            ) as error:  # scikit-learn's metrics raise this too, on a fold that lacks a class.
                 solutions, outcome = None, Outcome(None, error)
-            self.outcomes[number, fold] = outcome
-            self.advance(1)
+            yield outcome
+
+
+def _on_worker(
+    X: Matrix, search: _Search[SVM, Value], task: tuple[Path, int]
+) -> dict[tuple[int, int], Outcome[Value]]:
+    path, fold = task
+    return search.run(X, [path], [fold], lambda _: None)
 
 
 def _penalty(model: BaseSVM) -> float:
-    return getattr(model, "C", 1.0)
+    return model.C if "C" in model._form_parameters else 1.0
 
 
-def _paths(candidates: Sequence[BaseSVM]) -> list[list[int]]:
-    """Group the candidates' numbers by all that is not C, each group in order of C."""
-    paths: dict[str, list[int]] = {}
+def _paths(candidates: Sequence[BaseSVM]) -> list[Path]:
+    """Group the candidates that differ only in C."""
+    paths: dict[str, Path] = {}
     for number, model in enumerate(candidates):
         kernel = id(model.kernel) if callable(model.kernel) else model.kernel
         paths.setdefault(repr((type(model), {**vars(model), "C": None, "kernel": kernel})), []).append(number)
@@ -169,7 +177,7 @@ def _paths(candidates: Sequence[BaseSVM]) -> list[list[int]]:
 
 
 def _fixed_kernel(model: BaseSVM) -> Kernel | None:
-    """The model's kernel, unless it depends on the fold or has no formula."""
+    """Return the model's kernel, unless it depends on the fold or has no formula."""
     if callable(model.kernel) or model.kernel not in KERNELS:
         return None
     if model.kernel in ("linear", "intersection"):

@@ -1,4 +1,4 @@
-"""Cross-validation's folds as OpenCV and LIBSVM draw them: shuffled, the same on every run, of any number."""
+"""Folds as OpenCV and LIBSVM draw them: shuffled, the same on every run, and as many as are asked for."""
 
 import numpy as np
 

@@ -1,101 +1,111 @@
-"""A worker's side of one large problem: its own rows, their gradients, and the rows that visit."""
+"""A worker's side of one large problem: an actor that holds a share of the rows, and their gradients."""
 
 import time
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from margrave.cluster.partitions import stacked
 from margrave.kernels.functions import EXP, Kernel
 from margrave.kernels.gram import FeatureGram, Gram, feature_gram
+from margrave.runtime.aliases import Matrix
+from margrave.runtime.memory import available_bytes
 from margrave.runtime.threads import Team
 from margrave.solver.problem import VERDICT, Settings, Variables
 from margrave.solver.shard import Shard
 
-# Under this verdict every variable that can move is a violator: another shard may hold its partner.
-_OPEN = np.zeros(1, VERDICT)[0]
-_OPEN["top"], _OPEN["bottom"] = np.inf, -np.inf
+# With these limits every variable that can move counts as a violator. A shard cannot rule one out by
+# itself, because the variable that it violates the conditions with may be on another shard.
+_ALL_VIOLATE = np.zeros(1, VERDICT)[0]
+_ALL_VIOLATE["top"], _ALL_VIOLATE["bottom"] = np.inf, -np.inf
+
+Call: TypeAlias = tuple[str, *tuple[object, ...]]  # The name of a method, and then its arguments.
+SourceRows: TypeAlias = "tuple[np.ndarray, Matrix | None]"  # Row numbers in ascending order, and those rows.
 
 
-class Recipe(NamedTuple):
-    """How every machine builds the same kernel. `origin` is a typical row of the whole data."""
+class GramFactory(NamedTuple):
+    """Builds the same kernel on every machine. `origin` is a typical row of the whole data."""
 
     kernel: Kernel
     origin: np.ndarray
     zero_sum: bool
 
-    def exact(self, team: Team, X: Any) -> FeatureGram:
+    def exact(self, team: Team, X: Matrix) -> FeatureGram:
         return feature_gram(team, self.kernel, X, zero_sum=self.zero_sum, origin=self.origin)
 
     def fast(self, exact: FeatureGram) -> FeatureGram:
-        """Only these kernels have rounding bounds that do not depend on the other shards' rows."""
+        """Use float32 for the exponential kernels. The others' error bounds depend on every shard's rows."""
         return exact.coarse() if exact.formula.link == EXP else exact
 
 
-class Travelling(NamedTuple):
-    """Settings on their way to another machine, whose monotonic clock has another zero."""
+class PortableSettings(NamedTuple):
+    """Settings for another machine. The deadline is by the wall clock, as monotonic clocks differ."""
 
     settings: Settings
     deadline: float
 
     @classmethod
-    def of(cls, settings: Settings) -> "Travelling":
+    def of(cls, settings: Settings) -> "PortableSettings":
         return cls(settings, settings.deadline - time.monotonic() + time.time())
 
-    def arrived(self) -> Settings:
-        return replace(self.settings, deadline=self.deadline - time.time() + time.monotonic())
+    def local(self) -> Settings:
+        """Return the settings by this machine's clock, with a cache that fits in its memory."""
+        deadline = self.deadline - time.time() + time.monotonic()
+        cache_bytes = min(self.settings.cache_bytes, available_bytes() // 2)
+        return replace(self.settings, deadline=deadline, cache_bytes=cache_bytes)
 
 
-class Offer(NamedTuple):
+class Candidates(NamedTuple):
     """A shard's verdict, and its candidates for the next working set with their rows of X."""
 
     verdict: np.ndarray
     places: np.ndarray
     variables: Variables
-    X: Any
+    X: Matrix
     active: int
 
 
-class _VisitedGram(Gram):
-    """Targets are this worker's rows. Sources are numbers in the whole data, and come with their rows."""
+class _ShardGram(Gram):
+    """Targets are this worker's rows. Sources are numbered in the whole data, and the client sends them."""
 
-    def __init__(self, own: FeatureGram, host: "Host") -> None:
+    def __init__(self, own: FeatureGram, actor: "ShardActor") -> None:
         super().__init__(own.team)
-        self._own, self._host = own, host
+        self._own, self._actor = own, actor
         self.diagonal, self.rounding, self.dtype = own.diagonal, own.rounding, own.dtype
         self.cost, self.is_coarse = own.cost, own.is_coarse
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        numbers, X = self._host.visitors
+        numbers, X = self._actor.source_rows
+        assert X is not None
         return self._own.product_with(self._own.adopt(X), targets, numbers.searchsorted(sources), weights)
 
 
-class Host:
+class ShardActor:
     """A Dask actor. `places` are its variables' places in the whole problem."""
 
     def __init__(
         self,
-        recipe: Recipe,
-        pieces: list[Any],
+        grams: GramFactory,
+        pieces: list[Matrix],
         places: np.ndarray,
         linear: np.ndarray,
         variables: Variables,
         split: int,
-        settings: Travelling,
+        settings: PortableSettings,
         threads: int,
     ) -> None:
-        self._X, self._places, self._turn, self._team = stacked(*pieces), places, 0, Team(threads)
-        exact = recipe.exact(self._team, self._X)
-        grams = _VisitedGram(exact, self), _VisitedGram(recipe.fast(exact), self)
-        variables = Variables(*(values.copy() for values in variables))  # What came by wire may be read-only.
-        self._shard = Shard(*grams, linear, variables, split, settings.arrived())
+        self._X, self._places, self._round, self._team = stacked(*pieces), places, 0, Team(threads)
+        exact = grams.exact(self._team, self._X)
+        both = _ShardGram(exact, self), _ShardGram(grams.fast(exact), self)
+        variables = Variables(*(values.copy() for values in variables))  # Arrays may arrive read-only.
+        self._shard = Shard(*both, linear, variables, split, settings.local())
 
-    def call(self, turn: int, calls: list[tuple[Any, ...]], visitors: tuple[np.ndarray, Any]) -> Any:
+    def call(self, round_number: int, calls: list[Call], source_rows: SourceRows) -> object:
         """Make several calls for the price of one round trip, and return the last one's result."""
-        if turn != self._turn:
+        if round_number != self._round:
             raise ConnectionError("Dask built this shard anew, without its state.")
-        self._turn, self.visitors, result = turn + 1, visitors, None
+        self._round, self.source_rows, result = round_number + 1, source_rows, None
         for name, *arguments in calls:
             result = (getattr(self, name, None) or getattr(self._shard, name))(*arguments)
         return result
@@ -115,11 +125,11 @@ class Host:
         own, is_own = self._find(places)
         self._shard.move(own, beta[is_own], sources, weights, self._find(kept)[0])
 
-    def offer(self, count: int) -> Offer:
+    def candidates(self, count: int) -> Candidates:
         verdict = self._shard.assess()
-        chosen = self._shard.take(self._shard.worst(_OPEN, count))
+        chosen = self._shard.take(self._shard.worst(_ALL_VIOLATE, count))
         X = self._X[chosen.variables.rows]
-        return Offer(
+        return Candidates(
             np.array([verdict]), self._places[chosen.places], chosen.variables, X, len(self._shard.places)
         )
 
@@ -127,7 +137,7 @@ class Host:
         self._team.__exit__()
 
     def _find(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The shard's own places for those of these variables that it holds, and which those are."""
+        """Return the local places of the variables that this shard holds, and a mask that picks those."""
         own = self._places.searchsorted(places).clip(max=len(self._places) - 1)
         is_own = self._places[own] == places
         return own[is_own], is_own
