@@ -25,7 +25,7 @@ import margrave
 import margrave.cv2ml
 from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, table
 from margrave.formats.estimators import as_estimator
-from margrave.formats.pairwise import PairwiseSVM
+from margrave.formats.svm_record import assemble
 from margrave.kernels.functions import Kernel
 
 sys.path.insert(0, str(SHARED))
@@ -100,7 +100,7 @@ def large_model():
         vectors = (arrays["X"][:20_000] / 127.5 - 1).round(6)
     coefficients = np.random.default_rng(0).random(20_000) * np.repeat([1, -1], 10_000)
     functions, labels = sparse.csr_matrix(coefficients), np.array([0, 1])
-    return as_estimator(PairwiseSVM("c_svc", Kernel("rbf", 1 / 784), vectors, functions, np.zeros(1), labels))
+    return as_estimator(assemble("c_svc", Kernel("rbf", 1 / 784), vectors, functions, np.zeros(1), labels))
 
 
 def models():

@@ -1,8 +1,9 @@
-"""Damaged and odd foreign files give a ValueError or a whole model, never a crash."""
+"""Damaged and odd foreign files give an InputError or a whole model, never a crash."""
 
 import gzip
 import os
 import re
+import shlex
 import subprocess
 import sys
 
@@ -16,6 +17,8 @@ from sklearn.datasets import load_iris
 
 import margrave
 from margrave import cv2ml
+from margrave.cli import run
+from margrave.runtime.errors import InputError
 
 X, Y = load_iris(return_X_y=True)
 X, Y = np.float32(X[::6] / 8), np.int32(Y[::6])
@@ -71,7 +74,7 @@ def test_line_ends_marks_and_gzip_change_nothing(files, load, name):
 def test_a_cut_file_is_refused(files, load, name, share, at_line_end, zipped):
     content = gzip.compress(files[name]) if zipped else files[name]
     cut = content[: int(share * (len(content) - 3))]
-    with pytest.raises(ValueError, match="file"):
+    with pytest.raises(InputError, match="file"):
         load(cut[: cut.rfind(b"\n") + 1] if at_line_end else cut)
 
 
@@ -96,7 +99,7 @@ def test_an_edited_file_is_refused_or_gives_a_whole_model(files, load, name, ran
     start, end = random.choice([found.span() for found in re.finditer(pattern, content)])
     try:
         model = load(content[:start] + word + content[end:])
-    except ValueError:
+    except InputError:
         return
     assert np.isfinite(answers(model)).all()
     assert set(model.predict(X)) <= set(model.classes_)
@@ -128,13 +131,13 @@ def test_an_edited_file_is_refused_or_gives_a_whole_model(files, load, name, ran
     ids=lambda value: str(value)[:25],
 )
 def test_an_inconsistent_or_oversized_file_is_refused_with_the_reason(files, load, name, old, new, reason):
-    with pytest.raises(ValueError, match=reason):
+    with pytest.raises(InputError, match=reason):
         load(re.sub(old, new, files[name], count=1))
 
 
 @pytest.mark.parametrize("name", ["svm.yml", "libsvm.model"])
 def test_a_gzip_that_expands_without_end_is_refused(files, load, name):
-    with pytest.raises(ValueError, match="unzips to over"):
+    with pytest.raises(InputError, match="unzips to over"):
         load(gzip.compress(files[name]) + gzip.compress(b" " * 2**24) * 1000)
 
 
@@ -142,7 +145,7 @@ def test_a_gzip_that_expands_without_end_is_refused(files, load, name):
     ("content", "reason"), [(b"", "empty"), (b"\x80\x04K\x01.", "Pickles"), (b"a,b\n", "nor one of")]
 )
 def test_other_files_are_named_for_what_they_are(load, content, reason):
-    with pytest.raises(ValueError, match=reason):
+    with pytest.raises(InputError, match=reason):
         load(content)
 
 
@@ -166,8 +169,8 @@ def test_other_nodes_and_unusual_fields_change_nothing(files, load):
 
 
 def in_old_style(path):
-    """Reals as OpenCV wrote them until 4.9."""
-    head, _, text = path.read_bytes().partition(b"\n")
+    """The file as OpenCV wrote it until 4.9: every real with an exponent, and no word of the sign."""
+    head, _, text = re.sub(rb".*sigmoid_sign.*\n", b"", path.read_bytes()).partition(b"\n")
     return head + b"\n" + re.sub(rb"\d+\.\d+(e[-+]\d+)?", lambda real: b"%.16e" % float(real[0]), text)
 
 
@@ -183,17 +186,33 @@ def negated(content):
 def test_a_sigmoid_of_unknown_sign_is_refused_until_it_is_given(load, tmp_path):
     model = margrave.SVR(kernel="sigmoid", gamma=0.3, epsilon=0.01).fit(X, Y)
     margrave.save(model, path := tmp_path / "model.xml")
-    with pytest.raises(ValueError, match="sigmoid_sign"):
+    with pytest.raises(InputError, match="sigmoid_sign"):
         load(content := in_old_style(path))
-    with pytest.raises(ValueError, match="sigmoid_sign"):  # A number in a comment shows nothing.
+    with pytest.raises(InputError, match="sigmoid_sign"):  # A number in a comment shows nothing.
         load(content.replace(b"<opencv_storage>", b"<opencv_storage><!-- OpenCV 3.4 -->"))
     np.testing.assert_allclose(load(content, sigmoid_sign=1).predict(X), model.predict(X), atol=1e-6)
     np.testing.assert_allclose(
         load(negated(content), sigmoid_sign=-1).predict(X), model.predict(X), atol=1e-6
     )
-    path.write_bytes(content)
-    with pytest.warns(UserWarning, match="sigmoid-sign"):
-        assert cv2ml.SVM_load(path).isTrained()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_cv2ml_refuses_an_unknown_sign_with_the_command_that_repairs_it(tmp_path, monkeypatch, sign):
+    monkeypatch.chdir(tmp_path)
+    model = margrave.SVR(kernel="sigmoid", gamma=0.3, epsilon=0.01).fit(X, Y)
+    margrave.save(model, path := tmp_path / "old model.xml")
+    path.write_bytes(in_old_style(path) if sign == 1 else negated(in_old_style(path)))
+    storage = cv2.FileStorage(str(path), cv2.FILE_STORAGE_READ)
+    with pytest.raises(cv2.error, match="margrave convert --sigmoid-sign"):
+        cv2ml.SVM_create().read(storage.getFirstTopLevelNode())
+    with pytest.raises(cv2.error) as caught:
+        cv2ml.SVM_load(path)
+    command = re.search(r"margrave (convert --sigmoid-sign 1 .* repaired.xml)", caught.value.msg)[1]
+    assert run(shlex.split(command.replace("sign 1", f"sign {sign}"))) == 0
+    storage = cv2.FileStorage("repaired.xml", cv2.FILE_STORAGE_READ)
+    (from_node := cv2ml.SVM_create()).read(storage.getFirstTopLevelNode())
+    for repaired in cv2ml.SVM_load("repaired.xml"), cv2.ml.SVM_load("repaired.xml"), from_node:
+        np.testing.assert_allclose(repaired.predict(X)[1].ravel(), model.predict(X), atol=1e-5)
 
 
 def test_a_classifiers_margins_show_the_sign(load, tmp_path):

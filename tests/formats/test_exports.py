@@ -15,6 +15,8 @@ from sklearn.datasets import load_wine, make_blobs
 
 import margrave
 from margrave import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+from margrave.kernels.rows import dense
+from margrave.runtime.errors import InputError
 from margrave.tables import TableModel
 
 RAW, CLASS = load_wine(return_X_y=True)
@@ -148,8 +150,64 @@ def test_an_offset_survives_in_float64_and_is_refused_in_float32(written, kernel
     np.testing.assert_allclose(
         in_onnx(written(model, ".onnx"), X)["scores"], model.decision_function(X), atol=1e-5
     )
-    with pytest.raises(ValueError, match="precision"):
+    with pytest.raises(InputError, match="precision"):
         written(model, ".xml")
+
+
+@pytest.mark.parametrize("model", [SVC(kernel="linear"), SVR(kernel="linear")], ids=repr)
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_a_linear_model_of_unevenly_scaled_columns_answers_the_same_everywhere(written, model, container):
+    generator = np.random.default_rng(0)
+    unscaled = generator.normal(size=(900, 30))
+    rows = np.float64(np.float32(unscaled * np.logspace(-2, 4, 30)))
+    y, queries = (unscaled.sum(axis=1) + generator.normal(0, 3, 900) > 0)[:600] * 2 - 1, rows[600:]
+    model = clone(model).fit(container(rows[:600]), y)
+    sign, expected = (
+        (1, model.predict(queries)) if is_regressor(model) else (-1, model.decision_function(queries))
+    )
+    np.testing.assert_allclose(
+        sign * np.ravel(in_libsvm(written(model, ".model"), queries)[2]), expected, atol=1e-9
+    )
+    raw = cv2.ml.SVM_load(written(model, ".xml")).predict(np.float32(queries), flags=1)[1]
+    np.testing.assert_allclose(sign * raw.ravel(), expected, atol=1e-5)
+    assert_same_in_onnx(model, written(model, ".onnx"), queries)
+    for suffix, tolerance in (".margrave", 0), (".model", 1e-12), (".xml", 1e-7):
+        np.testing.assert_allclose(
+            dense(margrave.load(written(model, suffix)).coef_), dense(model.coef_), rtol=tolerance
+        )
+
+
+def test_a_well_scaled_linear_model_keeps_its_support_vectors_for_libsvm(written):
+    model = fitted("three classes", "linear")
+    assert svmutil.svm_load_model(written(model, ".model")).get_nr_sv() == len(model.support_)
+
+
+def test_weights_that_passed_through_libsvm_are_still_tested_for_float32(written):
+    model = margrave.load(written(SVC(kernel="linear").fit(0.7 * D + 1.7e9, SIDES), ".model"))
+    with pytest.raises(InputError, match="precision"):
+        written(model, ".xml")
+
+
+@pytest.mark.parametrize("suffix", [".xml", ".yml", ".json"])
+def test_opencv_reads_whole_numbers_beyond_int32(written, suffix):
+    model = SVC(gamma=1e-19).fit(D * 1e9 - 3e9, SIDES)
+    vectors = cv2.ml.SVM_load(written(model, suffix)).getSupportVectors()
+    assert np.array_equal(vectors, np.float32(model.support_vectors_))
+
+
+@pytest.mark.parametrize("model", [SVC(break_ties=False)], ids=repr)
+@pytest.mark.parametrize("names", [[9, 4], [9, 1, 4]])
+def test_renamed_classes_are_exported(written, model, names):
+    model = clone(model).fit(ROWS, CLASS % len(names))
+    model.classes_ = np.array(names)
+    expected, path = model.predict(ROWS).tolist(), written(model, ".xml")
+    theirs = cv2.ml.SVM_load(path) if isinstance(model, SVC) else cv2.ml.NormalBayesClassifier_load(path)
+    assert theirs.predict(np.float32(ROWS))[1].ravel().tolist() == expected
+    assert margrave.load(path).predict(ROWS).tolist() == expected
+    for edited, reason in ([7] * len(names), "same label"), (range(100), "classes_ was changed"):
+        model.classes_ = np.array(edited)
+        with pytest.raises(InputError, match=reason):
+            written(model, ".xml")
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -296,7 +354,7 @@ def test_onnx_scales_and_fills_as_the_table_model_does(written, estimator):
 )
 def test_what_a_format_cannot_hold_is_refused_and_the_old_file_kept(tmp_path, model, X, y, suffix, reason):
     (path := tmp_path / f"model{suffix}").write_text("old")
-    with pytest.raises(ValueError, match=reason):
+    with pytest.raises(InputError, match=reason):
         margrave.save(model.fit(X, y), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 

@@ -13,6 +13,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import margrave
+from margrave.formats import Ranges
+from margrave.runtime.errors import InputError
 
 # At (1, 0) the values are +1, -1 and +1, so each class has one vote.
 TIED = """svm_type c_svc
@@ -82,5 +84,22 @@ def test_a_range_file_is_read_applied_and_written(tmp_path):
 @pytest.mark.parametrize("rest", ["1 2", "1 2 x", "1 4 2", "0 1 2", "1 1 2\n1 1 2", "1 nan 2", "1e12 1 2"])
 def test_a_damaged_range_file_is_refused(tmp_path, rest):
     (tmp_path / "saved").write_text(f"x\n-1 1\n{rest}\n")
-    with pytest.raises(ValueError, match="range file"):
+    with pytest.raises(InputError, match="range file"):
         margrave.load(tmp_path / "saved")
+
+
+def test_pickles_from_0_2_0_give_the_same_answers():
+    old = pickle.loads((Path(__file__).parent / "saved/imported-0.2.0.pickle").read_bytes())
+    for name, model in old["models"].items():
+        answer = model.predict_proba if hasattr(model, "predict_proba") else model.predict
+        np.testing.assert_allclose(answer(old["queries"]), old["answers"][name], rtol=1e-12)
+    assert old["ranges"].transform([[3, 7]]).tolist() == [[0.5, 0, 0.25]]
+
+
+@pytest.mark.parametrize("width", [1, 5])
+def test_a_damaged_sparse_matrix_of_another_width_is_refused(tmp_path, width):
+    (tmp_path / "tied").write_text(TIED)
+    (rows := sparse.csc_matrix(np.ones((2, width)))).indices[0] = 10**9
+    for answer in margrave.load(tmp_path / "tied").predict, Ranges(np.ones(1, int), (0, 1), (0, 1)).transform:
+        with pytest.raises(InputError, match="sparse"):
+            answer(rows)

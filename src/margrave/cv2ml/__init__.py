@@ -1,9 +1,18 @@
-"""Stands in for `cv2.ml`: `import margrave.cv2ml as ml`. See docs/from-opencv.md.
+"""A stand-in for OpenCV's `cv2.ml`, with its SVM and its NormalBayesClassifier.
 
-The names, and their spelling, are OpenCV's.
+The names, and their spelling, are OpenCV's. docs/from-opencv.md lists where the behaviour differs.
+
+Examples
+--------
+>>> import numpy as np
+>>> import margrave.cv2ml as ml
+>>> samples, labels = np.float32([[0], [1], [2], [7], [8], [9]]), np.int32([3, 3, 3, 5, 5, 5])
+>>> svm = ml.SVM_create()
+>>> svm.train(samples, ml.ROW_SAMPLE, labels)
+True
 """
 
-from typing import Any
+from typing import NoReturn
 
 from margrave.cv2ml.constants import *  # noqa: F403
 from margrave.cv2ml.errors import error as error
@@ -32,7 +41,7 @@ _ELSEWHERE = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> NoReturn:
     message = f"module 'margrave.cv2ml' has no attribute {name!r}"
     for start, nearest in _ELSEWHERE.items():
         if name.upper().startswith(start):

@@ -1,8 +1,10 @@
 """`cv2.ml.SVM` on the five SVM estimators."""
 
+import math
 import warnings
 from collections.abc import Callable
-from typing import Any
+from copy import copy
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,22 +12,31 @@ from margrave.cv2ml.constants import (
     STAT_MODEL_RAW_OUTPUT,
     SVM_C_SVC,
     SVM_EPS_SVR,
-    SVM_LINEAR,
     SVM_NU_SVR,
     SVM_ONE_CLASS,
     SVM_RBF,
 )
-from margrave.cv2ml.errors import ASSERTION, BAD_ARGUMENT, OUT_OF_RANGE, error, failing_with
-from margrave.cv2ml.grids import DEFAULT_GRIDS, ParamGrid, grid_values
-from margrave.cv2ml.search import best_model
+from margrave.cv2ml.errors import ASSERTION, BAD_ARGUMENT, OUT_OF_RANGE, error, failing_with, whole_number
+from margrave.cv2ml.grids import DEFAULT_GRIDS, MOST_POINTS, ParamGrid, grid_values
 from margrave.cv2ml.stat_model import StatModel, as_float, class_labels
 from margrave.cv2ml.train_data import TrainData
-from margrave.formats.estimators import ESTIMATORS, as_estimator, describe
-from margrave.formats.opencv import svm as opencv_svm
-from margrave.formats.opencv.fields import Fields
-from margrave.formats.opencv.sigmoid import UnknownSignError
-from margrave.formats.opencv.svm import KERNELS, OUR_NAMES, TYPES
-from margrave.formats.pairwise import PairwiseSVM
+from margrave.formats.estimators import ESTIMATORS, as_estimator, as_record
+from margrave.formats.fields import FieldMap, Tree
+from margrave.formats.opencv.svm import (
+    NAME,
+    OPENCV_KERNELS,
+    OPENCV_TYPES,
+    OUR_NAMES,
+    StoredSVM,
+    read_svm,
+    svm_tree,
+)
+from margrave.inputs.estimator import exported_by
+from margrave.runtime.aliases import ArrayLike, FilePath, State
+from margrave.svm.base import BaseSVM
+from margrave.svm.classifiers import UnusableNuError
+from margrave.svm.one_vs_one import BaseClassifier
+from margrave.svm.tuning.racing import race
 
 _COUNT, _EPS = 1, 2  # The bits of a TermCriteria's type.
 _NO_COUNT, _NO_EPS = 2**31 - 1, 2.0**-52
@@ -33,62 +44,131 @@ _FLOAT32_EPS = 2.0**-23
 _DEFAULT_CRITERIA = (_COUNT | _EPS, 1000, _FLOAT32_EPS)
 # What training resets the parameters that it does not use to.
 _UNUSED = {"C": 0.0, "gamma": 1.0, "p": 0.0, "nu": 0.0, "coef0": 0.0, "degree": 0.0}
-_TYPES, _KERNELS = dict(enumerate(TYPES.values(), SVM_C_SVC)), dict(enumerate(KERNELS.values()))
+_TYPES, _KERNELS = dict(enumerate(OPENCV_TYPES.values(), SVM_C_SVC)), dict(enumerate(OPENCV_KERNELS.values()))
+
+Criteria = tuple[int, int, float]  # OpenCV's TermCriteria: its type, a count of steps and a tolerance.
+Value = TypeVar("Value")
 
 
 def _accessors(
-    name: str, convert: Callable[[Any], Any] = float
-) -> tuple[Callable[..., Any], Callable[..., None]]:
-    def getter(self: "SVM") -> Any:
-        return self._values[name]
+    key: str, name: str, convert: Callable[[ArrayLike], Value], meaning: str
+) -> tuple[Callable[["SVM"], Value], Callable[["SVM", ArrayLike], None]]:
+    """Make the methods `get<name>` and `set<name>` for one entry of an SVM's `_values`."""
 
-    def setter(self: "SVM", val: Any) -> None:
+    def getter(self: "SVM") -> Value:
+        return copy(self._values[key])
+
+    def setter(self: "SVM", val: ArrayLike) -> None:
         try:
-            self._values[name] = convert(val)
-        except (TypeError, ValueError) as cause:
+            self._values[key] = convert(val)
+        except (TypeError, ValueError, OverflowError) as cause:
             raise error(f"{name} cannot be {val!r}: {cause}") from cause
 
+    getter.__doc__ = f"Return {meaning}."
+    setter.__doc__ = f"Set {meaning}.\n\nParameters\n----------\nval\n    The value for the next training."
+    for method, verb in (getter, "get"), (setter, "set"):
+        method.__name__, method.__qualname__ = verb + name, f"SVM.{verb}{name}"
     return getter, setter
 
 
-def _criteria(value: Any) -> tuple[int, int, float]:
+def _weights(value: ArrayLike) -> np.ndarray | None:
+    if value is not None and (value := np.array(value)).dtype.kind not in "iuf":
+        raise TypeError("give a number for each class")
+    return value
+
+
+def _criteria(value: ArrayLike) -> Criteria:
     kind, count, epsilon = value
     return int(kind), int(count), float(epsilon)
 
 
-class SVM(StatModel):
-    _NAME = opencv_svm.NAME
+@exported_by("margrave.cv2ml")
+class SVM(StatModel[BaseSVM]):
+    """A support vector machine for classification, regression or novelty detection.
+
+    Parameters are given through the setters, and take effect at the next `train`, which checks their
+    ranges. The default is a `SVM_C_SVC` with the `SVM_RBF` kernel, C = 1 and gamma = 1. Training resets the
+    parameters that it does not use, as OpenCV does.
+
+    Attributes
+    ----------
+    estimator : SVC, NuSVC, OneClassSVM, SVR, NuSVR or None
+        The fitted Margrave estimator behind the model.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import margrave.cv2ml as ml
+    >>> samples, labels = np.float32([[0], [1], [2], [7], [8], [9]]), np.int32([3, 3, 3, 5, 5, 5])
+    >>> svm = ml.SVM_create()
+    >>> svm.setKernel(ml.SVM_LINEAR)
+    >>> svm.setC(10)
+    >>> svm.train(samples, ml.ROW_SAMPLE, labels)
+    True
+    >>> svm.predict(np.float32([[3], [6]]))[1].tolist()
+    [[3.0], [5.0]]
+    """
+
+    _NAME = NAME
+    _stored_svm: StoredSVM | None = None  # The getters' arrays: a file's own, or else built on first use.
 
     def __init__(self) -> None:
         super().__init__()
         self._values: dict[str, Any] = _UNUSED | {"C": 1.0, "type": SVM_C_SVC, "kernel": SVM_RBF}
-        self._values |= {"weights": None, "criteria": None}  # No criteria: solve to the optimum.
+        self._values |= {"weights": None, "criteria": None}  # Without criteria, training reaches the optimum.
 
-    getType, setType = _accessors("type", int)
-    getKernelType, _set_kernel = _accessors("kernel", int)
-    getC, setC = _accessors("C")
-    getGamma, setGamma = _accessors("gamma")
-    getP, setP = _accessors("p")
-    getNu, setNu = _accessors("nu")
-    getCoef0, setCoef0 = _accessors("coef0")
-    getDegree, setDegree = _accessors("degree")
+    def __getstate__(self) -> State:
+        """Leave out the getters' cache, which a pickle from 0.2.0 brings as `_stored`."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_stored")}
+
+    getType, setType = _accessors("type", "Type", int, "the kind of SVM, from `SVM_C_SVC` to `SVM_NU_SVR`")
+    getKernelType, _set_kernel = _accessors("kernel", "KernelType", int, "the kernel, such as `SVM_RBF`")
+    getC, setC = _accessors("C", "C", float, "C, the cost of an error in C_SVC, EPS_SVR and NU_SVR")
+    getGamma, setGamma = _accessors("gamma", "Gamma", float, "γ of the POLY, RBF, SIGMOID and CHI2 kernels")
+    getP, setP = _accessors("p", "P", float, "ε of EPS_SVR, the size of error that costs nothing")
+    getNu, setNu = _accessors("nu", "Nu", float, "ν of NU_SVC, ONE_CLASS and NU_SVR, between 0 and 1")
+    getCoef0, setCoef0 = _accessors("coef0", "Coef0", float, "the constant in the POLY and SIGMOID kernels")
+    getDegree, setDegree = _accessors("degree", "Degree", float, "the degree of the POLY kernel")
     getClassWeights, setClassWeights = _accessors(
-        "weights", lambda value: None if value is None else np.array(value)
+        "weights", "ClassWeights", _weights, "C_SVC's multiplier of C for each class, by ascending label"
     )
-    _get_criteria, setTermCriteria = _accessors("criteria", _criteria)
+    _get_criteria, setTermCriteria = _accessors(
+        "criteria", "TermCriteria", _criteria, "when training stops, as (type, most steps, tolerance)"
+    )
 
     def setKernel(self, kernelType: int) -> None:
+        """Set the kernel.
+
+        Parameters
+        ----------
+        kernelType : {SVM_LINEAR, SVM_POLY, SVM_RBF, SVM_SIGMOID, SVM_CHI2, SVM_INTER}
+            The kernel for the next training.
+        """
         self._set_kernel(kernelType)
 
-    def getTermCriteria(self) -> tuple[int, int, float]:
+    def getTermCriteria(self) -> Criteria:
+        """Return the criteria that were set, or else OpenCV's default, whose step limit is not applied."""
         return self._get_criteria() or _DEFAULT_CRITERIA
 
     def isClassifier(self) -> bool:
+        """Return whether the type that is set predicts labels, as the one-class SVM does too."""
         return self.getType() not in (SVM_EPS_SVR, SVM_NU_SVR)
 
     @staticmethod
     def getDefaultGridPtr(param_id: int) -> ParamGrid:
-        if param_id not in range(len(DEFAULT_GRIDS)):
+        """Return the grid that `trainAuto` uses for a parameter by default.
+
+        Parameters
+        ----------
+        param_id : {SVM_C, SVM_GAMMA, SVM_P, SVM_NU, SVM_COEF, SVM_DEGREE}
+            The parameter.
+
+        Returns
+        -------
+        ParamGrid
+            A new grid, which may be edited and passed to `trainAuto`.
+        """
+        if whole_number(param_id, "param_id") not in range(len(DEFAULT_GRIDS)):
             raise error("Name the grid by SVM_C, SVM_GAMMA, SVM_P, SVM_NU, SVM_COEF or SVM_DEGREE.")
         return ParamGrid.create(*list(DEFAULT_GRIDS.values())[param_id])
 
@@ -96,9 +176,9 @@ class SVM(StatModel):
 
     def trainAuto(
         self,
-        samples: Any,
+        samples: ArrayLike,
         layout: int,
-        responses: Any,
+        responses: ArrayLike,
         kFold: int = 10,
         Cgrid: ParamGrid | None = None,
         gammaGrid: ParamGrid | None = None,
@@ -108,9 +188,38 @@ class SVM(StatModel):
         degreeGrid: ParamGrid | None = None,
         balanced: bool = False,
     ) -> bool:
-        """Choose the parameters by cross-validation, and train on all rows. Folds are always balanced."""
+        """Choose the parameters by cross-validation, leave them in the getters, and train on all samples.
+
+        Parameters
+        ----------
+        samples, layout, responses
+            As for `train`.
+        kFold : int, default=10
+            The number of folds, at least 2.
+        Cgrid, gammaGrid, pGrid, nuGrid, coeffGrid, degreeGrid : ParamGrid, optional
+            The values to try for each parameter that the type and the kernel use. The defaults are those of
+            `getDefaultGridPtr`. `ParamGrid_create()` leaves a parameter as it is.
+        balanced : bool, default=False
+            Ignored, because the folds always keep the classes' proportions.
+
+        Returns
+        -------
+        bool
+            As for `train`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import margrave.cv2ml as ml
+        >>> samples, labels = np.float32([[0], [1], [2], [7], [8], [9]]), np.int32([3, 3, 3, 5, 5, 5])
+        >>> svm = ml.SVM_create()
+        >>> svm.trainAuto(samples, ml.ROW_SAMPLE, labels, 3, Cgrid=ml.ParamGrid_create(10, 1000, 10))
+        True
+        >>> svm.getC()
+        10.0
+        """
         data, used = TrainData(samples, layout, responses), self._used_parameters()
-        if kFold < 2:
+        if whole_number(kFold, "kFold") < 2:
             raise error(f"kFold must be at least 2, not {kFold}.", ASSERTION)
         if self.getType() == SVM_ONE_CLASS:  # There are no answers to score against.
             return self.train(data)
@@ -119,14 +228,18 @@ class SVM(StatModel):
         )
         axes = {
             OUR_NAMES.get(name, name): grid_values(
-                grid or ParamGrid(*DEFAULT_GRIDS[name]), name, self._values[name]
+                ParamGrid(*DEFAULT_GRIDS[name]) if grid is None else grid, name, self._values[name]
             )
             for name, grid in given.items()
             if name in used
         }
+        if math.prod(map(len, axes.values())) > MOST_POINTS:
+            raise error(f"The grids have over {MOST_POINTS:,} points together. Use larger steps.")
         with failing_with(BAD_ARGUMENT):
-            problem = self._problem(data)
-            is_trained = self._fit(lambda: best_model(*problem, axes, kFold, extends_gamma=gammaGrid is None))
+            estimator, X, y = self._task(data)
+            is_trained = self._fit(
+                lambda: race(estimator, X, y, axes, kFold, extends_gamma=gammaGrid is None)
+            )
         if is_trained:
             self._values |= {name: getattr(self.estimator, OUR_NAMES.get(name, name)) for name in used}
         return is_trained
@@ -145,19 +258,21 @@ class SVM(StatModel):
                 raise error(message, OUT_OF_RANGE)
         return used
 
-    def _problem(self, data: TrainData) -> tuple[Any, np.ndarray, np.ndarray | None]:
+    def _task(self, data: TrainData) -> tuple[BaseSVM, np.ndarray, np.ndarray]:
         """An estimator with these parameters, and its X and y."""
         parameters = {OUR_NAMES.get(name, name): self._values[name] for name in self._used_parameters()}
         if (criteria := self._get_criteria()) is not None:
             kind, count, epsilon = _settled(criteria)
-            # Without an epsilon, stop where float32 answers no longer change: rounding can bar 2⁻⁵².
+            # Rounding can put OpenCV's 2⁻⁵² out of reach, so stop where float32 answers no longer change.
             parameters["tol"] = epsilon if kind & _EPS else _FLOAT32_EPS
             parameters["max_iter"] = -1 if count == _NO_COUNT else count
-        y = None if self.getType() == SVM_ONE_CLASS else data.getTrainResponses()
+        y = np.zeros(data.getNTrainSamples()) if self.getType() == SVM_ONE_CLASS else data.getTrainResponses()
+        if y is None:
+            raise error("Only a one-class SVM can be trained without responses.")
         if self.getType() < SVM_ONE_CLASS:
             y, parameters["break_ties"] = class_labels(data), False
-        if self.getType() == SVM_C_SVC and np.size(weights := self.getClassWeights()) and weights is not None:
-            labels = np.ravel(data.getClassLabels()).tolist()  # type: ignore[arg-type]
+        if self.getType() == SVM_C_SVC and (weights := self.getClassWeights()) is not None and weights.size:
+            labels = np.unique(np.asarray(data.getClassLabels())).tolist()
             if weights.size != len(labels):
                 raise error(
                     f"There are {weights.size} class weights and {len(labels)} classes. Give one for each."
@@ -166,19 +281,17 @@ class SVM(StatModel):
         estimator = ESTIMATORS[_TYPES[self.getType()][0]](
             kernel=_KERNELS[self.getKernelType()][0], **parameters
         )
-        return estimator, data.getTrainSamples(), None if y is None else y.ravel()
+        return estimator, data.getTrainSamples(), y.ravel()
 
     def _train(self, data: TrainData, flags: int) -> bool:
-        estimator, X, y = self._problem(data)
+        estimator, X, y = self._task(data)
         return self._fit(lambda: estimator.fit(X, y))
 
-    def _fit(self, fit: Callable[[], Any]) -> bool:
+    def _fit(self, fit: Callable[[], BaseSVM]) -> bool:
         """Take the model that `fit` returns. A ν that does not suit the classes gives False."""
         try:
             estimator = fit()
-        except ValueError as cause:
-            if not str(cause).startswith("nu="):
-                raise
+        except UnusableNuError as cause:
             warnings.warn(f"The SVM was not trained. {cause}", stacklevel=4)
             return False
         used = self._used_parameters()
@@ -189,82 +302,94 @@ class SVM(StatModel):
         self._take(estimator)
         return True
 
-    def _take(self, estimator: Any) -> None:
-        """Keep a fitted model, and with it what later calls of the setters must not change."""
+    def _take(self, estimator: BaseSVM, stored: StoredSVM | None = None) -> None:
+        """Keep a fitted model, with the settings that later calls of the setters must not change."""
         self.estimator, self._trained_type = estimator, self.getType()
         self._trained_criteria = self.getTermCriteria()
-        self._stored: tuple[PairwiseSVM, np.ndarray | None] | None = None
-        self._label_type = as_float(getattr(estimator, "classes_", np.zeros(0))).dtype
+        self._stored_svm = stored
+        self._label_type = as_float(
+            estimator.classes_ if isinstance(estimator, BaseClassifier) else np.zeros(0)
+        ).dtype
 
     # Predicting
 
     def _predict(self, rows: np.ndarray, flags: int) -> np.ndarray:
-        model, is_raw = self.estimator, flags & STAT_MODEL_RAW_OUTPUT
+        model, is_raw = self._trained(), flags & STAT_MODEL_RAW_OUTPUT
         if self._trained_type == SVM_ONE_CLASS:
             values = model.decision_function(rows)
             return (values if is_raw else values > 0).astype(np.float32)
-        if is_raw and self._trained_type < SVM_ONE_CLASS and len(model.classes_) == 2:
-            is_ascending = model._origin is None or model._origin.order[0] == 0
+        if is_raw and isinstance(model, BaseClassifier) and len(model.classes_) == 2:
+            is_ascending = (origin := model.origin_) is None or origin.order[0] == 0
             return (model.decision_function(rows) * (-1 if is_ascending else 1)).astype(np.float32)
         return model.predict(rows).astype(self._label_type)
 
     def getSupportVectors(self) -> np.ndarray | None:
-        """For the linear kernel, one weight vector for each decision function."""
-        return None if self.empty() else self._stored_form()[0].vectors.astype(np.float32)
+        """Return a float32 copy of the support vectors, or None before training.
+
+        With the linear kernel, return one weight vector for each decision function, as OpenCV does.
+        """
+        return None if self.empty() else self._as_stored().vectors.astype(np.float32)
 
     def getUncompressedSupportVectors(self) -> np.ndarray | None:
-        originals = None if self.empty() else self._stored_form()[1]
-        return None if originals is None else originals.astype(np.float32)
+        """Return a float32 copy of a linear model's support vectors, or None for any other model."""
+        vectors = None if self.empty() else self._as_stored().uncompressed
+        return None if vectors is None else vectors.astype(np.float32)
 
-    def getDecisionFunction(self, i: int, alpha: Any = None, svidx: Any = None) -> tuple[float, Any, Any]:
-        """rho, the coefficients, and their rows in `getSupportVectors`."""
-        self._require_trained()
-        stored = self._stored_form()[0]
-        if not 0 <= i < len(stored.rho):
+    def getDecisionFunction(
+        self, i: int, alpha: ArrayLike = None, svidx: ArrayLike = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return one decision function, f(x) = Σₖ alpha[k]·K(vectors[svidx[k]], x) - rho.
+
+        Parameters
+        ----------
+        i : int
+            The function's number. A classifier has one for each pair of classes, in the order (0, 1),
+            (0, 2), …, (1, 2), …, and f > 0 votes for the first of the pair. Other models have one.
+        alpha, svidx : ndarray, optional
+            Ignored. OpenCV's signature has them.
+
+        Returns
+        -------
+        rho : float
+            The offset.
+        alpha : float64 ndarray of shape (1, count)
+            The coefficients.
+        svidx : int32 ndarray of shape (1, count)
+            Their vectors' rows in `getSupportVectors()`.
+        """
+        stored = self._as_stored()
+        if not 0 <= whole_number(i, "i") < len(stored.rho):
             raise error(f"The model's decision functions are 0 to {len(stored.rho) - 1}, not {i}.", ASSERTION)
-        function = opencv_svm.function_fields(stored, i)
-        rows = function.get("index", np.arange(function["sv_count"]))
-        return function["rho"], function["alpha"][None].copy(), rows.astype(np.int32)[None]
+        rho, coefficients, rows = stored.function(i, over_all=self._trained_type >= SVM_ONE_CLASS)
+        return rho, coefficients[None].copy(), rows.astype(np.int32)[None]
 
-    def _stored_form(self) -> tuple[PairwiseSVM, np.ndarray | None]:
-        self._stored = self._stored or opencv_svm.stored_form(describe(self.estimator))
-        return self._stored
+    def _as_stored(self) -> StoredSVM:
+        self._stored_svm = self._stored_svm or StoredSVM.of(as_record(self._trained()))
+        return self._stored_svm
 
     # Files
 
-    def _fields(self) -> dict[str, Any]:
-        kind, count, epsilon = self._trained_criteria
-        criteria = ({"epsilon": epsilon} if kind & _EPS else {}) | (
-            {"iterations": count} if kind & _COUNT else {}
-        )
-        return opencv_svm.svm_fields(describe(self.estimator), criteria or {"epsilon": epsilon}, strict=False)
+    def _tree(self) -> Tree:
+        svm, (kind, count, epsilon) = as_record(self._trained()), self._trained_criteria
+        criteria: Tree = {"epsilon": epsilon} if kind & _EPS or not kind & _COUNT else {}
+        return svm_tree(svm, {**criteria, "iterations": count} if kind & _COUNT else criteria, strict=False)
 
-    def _adopt(self, fields: Fields, text: bytes) -> None:
-        try:
-            svm = opencv_svm.read_svm(fields, text, None)
-        except UnknownSignError:
-            warnings.warn(
-                "Nothing in this sigmoid model shows which OpenCV trained it, so it is read as in 4.1 and "
-                "later. If it is from before 3.4.6 or from 4.0, repair it with: "
-                "margrave convert --sigmoid-sign -1 OLD NEW.xml",
-                stacklevel=3,
-            )
-            svm = opencv_svm.read_svm(fields, text, 1)
+    def _adopt(self, fields: FieldMap, text: bytes, path: FilePath) -> None:
+        svm, stored = read_svm(fields, text, path)
         assert svm.kernel is not None
         estimator = as_estimator(svm)
         values: dict[str, Any] = dict(_UNUSED)
         values["type"] = next(number for number, (kind, _) in _TYPES.items() if kind == svm.kind)
         values["kernel"] = next(number for number, (name, _) in _KERNELS.items() if name == svm.kernel.name)
         values |= {name: fields.number(name) for name in _TYPES[values["type"]][1]}
-        values |= {name: Fields(fields["kernel"]).number(name) for name in _KERNELS[values["kernel"]][1]}
+        values |= {name: fields.map("kernel").number(name) for name in _KERNELS[values["kernel"]][1]}
         values["weights"] = fields.numbers("class_weights")[:, None] if "class_weights" in fields else None
         self._values = values | {"criteria": _read_criteria(fields)}
-        self._take(estimator)
-        if values["kernel"] != SVM_LINEAR or len(svm.vectors) != len(svm.rho):
-            self._stored = svm, None  # Exactly as in the file.
+        self._take(estimator, stored)
 
 
-def _settled(criteria: tuple[int, int, float]) -> tuple[int, int, float]:
+def _settled(criteria: Criteria) -> Criteria:
+    """The criteria with OpenCV's stand-ins for the parts that their type switches off."""
     kind, count, epsilon = criteria
     return (
         kind,
@@ -273,10 +398,11 @@ def _settled(criteria: tuple[int, int, float]) -> tuple[int, int, float]:
     )
 
 
-def _read_criteria(fields: Fields) -> tuple[int, int, float] | None:
+def _read_criteria(fields: FieldMap) -> Criteria | None:
+    """None for OpenCV's default, so that training a loaded model again reaches the optimum."""
     if "term_criteria" not in fields:
         return None
-    stated = Fields(fields["term_criteria"])
+    stated = fields.map("term_criteria")
     count = stated.count("iterations") if "iterations" in stated else 0
     epsilon = stated.number("epsilon") if "epsilon" in stated else 0.0
     criteria = _settled((_COUNT * (count > 0) | _EPS * (epsilon > 0), count, epsilon))

@@ -1,59 +1,54 @@
 """Writing a model for another program, so that it predicts there as it does here, or saying why it cannot."""
 
-import os
 import warnings
-from typing import Any
 
-import numpy as np
-from sklearn.utils.validation import check_is_fitted
-
-from margrave.formats.libsvm.ranges import Ranges
-from margrave.formats.native.archive import not_ours
+from margrave.bayes.base import BayesClassifier
+from margrave.formats.estimators import as_record, follows_calibration
+from margrave.formats.folding import folded
+from margrave.formats.labels import integer_labels
+from margrave.formats.libsvm.models import write_model
+from margrave.formats.opencv import bayes as opencv_bayes
+from margrave.formats.opencv import svm as opencv_svm
+from margrave.formats.opencv.writing import write_tree
 from margrave.formats.preprocessing import Preprocessing, unwrap
+from margrave.inputs.estimator import Estimator
+from margrave.runtime.aliases import FilePath
+from margrave.runtime.errors import InputError
+from margrave.svm.base import BaseSVM
 
-_TOOLS = {"libsvm": "LIBSVM", "onnx": "ONNX", "range": "svm-scale"}
+_TOOLS = {"libsvm": "LIBSVM", "onnx": "ONNX"}
 
 
-def export(model: Any, path: str | os.PathLike[str], format: str) -> None:
-    if isinstance(model, Ranges) and format == "range":
-        model.write(path)
-        return
-    if isinstance(model, Ranges) or format == "range":
-        raise ValueError(
-            f"Cannot write {path}: a .range file holds svm-scale's ranges, and a model file a model."
-        )
-    if not any(parent.__module__.startswith("margrave.") for parent in type(model).__mro__):
-        raise not_ours(model)
-    check_is_fitted(model)
+def export(model: Estimator, path: FilePath, format: str) -> None:
+    """Write a fitted model as "libsvm" or "onnx", or for OpenCV as "xml", "yaml" or "json"."""
     try:
-        estimator, preprocessing = unwrap(model)
+        estimator, steps = unwrap(model)
+        if not isinstance(estimator, BaseSVM | BayesClassifier):
+            raise InputError(f"it holds a {type(estimator).__name__}, which is not one of Margrave's models")
         if format == "onnx":
-            from margrave.formats.onnx.models import write_onnx
+            from margrave.formats.onnx.models import write_onnx  # It needs an optional package.
 
-            write_onnx(estimator, preprocessing, path)
+            write_onnx(estimator, steps, path)
+        elif isinstance(estimator, BaseSVM) and format == "libsvm":
+            _write_libsvm(estimator, steps, path)
+        elif isinstance(estimator, BaseSVM):
+            _write_opencv_svm(estimator, steps, path, format)
         elif format == "libsvm":
-            _write_libsvm(estimator, preprocessing, path)
+            name = type(estimator).__name__
+            raise InputError(f"it is a {name}, and LIBSVM has only SVMs. Write .onnx or .margrave")
+        elif steps is None or steps.is_identity():
+            write_tree(opencv_bayes.NAME, opencv_bayes.bayes_tree(estimator), path, format)
         else:
-            _write_opencv(estimator, preprocessing, path, format)
+            raise InputError("its preprocessing drops columns, which OpenCV's model cannot. Write .onnx")
     except ValueError as error:
         tool = _TOOLS.get(format, "OpenCV")
-        raise ValueError(f"Cannot write this model for {tool}: {str(error).rstrip('.')}.") from error
+        raise InputError(f"Cannot write this model for {tool}: {str(error).rstrip('.')}.") from error
 
 
-def _write_libsvm(model: Any, preprocessing: Preprocessing | None, path: str | os.PathLike[str]) -> None:
-    if not hasattr(model, "machine_"):
-        raise ValueError(
-            f"it is a {type(model).__name__}, and LIBSVM has only SVMs. Write .onnx or .margrave"
-        )
-    from margrave.formats.estimators import describe
-    from margrave.formats.folding import folded_into
-    from margrave.formats.libsvm.models import exportable, write_model
-
-    svm = describe(model)
-    svm = svm if preprocessing is None else folded_into(preprocessing, svm)
-    keeps_vote = getattr(model, "_voting_origin", None) is not None
-    write_model(exportable(svm, keeps_vote), path)
-    if svm.sigmoids is not None and svm.classes > 2 and not keeps_vote:
+def _write_libsvm(model: BaseSVM, steps: Preprocessing | None, path: FilePath) -> None:
+    svm = as_record(model) if steps is None else folded(as_record(model), steps)
+    write_model(svm, path, at_even_odds=follows_calibration(model))
+    if follows_calibration(model) and len(svm.machine.counts) > 2:
         warnings.warn(
             f"This model predicts its likeliest class. To get that from {path}, use svm-predict -b 1, or "
             "predict_proba after loading it: otherwise the pairs vote, which can choose another class.",
@@ -61,34 +56,19 @@ def _write_libsvm(model: Any, preprocessing: Preprocessing | None, path: str | o
         )
 
 
-def _write_opencv(
-    model: Any, preprocessing: Preprocessing | None, path: str | os.PathLike[str], syntax: str
-) -> None:
-    from margrave.formats.opencv.writing import write_tree
-
-    if not hasattr(model, "machine_"):
-        from margrave.formats.opencv import bayes as opencv_bayes
-
-        if preprocessing is not None and not preprocessing.is_identity():
-            raise ValueError("its preprocessing drops columns, which OpenCV's model cannot. Write .onnx")
-        write_tree(opencv_bayes.NAME, opencv_bayes.bayes_fields(model), path, syntax)
-        return
-    from margrave.formats.estimators import describe
-    from margrave.formats.folding import folded_into
-    from margrave.formats.opencv import svm as opencv_svm
-
-    # With two classes, OpenCV's programs rely on a positive raw value meaning the smaller label.
-    svm = describe(model, np.arange(2) if len(model.n_support_) == 2 else None)
-    if svm.sigmoids is not None and model._voting_origin is None:
-        raise ValueError(
+def _write_opencv_svm(model: BaseSVM, steps: Preprocessing | None, path: FilePath, syntax: str) -> None:
+    if follows_calibration(model):
+        raise InputError(
             "it predicts by its probability calibration, which OpenCV lacks. "
             "Train with probability=False, or write .model or .onnx"
         )
-    svm = svm if preprocessing is None else folded_into(preprocessing, svm)
-    write_tree(opencv_svm.NAME, opencv_svm.svm_fields(svm, {"epsilon": float(model.tol)}), path, syntax)
-    if svm.sigmoids is not None or any(
-        svm.origin.get(key) is not None for key in ("density_marks", "laplace_scale")
-    ):
+    svm = as_record(model)
+    # With two classes, OpenCV's programs rely on a positive raw value meaning the smaller label.
+    if svm.classes is not None and len(svm.classes) == 2:
+        svm = as_record(model, integer_labels(svm.classes).argsort())
+    svm = svm if steps is None else folded(svm, steps)
+    write_tree(opencv_svm.NAME, opencv_svm.svm_tree(svm, {"epsilon": float(model.tol)}), path, syntax)
+    if svm.has_probabilities:
         warnings.warn(
             f"{path} predicts as the model does, but OpenCV has no place for its probabilities.", stacklevel=4
         )

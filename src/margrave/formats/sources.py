@@ -2,14 +2,16 @@
 
 import codecs
 import gzip
-import os
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-# The text of the sparsest real models shrinks about a hundredfold. A small file may shrink any amount.
+from margrave.runtime.aliases import FilePath
+from margrave.runtime.errors import InputError
+
+# gzip shrinks the sparsest real models about a hundredfold. A small file may have shrunk by any amount.
 MOST_EXPANSION, _ANY_EXPANSION_BELOW = 200, 32 << 20
 MOST_BYTES = 4 << 30
 _BLOCK = 8 << 20
@@ -21,29 +23,32 @@ _SIGNATURES = {
 }
 
 
-def recognise(path: str | os.PathLike[str]) -> str:
+def recognise(path: FilePath) -> str:
     """Return "margrave", "opencv", "libsvm" or "range"."""
     with Path(path).open("rb") as file:
         start = file.read(4)
     if not start:
-        raise ValueError(f"{path} is empty, so it is not a Margrave model file. Copy or save it again.")
+        raise InputError(f"{path} is empty, so it is not a Margrave model file. Copy or save it again.")
     if b"PK\x03\x04".startswith(start):
         return "margrave"
     with blaming(path, "model file"):
-        head = next(text_blocks(path, 1024), b"").lstrip()
+        head = next(model_text(path, 1024), b"").lstrip()
     for format, signature in _SIGNATURES.items():
         if re.match(signature, head):
             return format
     hint = "Pickles are not read, since loading one runs code. " if head[:1] == b"\x80" else ""
     hint = "ONNX files are for other programs to run. " if head[:1] == b"\x08" else hint
-    raise ValueError(
+    raise InputError(
         f"{path} is not a Margrave model file, nor one of OpenCV's or LIBSVM's. {hint}"
         "Give a file that one of the three saved."
     )
 
 
-def text_blocks(path: str | os.PathLike[str], size: int = _BLOCK) -> Iterator[bytes]:
-    """Yield the contents, unzipped if need be and without a byte-order mark, in blocks of whole lines."""
+def model_text(path: FilePath, size: int = _BLOCK) -> Iterator[bytes]:
+    """Yield the contents, unzipped if need be and without a byte-order mark.
+
+    Blocks of the default size end at the end of a line. Any other size is for a look at the file's start.
+    """
     with Path(path).open("rb") as file:
         stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         total = 0
@@ -53,29 +58,29 @@ def text_blocks(path: str | os.PathLike[str], size: int = _BLOCK) -> Iterator[by
                 block = block if total else block.removeprefix(codecs.BOM_UTF8)
                 total += len(block)
                 if stream is not file and total > max(_ANY_EXPANSION_BELOW, MOST_EXPANSION * file.tell()):
-                    raise ValueError(
+                    raise InputError(
                         f"it unzips to over {MOST_EXPANSION} times its size. If it is a model, unzip it first"
                     )
                 if total > MOST_BYTES:
-                    raise ValueError(f"its text is over the limit of {MOST_BYTES >> 30} GB")
+                    raise InputError(f"its text is over the limit of {MOST_BYTES >> 30} GB")
                 end = block.rfind(b"\n") + 1 if size == _BLOCK else len(block)
                 if end:
                     yield b"".join([*parts, memoryview(block)[:end]])
                     parts = []
                 parts.append(block[end:])
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"its gzip stream is cut short or damaged ({error}). Copy it again") from error
+            raise InputError(f"its gzip stream is cut short or damaged ({error}). Copy it again") from error
         if any(parts):
             yield b"".join(parts)
 
 
 @contextmanager
-def blaming(path: str | os.PathLike[str], kind: str) -> Iterator[None]:
-    """Turn a reader's bare reason into a message that names the file."""
+def blaming(path: FilePath, kind: str) -> Iterator[None]:
+    """Turn the reason that a reader or a parser gives into a message that names the file."""
     try:
         yield
     except ValueError as error:
-        raise ValueError(f"{path} is not a usable {kind}: {str(error).rstrip('.')}.") from error
+        raise InputError(f"{path} is not a usable {kind}: {str(error).rstrip('.')}.") from error
 
 
 def shown(text: bytes | str) -> str:

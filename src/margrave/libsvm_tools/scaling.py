@@ -1,6 +1,7 @@
 """What `svm-scale` does to a data file. Column j is index j, and an absent value is a zero like any other."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -24,9 +25,18 @@ def measure(rows: sparse.csr_matrix, limits: Interval) -> Ranges:
     return Ranges(indices[varies], Interval(low[varies], high[varies]), limits)
 
 
+def with_index_0(saved: Ranges, measured: Ranges) -> Ranges:
+    """Saved ranges for data that may use index 0. No file holds that one's range, so it takes its own."""
+    if 0 not in measured.indices[:1]:
+        return saved
+    ends = (np.append(own[0], rest) for own, rest in zip(measured.observed, saved.observed, strict=True))
+    return replace(saved, indices=np.append(0, saved.indices), observed=Interval(*ends))
+
+
 def scaled_blocks(rows: sparse.csr_matrix, ranges: Ranges) -> Iterator[sparse.csr_matrix]:
     """The scaled rows, a block at a time, since scaling can fill a sparse file in."""
     indices, (low, high) = ranges.indices, ranges.observed
+    # What an absent value becomes. The features for which that is not 0 are filled in on every row.
     background = stretch(np.zeros(len(indices)), ranges.observed, ranges.limits) * (indices > 0)
     is_filled = background != 0
     filled, place = indices[is_filled], is_filled.cumsum() - 1
@@ -43,3 +53,10 @@ def scaled_blocks(rows: sparse.csr_matrix, ranges: Ranges) -> Iterator[sparse.cs
         parts = table.ravel(), np.tile(filled, shape[0]), np.arange(shape[0] + 1) * len(filled)
         rest = sparse.csr_matrix((values[~over], (row[~over], indices[known[~over]])), shape)
         yield sparse.csr_matrix(parts, shape) + rest  # The sum drops zeros.
+
+
+def scaled_lines(labels: np.ndarray, rows: sparse.csr_matrix) -> str:
+    """The rows as `svm-scale` prints them, with 17 digits for a label and 6 for a value."""
+    template = "".join(["%.17g " + "%d:%g " * count + "\n" for count in np.diff(rows.indptr).tolist()])
+    pairs = np.column_stack([rows.indices, rows.data]).ravel()
+    return template % tuple(np.insert(pairs, 2 * rows.indptr[:-1], labels).tolist())

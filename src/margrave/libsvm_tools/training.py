@@ -1,18 +1,21 @@
 """Training as `svm-train` does it: its order of labels, its log and its probability models."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.estimators import ESTIMATORS, describe
+from margrave.formats.estimators import ESTIMATORS, as_record
 from margrave.formats.labels import integer_labels
-from margrave.formats.libsvm.models import exportable, from_first_index
-from margrave.formats.pairwise import CLASSIFIERS, PairwiseSVM
+from margrave.formats.libsvm.models import from_first_index
+from margrave.formats.svm_record import CLASSIFIERS, SVMRecord, assemble
 from margrave.kernels.functions import Kernel
-from margrave.svm.origin import DENSITY_MARKS, pairs_in_order
+from margrave.runtime.aliases import Matrix, State
+from margrave.runtime.errors import InputError
+from margrave.svm.base import BaseSVM
+from margrave.svm.one_vs_one import BaseClassifier
+from margrave.svm.origin import DENSITY_MARKS
 from margrave.svm.tuning.folds import fit_folds
 from margrave.svm.tuning.shuffled_folds import shuffled_folds
 
@@ -22,18 +25,23 @@ _ONE_LABEL_LOG = ["WARNING: training data in only one class. See README for deta
 
 
 @dataclass
-class Problem:
+class TrainingSet:
     """A data file as an estimator takes it."""
 
     kind: str
-    X: Any
+    X: Matrix
     y: np.ndarray
     first_index: int
     serials: np.ndarray | None = None  # For a precomputed kernel, each row's column in a later file, from 0.
 
     @classmethod
-    def of(cls, kind: str, rows: sparse.csr_matrix, targets: np.ndarray, is_precomputed: bool) -> "Problem":
-        y = integer_labels(np.trunc(targets)) if kind in CLASSIFIERS else targets
+    def of(
+        cls, kind: str, rows: sparse.csr_matrix, targets: np.ndarray, is_precomputed: bool
+    ) -> "TrainingSet":
+        y = targets
+        if kind in CLASSIFIERS:
+            classes, codes = np.unique(np.trunc(targets), return_inverse=True)
+            y = integer_labels(classes)[codes]
         if not is_precomputed:
             X, first_index = from_first_index(rows)
             return cls(kind, X, y, first_index)
@@ -49,7 +57,12 @@ class Problem:
         labels = self.y[np.sort(np.unique(self.y, return_index=True)[1])]
         return labels[::-1] if labels.tolist() == [-1, 1] else labels
 
-    def estimator(self, parameters: dict[str, Any]) -> Any:
+    def largest_nu(self) -> float:
+        """A ν-SVC has no solution above this, which the smallest and the largest class set."""
+        counts = np.unique(self.y, return_counts=True)[1]
+        return 2 * counts.min() / (counts.min() + counts.max())
+
+    def estimator(self, parameters: State) -> BaseSVM:
         """The estimator of this kind, with those of the parameters that it has."""
         model = ESTIMATORS[self.kind]()
         return model.set_params(
@@ -57,105 +70,104 @@ class Problem:
         )
 
 
-class PrecomputedError(ValueError):
-    pass
+class PrecomputedError(InputError):
+    """The rows are not those of a precomputed kernel. The message is in LIBSVM's words."""
 
 
-def train(problem: Problem, parameters: dict[str, Any]) -> tuple[PairwiseSVM, list[str]]:
+def train(data: TrainingSet, parameters: State) -> tuple[SVMRecord, list[str]]:
     """Return the model to write, and the lines of the log."""
-    model, order = problem.estimator(parameters), None
-    if problem.kind in CLASSIFIERS and len(problem.labels()) == 1:
-        return _one_label(problem, model), list(_ONE_LABEL_LOG)
-    model.fit(problem.X, problem.y)
-    if problem.kind in CLASSIFIERS:
-        order = model.classes_.searchsorted(problem.labels()[np.isin(problem.labels(), model.classes_)])
-    svm = describe(model, order)
-    log = list(_log(problem, np.arange(len(problem.y)), model, svm))
-    svm.origin["first_index"] = problem.first_index
-    if problem.serials is not None:
-        svm.serials = problem.serials[model.support_]
-    if parameters["probability"] and problem.kind == "one_class":
-        svm.origin["density_marks"] = density_marks(model.decision_function(problem.X))
-    elif parameters["probability"] and problem.kind not in CLASSIFIERS:
-        predictions, lines = held_out(problem, parameters, _LAPLACE_FOLDS)
-        svm.origin["laplace_scale"], log = _laplace_scale(problem.y - predictions), log + lines
-    return exportable(svm, keeps_vote=True), log
+    model, order = data.estimator(parameters), None
+    if data.kind in CLASSIFIERS and len(data.labels()) == 1:
+        return _one_label(data, parameters), list(_ONE_LABEL_LOG)
+    model.fit(data.X, data.y)
+    if data.kind in CLASSIFIERS:
+        order = model.classes_.searchsorted(data.labels()[np.isin(data.labels(), model.classes_)])
+    svm = as_record(model, order)
+    log = list(_log(data, np.arange(len(data.y)), model, svm))
+    svm.origin.first_index = data.first_index
+    if data.serials is not None:
+        svm.machine = replace(svm.machine, support=data.serials[svm.machine.support])
+    if parameters["probability"] and data.kind == "one_class":
+        svm.origin.density_marks = density_marks(model.decision_function(data.X))
+    elif parameters["probability"] and data.kind not in CLASSIFIERS:
+        predictions, lines = held_out(data, parameters, _LAPLACE_FOLDS)
+        svm.origin.laplace_scale, log = _laplace_scale(data.y - predictions), log + lines
+    return svm, log
 
 
-def held_out(problem: Problem, parameters: dict[str, Any], folds: int) -> tuple[np.ndarray, list[str]]:
+def held_out(data: TrainingSet, parameters: State, folds: int) -> tuple[np.ndarray, list[str]]:
     """Each row's prediction by a model that was trained without its fold, and the lines of the log."""
-    if len(problem.y) < 2:
-        raise ValueError("Cross-validation needs at least two rows.")
-    splits = shuffled_folds(problem.y, folds, stratified=problem.kind in CLASSIFIERS)
+    if len(data.y) < 2:
+        raise InputError("Cross-validation needs at least two rows.")
+    splits = shuffled_folds(data.y, folds, stratified=data.kind in CLASSIFIERS)
     training_rows = {int(held[0]): kept for kept, held in splits}
 
-    def visit(model: Any, X: Any, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    def visit(model: BaseSVM, X: Matrix, rows: np.ndarray) -> tuple[np.ndarray, list[str]]:
         kept = training_rows[int(rows[0])]
-        return model.predict(X), list(_log(problem, kept, model, describe(model)))
+        return model.predict(X), list(_log(data, kept, model, as_record(model)))
 
-    predictions, log = np.empty(len(problem.y)), []
-    (outcomes,) = fit_folds([problem.estimator(parameters)], problem.X, problem.y, None, splits, visit)
+    predictions, log = np.empty(len(data.y)), []
+    (outcomes,) = fit_folds([data.estimator(parameters)], data.X, data.y, None, splits, visit)
     for (kept, held), outcome in zip(splits, outcomes, strict=True):
         if outcome.error is None:
             predictions[held], lines = outcome.value
-        elif problem.kind in CLASSIFIERS and np.ptp(problem.y[kept]) == 0:
-            predictions[held], lines = problem.y[kept[0]], _ONE_LABEL_LOG
+        elif data.kind in CLASSIFIERS and np.ptp(data.y[kept]) == 0:
+            predictions[held], lines = data.y[kept[0]], _ONE_LABEL_LOG
         else:
             raise outcome.error
         log += lines
     return predictions, log
 
 
-def _one_label(problem: Problem, model: Any) -> PairwiseSVM:
-    kernel = (
-        None
-        if model.kernel == "precomputed"
-        else Kernel(model.kernel, model.gamma, model.coef0, model.degree)
-    )
-    svm = PairwiseSVM(
-        problem.kind, kernel, np.zeros((0, 1)), sparse.csr_matrix((0, 0)), np.zeros(0), problem.labels()
-    )
-    svm.serials, svm.sigmoids = np.zeros(0, np.intp), np.zeros((2, 0)) if model.probability else None
-    return svm
+def _one_label(data: TrainingSet, parameters: State) -> SVMRecord:
+    """LIBSVM's model for rows of one class, which has no vectors and always gives that label."""
+    kernel: Kernel | None = Kernel(*(parameters[name] for name in ("kernel", "gamma", "coef0", "degree")))
+    kernel, vectors = (kernel, np.zeros((0, 1))) if data.serials is None else (None, np.zeros((0, 0)))
+    functions, sigmoids = sparse.csr_matrix((0, 0)), np.zeros((2, 0)) if parameters["probability"] else None
+    return assemble(data.kind, kernel, vectors, functions, np.zeros(0), data.labels(), sigmoids=sigmoids)
 
 
-def _log(problem: Problem, rows: np.ndarray, model: Any, svm: PairwiseSVM) -> Iterator[str]:
-    """LIBSVM's lines for each function. `nu`, `C` and `epsilon` are the other form's equivalents."""
-    outputs, sizes = np.zeros(1, np.intp), [len(rows)]
-    multipliers = np.ones((1, 2))
-    if svm.labels is not None:
-        order, labels = model.classes_.searchsorted(svm.labels), problem.y[rows]
-        outputs, sides = pairs_in_order(order)[0], order[np.column_stack(np.triu_indices(len(order), 1))]
+def _log(data: TrainingSet, rows: np.ndarray, model: BaseSVM, svm: SVMRecord) -> Iterator[str]:
+    """LIBSVM's lines for each function of a model that was fitted to `rows`.
+
+    A C form reports the `nu` that would give the same solution, and a ν form the `C` or `epsilon`.
+    """
+    (functions, rho), (outputs, _) = svm.functions(), svm.outputs()
+    sizes, multipliers = [len(rows)], np.ones((1, 2))
+    if isinstance(model, BaseClassifier):
+        order, labels = svm.origin.order, data.y[rows]
+        sides = order[np.column_stack(np.triu_indices(len(order), 1))]
         counts = np.array([np.count_nonzero(labels == label) for label in model.classes_])
         sizes, multipliers = counts[sides].sum(axis=1).tolist(), model.class_weight_[sides]
     iterations, objectives = np.ravel(model.n_iter_)[outputs], np.ravel(model.objective_)[outputs]
+    functions.eliminate_zeros()
     for number, (size, (first, second)) in enumerate(zip(sizes, multipliers, strict=True)):
-        span = slice(*svm.functions.indptr[number : number + 2])
-        is_stored = svm.functions.data[span] != 0
-        alpha, vectors = svm.functions.data[span][is_stored], svm.functions.indices[span][is_stored]
+        span = slice(*functions.indptr[number : number + 2])
+        alpha, vectors = functions.data[span], functions.indices[span]
         total = np.abs(alpha).sum()
-        cost = total / (model.nu * size) if problem.kind == "nu_svc" else getattr(model, "C", 1.0)
+        cost = total / (model.nu * size) if data.kind == "nu_svc" else svm.parameters.get("C", 1.0)
         is_bounded = np.abs(alpha) >= cost * np.where(alpha > 0, first, second) * (1 - 1e-9)
         yield f"*\noptimization finished, #iter = {iterations[number]}"
-        if problem.kind == "nu_svc":
+        if data.kind == "nu_svc":
             yield f"C = {cost:f}"
-        elif problem.kind == "nu_svr" and len(alpha):
+        elif data.kind == "nu_svr" and len(alpha):
             edge = rows[model.support_[vectors if is_bounded.all() else vectors[~is_bounded][:_EDGE_ROWS]]]
-            X = problem.X[edge] if problem.serials is None else problem.X[np.ix_(edge, rows)]
-            misses = np.abs(problem.y[edge] - model.predict(X))
+            X = data.X[edge] if data.serials is None else data.X[np.ix_(edge, rows)]
+            misses = np.abs(data.y[edge] - model.predict(X))
             yield f"epsilon = {misses.min() if is_bounded.all() else misses.mean():f}"
-        elif problem.kind in ("c_svc", "epsilon_svr") and first == second:
+        elif data.kind in ("c_svc", "epsilon_svr") and first == second:
             yield f"nu = {total / (cost * first * size):f}"
-        yield f"obj = {objectives[number]:f}, rho = {svm.rho[number] + 0:f}"
+        yield f"obj = {objectives[number]:f}, rho = {rho[number] + 0:f}"
         yield f"nSV = {len(alpha)}, nBSV = {np.count_nonzero(is_bounded)}"
-    if svm.labels is not None:
+    if svm.classes is not None:
         yield f"Total nSV = {len(model.support_)}"
 
 
 def density_marks(values: np.ndarray) -> np.ndarray | None:
-    """Que and Lin's binning: the midpoints between 0 and the quintiles of the values on each side of it.
+    """LIBSVM's one-class probability model, by Que and Lin's binning of the training rows' decision values.
 
-    None if a side has too few.
+    The bins' edges are 0 and the quintiles on each side of it, and the marks lie midway between the edges.
+    Return None if a side has too few values.
     """
     values, bins = np.sort(values), DENSITY_MARKS // 2
     outside, inside = np.split(values, [values.searchsorted(0)])

@@ -1,19 +1,19 @@
-"""What a model from a LIBSVM or OpenCV file keeps of that tool's rules, to answer as it did there."""
+"""The rules that a model from a LIBSVM or OpenCV file keeps, so that it answers as it did in that tool."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import as_rows, squared_lengths
+from margrave.runtime.aliases import ArrayLike, Matrix, State
+from margrave.runtime.errors import InputError
 from margrave.svm.machine import Machine
-from margrave.svm.pairs import class_pairs, output_table
+from margrave.svm.pairs import class_pairs, output_table, tally
 from margrave.svm.probability import Calibration, libsvm_probabilities
-from margrave.svm.voting import tally
 
 DENSITY_MARKS = 10
 _FARTHEST = 0.001  # LIBSVM's P(normal) below the first mark, and P(outlier) above the last.
@@ -28,9 +28,10 @@ def pairs_in_order(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass
 class Origin:
-    """Fitting the model again discards this."""
+    """What an imported model knows beyond its `Machine`. Fitting the model again discards it."""
 
-    order: np.ndarray  # The classes in the tool's order, which settles ties, as positions in `classes_`.
+    # The classes in the tool's order, which settles ties, as positions in `classes_`.
+    order: np.ndarray = field(default_factory=lambda: np.zeros(1, np.intp))
     first_index: int | None = None  # LIBSVM's index of column 0. Its files do not state a width.
     density_marks: np.ndarray | None = None  # LIBSVM's one-class probability model.
     laplace_scale: float | None = None  # LIBSVM's model of a regressor's errors.
@@ -38,7 +39,7 @@ class Origin:
     uncompressed: np.ndarray | None = None  # The support vectors behind OpenCV's linear weights.
 
     def winners(self, values: np.ndarray) -> np.ndarray:
-        """The class with the most votes in pairs × queries `values`, and of several the tool's first."""
+        """Each query's class by the vote of pairs × queries `values`. A tie goes to the tool's first."""
         if len(self.order) == 1:
             return np.zeros(values.shape[1], np.intp)
         if len(self.order) == 2:
@@ -46,18 +47,18 @@ class Origin:
         return self.order[tally(self._in_order(values), len(self.order), False).argmax(axis=1)]
 
     def probabilities(self, calibration: Calibration, values: np.ndarray) -> np.ndarray:
-        """LIBSVM stops coupling early, so its digits depend on its order of classes."""
+        """Queries × classes. LIBSVM stops coupling early, so its digits depend on its order of classes."""
         log_odds = self._in_order(calibration.log_odds(values))
         return libsvm_probabilities(log_odds, len(self.order))[:, self.order.argsort()]
 
     def _in_order(self, values: np.ndarray) -> np.ndarray:
-        return values if self._pairs is None else values[self._pairs[0]] * self._pairs[1][:, None]
+        """The pairs × queries `values` in the tool's order of pairs, and with its signs."""
+        outputs, signs = self._pairs
+        return values[outputs] * signs[:, None]
 
     @cached_property
-    def _pairs(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """None where the tool's pairs are ours."""
-        is_ours = len(self.order) > 2 and (self.order[1:] > self.order[:-1]).all()
-        return None if is_ours else pairs_in_order(self.order)
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        return pairs_in_order(self.order)
 
     def normal_probability(self, values: np.ndarray) -> np.ndarray:
         """P(inside) for one-class decision values: a tenth for each mark at or below the value."""
@@ -65,26 +66,28 @@ class Origin:
         passed = self.density_marks.searchsorted(values, side="right")
         return np.clip(passed / DENSITY_MARKS, _FARTHEST, 1 - _FARTHEST)
 
-    def adapt(self, machine: Machine, X: Any, width: int, read: Callable[[Any], Any]) -> tuple[Machine, Any]:
+    def adapt(
+        self, machine: Machine, X: ArrayLike, width: int, read: Callable[[ArrayLike], Matrix]
+    ) -> tuple[Machine, Matrix]:
         """Bring X to the model's width where the tool would have, and check it with `read`."""
-        shape = X.shape if hasattr(X, "shape") else np.shape(X)
+        shape = np.shape(X)
         is_picked = self.is_column_used is not None and shape[1:] == self.is_column_used.shape
         if len(shape) != 2 or shape[1] == width or not (is_picked or self.first_index is not None):
             return machine, read(X)
         from sklearn.utils.validation import check_array  # `svm-predict` does without scikit-learn.
 
-        from margrave.inputs.features import canonical
+        from margrave.inputs.sparse import checked_sparse
 
+        X = checked_sparse(X) if sparse.issparse(X) else X
         X = check_array(X, accept_sparse="csr", dtype=np.float64, input_name="X")
-        X = canonical(X) if sparse.issparse(X) else X
         if is_picked:
             return machine, read(X[:, self.is_column_used])
         if shape[1] < width:  # Absent columns are zero, except in a precomputed kernel.
             return machine, read(X if machine.kernel is None else _padded(X, width))
         return self.widened(machine, read(X[:, :width]), X[:, width:])
 
-    def widened(self, machine: Machine, X: Any, others: Any) -> tuple[Machine, Any]:
-        """A machine and rows that count in their distances the `others`, columns that the model lacks."""
+    def widened(self, machine: Machine, X: Matrix, others: Matrix) -> tuple[Machine, Matrix]:
+        """Return a machine and rows whose RBF distances include `others`, the columns that it lacks."""
         if not (isinstance(machine.kernel, Kernel) and machine.kernel.name == "rbf"):
             return machine, X
         if not (beyond := np.sqrt(squared_lengths(as_rows(others)))[:, None]).any():
@@ -95,28 +98,34 @@ class Origin:
         X = sparse.hstack([X, beyond], "csr") if sparse.issparse(X) else np.hstack([X, beyond])
         return self._wider, X
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    def __getstate__(self) -> State:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     export = __getstate__
 
     @classmethod
-    def restore(cls, state: dict[str, Any], machine: Machine, width: int) -> "Origin":
+    def restore(cls, state: State, machine: Machine, width: int) -> "Origin":
         """Rebuild from `export`'s dict, refusing one that does not suit the machine."""
         origin = cls(**state)
         order, marks, used = origin.order, origin.density_marks, origin.is_column_used
         if order.dtype.kind != "i" or sorted(order.tolist()) != list(range(len(machine.counts))):
-            raise ValueError("the order of the classes does not match them")
-        if marks is not None and not (marks.shape == (DENSITY_MARKS,) and (np.diff(marks) >= 0).all()):
-            raise ValueError(f"the density marks are not {DENSITY_MARKS} ascending numbers")
+            raise InputError("the order of the classes does not match them")
+        if (behind := origin.uncompressed) is not None and (behind.shape[1:], behind.dtype) != (
+            (width,),
+            float,
+        ):
+            raise InputError("the uncompressed support vectors do not match the weights")
+        if marks is not None and not (marks.shape == (DENSITY_MARKS,) and (marks[1:] >= marks[:-1]).all()):
+            raise InputError(f"the density marks are not {DENSITY_MARKS} ascending numbers")
         if used is not None and not (used.dtype == bool and used.ndim == 1 and used.sum() == width):
-            raise ValueError("the chosen columns do not match the support vectors")
+            raise InputError("the chosen columns do not match the support vectors")
         if origin.first_index not in (None, 0, 1) or not 0 <= (origin.laplace_scale or 0) < np.inf:
-            raise ValueError("the first index or the Laplace scale is out of range")
+            raise InputError("the first index or the Laplace scale is out of range")
         return origin
 
 
-def _padded(X: Any, width: int) -> Any:
-    if sparse.issparse(X):
+def _padded(X: Matrix, width: int) -> Matrix:
+    """X with columns of zeros added, up to `width`."""
+    if not isinstance(X, np.ndarray):
         return sparse.csr_matrix((X.data, X.indices, X.indptr), (X.shape[0], width))
     return np.pad(X, ((0, 0), (0, width - X.shape[1])))

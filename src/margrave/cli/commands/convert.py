@@ -35,12 +35,13 @@ def convert(
 ) -> None:
     """Write a model for OpenCV, LIBSVM, ONNX or Margrave."""
     from margrave.formats import format_of, load, save
+    from margrave.tables import TableModel
 
     format = to.lower() if to else format_of(output)
     check_paths(output, model)
     loaded = load(model, sigmoid_sign=sigmoid_sign)
     save(loaded, output, format=format)
     tell(f"Wrote {output}.")
-    names = [column.name for column in getattr(loaded, "columns_", ()) if column.kind == "number"]
-    if names and format != "margrave":
+    columns = loaded.columns_ if format != "margrave" and isinstance(loaded, TableModel) else ()
+    if names := [column.name for column in columns if column.kind == "number"]:
         tell(f"It takes these columns, unscaled and in this order: {', '.join(names)}.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from margrave.cli.libsvm.shell import (
     laplace_notice,
     number,
     opening,
-    regression_scores,
     run_command,
     split_flags,
 )
 from margrave.cli.paths import check_paths
+from margrave.formats.libsvm.models import read_model
+from margrave.formats.svm_record import SVMRecord
+from margrave.libsvm_tools.predicting import predict, predict_with_probabilities, regression_scores
+from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
 
 USAGE = """\
@@ -42,20 +45,17 @@ def _predict(arguments: Sequence[str]) -> None:
         check_paths(None, Path(test_path))
     with opening(f"can't open model file {model_path}"):
         check_paths(None, Path(model_path))
-        from margrave.formats.libsvm.models import read_model
-
         try:
             svm = read_model(model_path)
-        except ValueError as error:
-            raise ValueError(f"can't open model file {model_path}: {error}") from error
+        except InputError as error:
+            raise InputError(f"can't open model file {model_path}: {error}") from error
 
-    scale, is_regressor = svm.origin.get("laplace_scale"), svm.kind.endswith("svr")
-    has_probabilities = svm.sigmoids is not None or scale is not None or "density_marks" in svm.origin
+    scale, is_regressor = svm.origin.laplace_scale, svm.kind.endswith("svr")
     report = []
-    if wants_probabilities and not has_probabilities:
+    if wants_probabilities and not svm.has_probabilities:
         # Spelt as in LIBSVM.
         raise CommandError("Model does not support probabiliy estimates", "Train it with -b 1.")
-    if has_probabilities and not wants_probabilities:
+    if svm.has_probabilities and not wants_probabilities:
         report.append("Model supports probability estimates, but disabled in prediction.")
     elif wants_probabilities and is_regressor:
         report.append(laplace_notice(f"{scale:g}"))
@@ -79,11 +79,10 @@ def _predict(arguments: Sequence[str]) -> None:
 
 
 def _write_predictions(
-    svm: Any, path: str, with_probabilities: bool, output: Any
+    svm: SVMRecord, path: str, with_probabilities: bool, output: TextIO
 ) -> tuple[np.ndarray, np.ndarray]:
-    from margrave.libsvm_tools.predicting import Predictor
-
-    predictor, template = Predictor(svm), "%.17g\n"
+    """Return the predictions and the file's own labels or targets."""
+    template = "%.17g\n"
     if with_probabilities:
         names = ["label", "normal", "outlier"] if svm.labels is None else ["labels", *map(str, svm.labels)]
         output.write(" ".join(names) + "\n")
@@ -91,11 +90,8 @@ def _write_predictions(
         template = template.replace("%g", "%d", 1)  # %g would round a label of seven digits.
     predictions, targets = [np.zeros(0)], [np.zeros(0)]
     for batch in data_batches(path):
-        table = (
-            predictor.with_probabilities(batch.features)
-            if with_probabilities
-            else predictor(batch.features)[:, None]
-        )
+        rows = batch.features
+        table = predict_with_probabilities(svm, rows) if with_probabilities else predict(svm, rows)[:, None]
         output.write(template * len(table) % tuple(table.ravel().tolist()))
         predictions.append(table[:, 0].copy())
         targets.append(batch.labels)

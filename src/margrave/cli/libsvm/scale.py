@@ -18,8 +18,7 @@ from margrave.cli.libsvm.shell import (
 )
 from margrave.cli.paths import check_paths
 from margrave.formats.libsvm.ranges import Interval, Ranges
-from margrave.libsvm_tools.scaling import measure, scaled_blocks
-from margrave.tables.libsvm import libsvm_lines
+from margrave.libsvm_tools.scaling import measure, scaled_blocks, scaled_lines, with_index_0
 
 USAGE = """\
 Usage: svm-scale [options] data_filename
@@ -66,7 +65,7 @@ def _scale(arguments: Sequence[str]) -> None:
             tell(f"WARNING: scaling factors with indices smaller than 1 are not stored to the file {path}.")
     labels, done, written = ranges.transform_targets(labels), 0, 0
     for block in scaled_blocks(rows, ranges):
-        sys.stdout.write(libsvm_lines(labels[done : done + block.shape[0], None], block, "%.6g").decode())
+        sys.stdout.write(scaled_lines(labels[done : done + block.shape[0]], block))
         done, written = done + block.shape[0], written + block.nnz
     if written > rows.nnz:
         tell(
@@ -84,9 +83,4 @@ def _restored(path: str, measured: Ranges, data_path: str) -> Ranges:
             f"WARNING: feature index {index} appeared in file {data_path} was not seen in the scaling factor "
             f"file {path}. The feature is scaled to 0."
         )
-    if 0 in measured.indices[:1]:  # No file holds its range, so it takes its own.
-        ranges.indices = np.append(0, ranges.indices)
-        ranges.observed = Interval(
-            *(np.append(own[0], rest) for own, rest in zip(measured.observed, ranges.observed, strict=True))
-        )
-    return ranges
+    return with_index_0(ranges, measured)

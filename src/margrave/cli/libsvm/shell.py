@@ -1,13 +1,14 @@
-"""What the three LIBSVM commands share: their way with flags, files and errors."""
+"""What the three LIBSVM commands share: how they read flags, open files and report errors."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from margrave.cli.console import tell
+from margrave.runtime.errors import InputError
 from margrave.tables.libsvm import LibsvmData, LibsvmFormatError, libsvm_batches, read_libsvm
 from margrave.tables.streams import open_bytes, text_blocks
 
@@ -36,7 +37,7 @@ def run_command(command: Callable[[Sequence[str]], None], arguments: Sequence[st
         print(usage)
     except CommandError as error:
         tell(str(error), *([error.detail] if error.detail and sys.stderr.isatty() else []))
-    except ValueError as error:
+    except InputError as error:
         tell(f"ERROR: {error}")
     else:
         return 0
@@ -44,7 +45,7 @@ def run_command(command: Callable[[Sequence[str]], None], arguments: Sequence[st
 
 
 def split_flags(arguments: Sequence[str], counts: dict[str, int]) -> tuple[list[tuple[str, ...]], list[str]]:
-    """Part the flags from the file names after them. `counts` gives each letter's number of values."""
+    """Separate the flags from the file names after them. `counts` gives each letter's number of values."""
     flags, rest = [], list(arguments)
     while rest and rest[0].startswith("-") and rest[0] != "-":
         if (count := counts.get(rest[0][1])) is None:
@@ -92,20 +93,10 @@ def data_batches(path: str) -> Iterator[LibsvmData]:
         yield from libsvm_batches(text_blocks(stream, path), path, allow_blank_lines=False)
 
 
-def read_data(path: str, failure: str = "can't open input file") -> tuple[Any, np.ndarray]:
+def read_data(path: str, failure: str = "can't open input file") -> tuple[sparse.csr_matrix, np.ndarray]:
     """All rows, with column j as index j, and their labels."""
     with _reading(path, failure):
         return read_libsvm(path, allow_blank_lines=False)[:2]
-
-
-def regression_scores(predictions: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """The mean squared error and the squared correlation, which is NaN where either side is constant."""
-    if not len(targets):
-        return np.nan, np.nan
-    ours, theirs = predictions - predictions.mean(), targets - targets.mean()
-    with np.errstate(all="ignore"):
-        correlation = (ours @ theirs) ** 2 / (ours @ ours) / (theirs @ theirs)
-        return np.square(predictions - targets).mean(), correlation
 
 
 def laplace_notice(scale: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,11 +14,14 @@ from margrave.cli.libsvm.shell import (
     number,
     opening,
     read_data,
-    regression_scores,
     run_command,
     split_flags,
 )
 from margrave.cli.paths import check_paths
+from margrave.runtime.aliases import State
+
+if TYPE_CHECKING:
+    from margrave.libsvm_tools.training import TrainingSet
 
 USAGE = """\
 Usage: svm-train [options] training_set_file [model_file]
@@ -39,21 +42,8 @@ options:
 -v folds : cross-validate, and write no model
 -q : print no log"""
 
-_DEFAULTS = {
-    "s": 0,
-    "t": 2,
-    "d": 3,
-    "g": 0,
-    "r": 0,
-    "c": 1,
-    "n": 0.5,
-    "p": 0.1,
-    "m": 100,
-    "e": 0.001,
-    "h": 1,
-    "b": 0,
-}
-_WHOLE = "stdhbv"
+_DEFAULTS = dict(s=0, t=2, d=3, g=0, r=0, c=1, n=0.5, p=0.1, m=100, e=0.001, h=1, b=0)  # noqa: C408
+_WHOLE = "stdhbv"  # The flags whose values LIBSVM reads as integers.
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -62,7 +52,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def _train(arguments: Sequence[str]) -> None:
     flags, files = split_flags(arguments, dict.fromkeys([*_DEFAULTS, "w", "v"], 1) | {"q": 0})
-    options: dict[str, Any] = dict(_DEFAULTS)
+    options: dict[str, float] = dict(_DEFAULTS)
     weights: dict[int, float] = {}
     for flag, *texts in flags:
         value = number(flag, texts[0]) if texts else 1
@@ -76,44 +66,44 @@ def _train(arguments: Sequence[str]) -> None:
     if len(files) not in (1, 2):
         raise UsageError
     model_path = files[1] if len(files) == 2 else f"{Path(files[0]).name}.model"
-    from margrave.formats.libsvm.models import KERNELS, write_model
-    from margrave.formats.pairwise import KINDS
-
     rows, targets = read_data(files[0])
     _check(options)
     if "v" not in options:
         with opening(f"can't save model to file {model_path}"):
             check_paths(Path(model_path), Path(files[0]))
 
-    from margrave.libsvm_tools.training import PrecomputedError, Problem, train
+    # These load scikit-learn and Numba, which a mistake in the flags or the file need not wait for.
+    from margrave.formats.libsvm.models import LIBSVM_KERNELS, write_model
+    from margrave.formats.svm_record import KINDS
+    from margrave.libsvm_tools.training import PrecomputedError, TrainingSet, train
 
     try:
-        problem = Problem.of(KINDS[options["s"]], rows, targets, options["t"] == 4)
+        data = TrainingSet.of(KINDS[int(options["s"])], rows, targets, options["t"] == 4)
     except PrecomputedError as error:
         raise CommandError(f"Wrong input format: {error}") from error
     parameters = _parameters(options, rows.shape[1] - 1)
-    parameters["kernel"], _ = list(KERNELS.values())[options["t"]]
+    parameters["kernel"], _ = list(LIBSVM_KERNELS.values())[int(options["t"])]
     del rows
     if options["s"] < 2:
-        parameters |= _class_parameters(options, weights, problem.y)
+        parameters |= _class_parameters(options, weights, data)
     if "v" in options:
-        _cross_validate(problem, parameters, options["v"], targets, "q" in options)
+        _cross_validate(data, parameters, int(options["v"]), targets, "q" in options)
         return
-    svm, log = train(problem, parameters)
-    if options["b"] and problem.kind == "one_class" and svm.origin["density_marks"] is None:
+    svm, log = train(data, parameters)
+    if options["b"] and data.kind == "one_class" and svm.origin.density_marks is None:
         tell(
             "WARNING: number of positive or negative decision values <5; "
             "too few to do a probability estimation."
         )
-    if "laplace_scale" in svm.origin:
-        log.append(laplace_notice(f" {svm.origin['laplace_scale']:g}"))
+    if svm.origin.laplace_scale is not None:
+        log.append(laplace_notice(f" {svm.origin.laplace_scale:g}"))
     with opening(f"can't save model to file {model_path}"):
         write_model(svm, model_path)
     if "q" not in options:
         print("\n".join(log))
 
 
-def _check(options: dict[str, Any]) -> None:
+def _check(options: dict[str, float]) -> None:
     kind, kernel = options["s"], options["t"]
     faults = {
         "unknown svm type": kind not in range(5),
@@ -133,8 +123,8 @@ def _check(options: dict[str, Any]) -> None:
             raise CommandError(f"ERROR: {fault}", "See 'margrave svm-train --help'.")
 
 
-def _parameters(options: dict[str, Any], largest_index: int) -> dict[str, Any]:
-    """By the estimators' names. A value that the kernel does not use may be out of range."""
+def _parameters(options: dict[str, float], largest_index: int) -> State:
+    """The flags by the estimators' names. LIBSVM allows a negative degree or gamma that it does not use."""
     return {
         "degree": abs(options["d"]),
         "gamma": abs(options["g"]) or (1 / largest_index if largest_index else 0.0),
@@ -150,10 +140,9 @@ def _parameters(options: dict[str, Any], largest_index: int) -> dict[str, Any]:
     }
 
 
-def _class_parameters(options: dict[str, Any], weights: dict[int, float], y: np.ndarray) -> dict[str, Any]:
-    labels, counts = np.unique(y, return_counts=True)
-    if options["s"] == 1 and options["n"] * (counts.min() + counts.max()) / 2 > counts.min():
-        limit = 2 * counts.min() / (counts.min() + counts.max())
+def _class_parameters(options: dict[str, float], weights: dict[int, float], data: "TrainingSet") -> State:
+    labels = data.labels()
+    if options["s"] == 1 and options["n"] > (limit := data.largest_nu()):
         raise CommandError(
             "ERROR: specified nu is infeasible", f"With these classes, -n can be at most {limit:g}."
         )
@@ -166,8 +155,9 @@ def _class_parameters(options: dict[str, Any], weights: dict[int, float], y: np.
 
 
 def _cross_validate(
-    problem: Any, parameters: dict[str, Any], folds: int, targets: np.ndarray, is_quiet: bool
+    data: "TrainingSet", parameters: State, folds: int, targets: np.ndarray, is_quiet: bool
 ) -> None:
+    from margrave.libsvm_tools.predicting import regression_scores
     from margrave.libsvm_tools.training import held_out
 
     if folds > len(targets):
@@ -175,10 +165,10 @@ def _cross_validate(
             f"WARNING: # folds ({folds}) > # data ({len(targets)}). Will use # folds = # data instead "
             "(i.e., leave-one-out cross validation)"
         )
-    predictions, log = held_out(problem, parameters, folds)
+    predictions, log = held_out(data, parameters, folds)
     if not is_quiet:
         print("\n".join(log))
-    if problem.kind.endswith("svr"):
+    if data.kind.endswith("svr"):
         error, correlation = regression_scores(predictions, targets)
         print(f"Cross Validation Mean squared error = {error:g}")
         print(f"Cross Validation Squared correlation coefficient = {correlation:g}")

@@ -4,30 +4,38 @@ A vector's line holds its coefficient against each other class, then its `index:
 """
 
 import itertools
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
+import pyarrow.compute as pc
 from scipy import sparse
 
-from margrave import numerals
+from margrave.formats.fields import FieldMap
 from margrave.formats.labels import integer_labels
-from margrave.formats.pairwise import CLASSIFIERS, KINDS, PairwiseSVM, require_class_count
-from margrave.formats.sources import blaming, shown, text_blocks
+from margrave.formats.number_text import joined, parse_lists, printed
+from margrave.formats.sources import blaming, model_text, shown
+from margrave.formats.svm_record import (
+    CLASSIFIERS,
+    KINDS,
+    SVMRecord,
+    assemble,
+    group_by_class,
+    require_class_count,
+)
 from margrave.kernels.functions import Kernel
+from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.rows import dense
+from margrave.runtime.aliases import FilePath, Matrix
+from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
-from margrave.runtime.threads import spans
+from margrave.runtime.threads import Team, spans
 from margrave.svm.machine import Machine
-from margrave.svm.origin import DENSITY_MARKS
-from margrave.tables.libsvm import LibsvmFormatError, joined, libsvm_batches, libsvm_lines
+from margrave.svm.origin import DENSITY_MARKS, Origin
+from margrave.tables import libsvm as data_files
 
 # LIBSVM's names, in the order in which it numbers them, with ours and the parameters that each uses.
-KERNELS = {
+LIBSVM_KERNELS = {
     "linear": ("linear", ()),
     "polynomial": ("poly", ("degree", "gamma", "coef0")),
     "rbf": ("rbf", ("gamma",)),
@@ -38,100 +46,77 @@ _KEYS = (
     "svm_type kernel_type degree gamma coef0 nr_class total_sv rho label probA probB prob_density_marks nr_sv"
 )
 _DENSE_FROM = 0.2  # Rows with this share of their entries filled are quicker as an array.
-_BLOCK_VALUES = 1 << 20
+_BLOCK_VALUES = 1 << 18  # The numbers that a thread prints at a time.
+_UNNOTICED = 1e-4  # A change in f of this share of an export's tolerance is lost among a solver's errors.
 
 
-def read_model(path: str | os.PathLike[str]) -> PairwiseSVM:
+def read_model(path: FilePath) -> SVMRecord:
     with blaming(path, "LIBSVM model"):
-        header, blocks = _split(text_blocks(path))
-        kind = header.choice("svm_type", KINDS)
-        name, used = KERNELS[header.choice("kernel_type", KERNELS)]
-        settings = {key: header.numbers(key, 1, whole=key == "degree").item() for key in used}
+        header, skipped, blocks = _split(model_text(path))
+        kind = header.choice("svm_type", {kind: kind for kind in KINDS})
+        name, used = header.choice("kernel_type", LIBSVM_KERNELS)
+        settings = {key: header.count(key) if key == "degree" else header.number(key) for key in used}
         kernel = None if name == "precomputed" else Kernel(name, **settings)
-        classes, total = (header.numbers(key, 1, whole=True).item() for key in ("nr_class", "total_sv"))
+        classes, total = header.count("nr_class"), header.count("total_sv")
         require_class_count(classes)
         if kind not in CLASSIFIERS and classes != 2:
-            raise ValueError(f"nr_class is {classes}, and a {kind} model has 2")
+            raise InputError(f"nr_class is {classes}, and a {kind} model has 2")
         pairs = classes * (classes - 1) // 2
-        rho, counts = header.numbers("rho", pairs), np.array([total])
-        labels = sigmoids = None
-        origin: dict[str, Any] = {}
+        rho, counts, origin = header.numbers("rho", pairs), np.array([total]), Origin(first_index=1)
+        labels = sigmoids = serials = None
         if kind in CLASSIFIERS:
-            labels, counts = (header.numbers(key, classes, whole=True) for key in ("label", "nr_sv"))
-            if counts.min() < 0 or counts.sum() != total:
-                raise ValueError(f"nr_sv does not add up to total_sv, {total}")
-            if len(np.unique(labels)) < classes:
-                raise ValueError("it lists a label twice")
+            labels, counts = header.integers("label", classes), header.integers("nr_sv", classes, least=0)
+            if counts.sum() != total:
+                raise InputError(f"nr_sv does not add up to total_sv, {total}")
             if "probA" in header or "probB" in header:
                 sigmoids = np.array([header.numbers(key, pairs) for key in ("probA", "probB")])
         elif kind == "one_class" and "prob_density_marks" in header:
-            origin["density_marks"] = header.numbers("prob_density_marks", DENSITY_MARKS)
+            origin.density_marks = header.numbers("prob_density_marks", DENSITY_MARKS)
         elif kind != "one_class" and "probA" in header:
-            origin["laplace_scale"] = header.numbers("probA", 1).item()
-        coefficients, vectors = _read_vectors(blocks, max(1, classes - 1), header.lines)
+            origin.laplace_scale = header.number("probA")
+        coefficients, vectors = _read_vectors(blocks, max(1, classes - 1), skipped)
         if vectors.shape[0] != total:
-            raise ValueError(
+            raise InputError(
                 f"total_sv is {total}, and it has {vectors.shape[0]} vectors. If it is cut, copy it again"
             )
-        serials = None
         if kernel is None:
-            serials, vectors, origin["first_index"] = _serials(vectors), np.zeros((0, 0)), 1
+            serials, vectors = _serials(vectors), np.zeros((0, 0))
         else:
-            vectors, origin["first_index"] = from_first_index(vectors)
-        # The file's layout of coefficients is the machine's.
-        layout = Machine(None, None, np.arange(total), counts, coefficients, np.zeros(max(1, pairs)))
+            vectors, origin.first_index = from_first_index(vectors)
+        # The file lays its coefficients out as a machine does, but with the classes in its own order.
+        layout = Machine(None, np.zeros((0, 0)), np.arange(total), counts, coefficients, np.zeros(pairs or 1))
         functions = layout.by_output()[:pairs]
-        return PairwiseSVM(kind, kernel, vectors, functions, rho, labels, serials, sigmoids, origin=origin)
+        return assemble(
+            kind, kernel, vectors, functions, rho, labels, sigmoids=sigmoids, serials=serials, origin=origin
+        )
 
 
-def from_first_index(rows: sparse.csr_matrix) -> tuple[Any, int]:
-    """Start the columns at index 1 unless 0 is used, and return that index too."""
+def from_first_index(rows: sparse.csr_matrix) -> tuple[Matrix, int]:
+    """Make index 1 the first column, unless index 0 is used. Return the rows and their first index."""
     first = int(rows.indices.min(initial=1))
     shape = rows.shape[0], max(1, rows.shape[1] - first)
     rows = sparse.csr_matrix((rows.data, rows.indices - first, rows.indptr), shape)
     return rows.toarray() if rows.nnz >= _DENSE_FROM * shape[0] * shape[1] else rows, first
 
 
-class _Header(dict[str, bytes]):
+def _split(blocks: Iterator[bytes]) -> tuple[FieldMap, int, Iterator[bytes]]:
+    """Read the header. Return it, its number of lines, and the blocks that follow."""
+    header: dict[str, np.ndarray | str] = {}
     lines = 0
-
-    def words(self, key: str, count: int) -> list[bytes]:
-        if key not in self:
-            raise ValueError(f"its header has no {key} line")
-        if len(words := self[key].split()) != count:
-            raise ValueError(f"its {key} line has {len(words)} values in place of {count}")
-        return words
-
-    def choice(self, key: str, choices: Iterable[str]) -> str:
-        if (word := self.words(key, 1)[0].decode("latin-1")) not in choices:
-            raise ValueError(f"its {key} is {shown(word)}, which is none of {', '.join(choices)}")
-        return word
-
-    def numbers(self, key: str, count: int, whole: bool = False) -> np.ndarray:
-        words, values = self.words(key, count), np.zeros(0)
-        with suppress(ValueError):
-            values = numerals.parse(b" ".join(words))
-        if len(values) != count or not np.isfinite(values).all():
-            raise ValueError(f"its {key} line holds something other than finite numbers")
-        if whole and ((values % 1 != 0) | (values < -(2**31)) | (values >= 2**31)).any():
-            raise ValueError(f"its {key} line holds a number that is not a 32-bit whole one")
-        return values.astype(np.int64) if whole else values
-
-
-def _split(blocks: Iterator[bytes]) -> tuple[_Header, Iterator[bytes]]:
-    """Read the header, and return it with the blocks that follow."""
-    header = _Header()
     for block in blocks:
         for line in re.finditer(rb"(\S+)([^\n]*)\n?", block):
-            key = line[1].decode("latin-1")
+            key, rest = line[1].decode("latin-1"), line[2].strip()
             if key == "SV":
-                header.lines += block.count(b"\n", 0, line.end())
-                return header, itertools.chain([block[line.end() :]], blocks)
+                lines += block.count(b"\n", 0, line.end())
+                return FieldMap(header), lines, itertools.chain([block[line.end() :]], blocks)
             if key not in _KEYS.split() or key in header:
-                raise ValueError(f"its header has an unknown or repeated key, {shown(key)}")
-            header[key] = line[2]
-        header.lines += block.count(b"\n")
-    raise ValueError("it is cut short before its SV line. Copy it again")
+                raise InputError(f"its header has an unknown or repeated key, {shown(key)}")
+            try:
+                (header[key],) = parse_lists([rest])
+            except ValueError:
+                header[key] = rest.decode("latin-1")
+        lines += block.count(b"\n")
+    raise InputError("it is cut short before its SV line. Copy it again")
 
 
 def _read_vectors(blocks: Iterator[bytes], width: int, skipped: int) -> tuple[np.ndarray, sparse.csr_matrix]:
@@ -139,13 +124,15 @@ def _read_vectors(blocks: Iterator[bytes], width: int, skipped: int) -> tuple[np
 
     def whole(block: bytes) -> bytes:
         if not block.endswith(b"\n"):
-            raise ValueError("its last line is cut short. Copy it again or, if it is whole, end that line")
+            raise InputError("its last line is cut short. Copy it again or, if it is whole, end that line")
         return block
 
     try:
-        data = joined(libsvm_batches(map(whole, filter(None, blocks)), "", leading=width))
-    except LibsvmFormatError as error:
-        raise ValueError(
+        data = data_files.joined(
+            data_files.libsvm_batches(map(whole, filter(None, blocks)), "", leading=width)
+        )
+    except data_files.LibsvmFormatError as error:
+        raise InputError(
             f"line {skipped + error.line} is not {width} coefficient{'s' * (width > 1)} and then index:value "
             "pairs with rising indices"
         ) from error
@@ -153,76 +140,93 @@ def _read_vectors(blocks: Iterator[bytes], width: int, skipped: int) -> tuple[np
 
 
 def _serials(vectors: sparse.csr_matrix) -> np.ndarray:
+    """The columns of a precomputed kernel, from 0. The file gives each vector as `0:serial_number`."""
     serials = dense(vectors[:, 0]).ravel()
     if ((serials < 1) | (serials >= 2**31) | (serials % 1 != 0)).any():
-        raise ValueError("a vector of its precomputed kernel does not start with 0:serial_number")
+        raise InputError("a vector of its precomputed kernel does not start with 0:serial_number")
     return serials.astype(np.int64) - 1
 
 
-def exportable(svm: PairwiseSVM, keeps_vote: bool) -> PairwiseSVM:
-    """Return a form that LIBSVM evaluates as Margrave does, or raise the reason why there is none."""
-    name = "precomputed" if svm.kernel is None else svm.kernel.name
-    if name in ("chi2", "intersection"):
-        raise ValueError(f"LIBSVM has no {name} kernel. Write .xml, .yml or .json for OpenCV, or .onnx")
-    if svm.kernel is not None and name == "poly" and svm.kernel.degree % 1:
-        raise ValueError(
-            f"LIBSVM's degree is a whole number, not {svm.kernel.degree}. Write it for OpenCV or ONNX"
-        )
-    if svm.origin.get("is_column_used") is not None:
-        raise ValueError("it picks some of its input's columns (var_idx), which LIBSVM cannot")
-    if svm.sigmoids is not None and not keeps_vote:
-        # Our calibrated models follow their probabilities, so move each boundary to where those are even.
-        slopes, offsets = svm.sigmoids
-        svm = replace(svm, rho=svm.rho - offsets / slopes, sigmoids=np.array([slopes, 0 * offsets]))
-    if name == "linear" and svm.vectors.shape[0] and len(svm.rho):
-        # Far from the origin, a sum over the vectors cancels, and only the weights keep their digits.
-        probes, compressed = svm.probes(), svm.compressed()
-        exact = compressed.kernel_values(probes)
-        if np.abs(svm.functions @ svm.kernel_values(probes) - exact).max() > 1e-4 * svm.tolerance(exact):
-            return compressed
-    return svm
+def write_model(svm: SVMRecord, path: FilePath, *, at_even_odds: bool = False) -> None:
+    """Write a file that LIBSVM evaluates as Margrave does, or raise the reason why there is none.
 
-
-def write_model(svm: PairwiseSVM, path: str | os.PathLike[str]) -> None:
-    """Every number is written with all its digits, where LIBSVM itself keeps eight of a vector's."""
-    rows, counts, coefficients = svm.grouped()
-    ours = "precomputed" if svm.kernel is None else svm.kernel.name
-    name, used = next((name, used) for name, (our_name, used) in KERNELS.items() if our_name == ours)
-    is_classifier = svm.labels is not None
-    header = {key: getattr(svm.kernel, key) for key in used} | {
-        "nr_class": svm.classes if is_classifier else 2,
+    Every number keeps all its digits, where LIBSVM itself writes eight of a vector's. `at_even_odds` moves
+    each pair's boundary to where its calibrated probabilities are equal.
+    """
+    name, settings = _kernel_header(svm)
+    (functions, rho), sigmoids, labels = svm.functions(), svm.sigmoids(), svm.labels
+    if at_even_odds and sigmoids is not None:
+        rho, sigmoids[1] = rho - sigmoids[1] / sigmoids[0], 0
+    vectors, first_index = svm.machine.vectors, svm.origin.first_index
+    if name == "precomputed":
+        vectors, first_index = svm.machine.support[:, None] + 1.0, 0
+    elif name == "linear" and functions.nnz and _vectors_lose_digits(svm):
+        vectors, functions = svm.weights(), sparse.identity(len(rho), format="csr")
+    classes = len(svm.machine.counts)
+    rows, counts, coefficients = group_by_class(functions, *np.triu_indices(classes, 1), classes)
+    header = settings | {
+        "nr_class": 2 if labels is None else classes,
         "total_sv": len(rows),
-        "rho": svm.rho,
-        "label": None if svm.labels is None else integer_labels(svm.labels),
-        "probA": svm.origin.get("laplace_scale") if svm.sigmoids is None else svm.sigmoids[0],
-        "probB": None if svm.sigmoids is None else svm.sigmoids[1],
-        "prob_density_marks": svm.origin.get("density_marks"),
-        "nr_sv": counts if is_classifier else None,
+        "rho": rho,
+        "label": None if labels is None else integer_labels(labels),
+        "probA": svm.origin.laplace_scale if sigmoids is None else sigmoids[0],
+        "probB": None if sigmoids is None else sigmoids[1],
+        "prob_density_marks": svm.origin.density_marks,
+        "nr_sv": None if labels is None else counts,
     }
     lines = [f"svm_type {svm.kind}", f"kernel_type {name}"]
     for key, values in header.items():
-        if values is not None:
+        if values is not None:  # Adding 0 turns -0 into 0.
             lines.append(key + "".join(f" {value + 0:.17g}" for value in np.ravel(values).tolist()))
-    vectors, first_index = svm.vectors, svm.origin.get("first_index")
-    if svm.kernel is None:
-        assert svm.serials is not None
-        vectors, first_index = svm.serials[:, None] + 1.0, 0
-    per_row = vectors.nnz // max(1, vectors.shape[0]) if sparse.issparse(vectors) else vectors.shape[1]
-    with replacing(path) as draft, draft.open("wb") as file:
+
+    def text(span: slice) -> bytes:
+        return _lines(coefficients[:, span].T, vectors[rows[span]], 1 if first_index is None else first_index)
+
+    per_row = vectors.size // max(1, vectors.shape[0]) + len(coefficients)
+    blocks = spans(len(rows), _BLOCK_VALUES // per_row + 1)
+    with replacing(path) as draft, draft.open("wb") as file, Team() as team:
         file.write("\n".join([*lines, "SV\n"]).encode())
-        for span in spans(len(rows), _BLOCK_VALUES // (per_row + len(coefficients)) + 1):
-            block = _indexed(vectors[rows[span]], 1 if first_index is None else first_index)
-            is_whole = np.abs(block.data).max(initial=0) < 2**53 and (block.data == block.data.round()).all()
-            file.write(libsvm_lines(coefficients[:, span].T, block, "%d" if is_whole else "%r"))
+        for some in spans(len(blocks), team.size):
+            file.writelines(team.map(text, blocks[some]))
 
 
-def _indexed(rows: Any, first_index: int) -> sparse.csr_matrix:
-    """The rows with column j as index j."""
-    if sparse.issparse(rows):
-        rows.sort_indices()
-        values, indices, ends = rows.data, rows.indices, rows.indptr
-    else:  # SciPy's conversion takes several times as long.
-        is_filled = rows != 0
-        indices = np.broadcast_to(np.arange(rows.shape[1], dtype=np.int32), rows.shape)[is_filled]
-        values, ends = rows[is_filled], np.concatenate([[0], is_filled.sum(axis=1).cumsum()])
-    return sparse.csr_matrix((values, indices + first_index, ends), (rows.shape[0], rows.shape[1] + 1))
+def _kernel_header(svm: SVMRecord) -> tuple[str, dict[str, float]]:
+    """LIBSVM's name for the kernel, and its parameters."""
+    if (kernel := svm.kernel) is None:
+        return "precomputed", {}
+    if kernel.name == "poly" and kernel.degree % 1:
+        raise InputError(
+            f"LIBSVM's degree is a whole number, not {kernel.degree}. Write it for OpenCV or ONNX"
+        )
+    if svm.origin.is_column_used is not None:
+        raise InputError("it picks some of its input's columns (var_idx), which LIBSVM cannot")
+    for name, (our_name, used) in LIBSVM_KERNELS.items():
+        if our_name == kernel.name:
+            return name, {key: getattr(kernel, key) for key in used}
+    raise InputError(f"LIBSVM has no {kernel.name} kernel. Write .xml, .yml or .json for OpenCV, or .onnx")
+
+
+def _vectors_lose_digits(svm: SVMRecord) -> bool:
+    """Whether LIBSVM's sum over a linear model's vectors could stray from the model's own w·x.
+
+    The sum cancels when the data lie far from the origin, or when columns differ greatly in scale. With
+    coefficients A, vectors S, and m the largest size of each column, it strays by about
+    (|A·S - w| + ε·|A|·|S|)·m at most.
+    """
+    machine, used = svm.machine, used_columns(svm.machine.vectors)
+    S, w, rows = (narrowed(matrix, used) for matrix in (machine.vectors, machine.weights, svm.typical_rows))
+    A, m = machine.by_output(), dense(abs(rows).max(axis=0)).ravel()
+    strays = abs(A @ S - w) @ m + np.finfo(float).eps * (abs(A) @ (abs(S) @ m))
+    return bool(strays.max() > _UNNOTICED * svm.tolerance(dense(w[:1] @ rows.T)))
+
+
+def _lines(coefficients: np.ndarray, vectors: Matrix, first_index: int) -> bytes:
+    """A line for each vector: its row of `coefficients`, then its pairs, each followed by a space."""
+    rows = sparse.csr_matrix(vectors)
+    rows.sort_indices()
+    pairs = pc.binary_join_element_wise(printed(rows.indices + first_index), printed(rows.data), ":")
+    leads = joined(
+        printed(coefficients.ravel()), np.arange(len(coefficients) + 1) * coefficients.shape[1], " "
+    )
+    lines = pc.binary_join_element_wise(leads, joined(pairs, rows.indptr, " "), "\n", " ")
+    return "".join(lines.to_pylist()).encode()

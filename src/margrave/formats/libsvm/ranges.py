@@ -1,87 +1,102 @@
-"""The range file of `svm-scale`, and the scaling that it stands for. Needs no scikit-learn."""
+"""The range file of `svm-scale`, and the scaling that it stands for."""
 
-import os
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from margrave.formats.sources import blaming, text_blocks
+from margrave.formats.sources import blaming, model_text
+from margrave.runtime.aliases import ArrayLike, FilePath
+from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
 
 
 class Interval(NamedTuple):
-    low: Any
-    high: Any
+    """The ends of one range, or arrays of the ends of many."""
+
+    low: ArrayLike
+    high: ArrayLike
 
 
 @dataclass
 class Ranges:
-    """Feature `indices[k]` goes from `observed` low[k] and high[k] to `limits`. Any other becomes 0.
+    """The scaling in an `svm-scale` range file, as `margrave.load` returns it.
 
-    Values outside what was observed are not clipped. The targets are scaled only if they have limits.
+    Values outside the observed range are not clipped, and a feature that the file does not list becomes 0.
+
+    Attributes
+    ----------
+    indices : ndarray
+        The features' indices in the data file, in ascending order.
+    observed : (low, high)
+        Arrays of each feature's least and greatest value.
+    limits : (low, high)
+        What those two are mapped to.
+    target_observed, target_limits : (low, high) or None
+        The same for the targets, if the file scales them.
     """
 
-    indices: np.ndarray  # Ascending, as in the data file.
+    indices: np.ndarray
     observed: Interval
     limits: Interval
     target_observed: Interval | None = None
     target_limits: Interval | None = None
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: ArrayLike) -> np.ndarray:
         """Scale an array or sparse matrix whose column 0 is index 1. The result is dense."""
-        from margrave.kernels.rows import dense  # `svm-scale` does not wait for Numba.
+        from margrave.inputs.sparse import checked_sparse  # `svm-scale` does not wait for Numba.
 
-        X = sparse.csr_matrix(X) if sparse.issparse(X) else np.asarray(X, np.float64)
+        X = checked_sparse(X).toarray() if sparse.issparse(X) else np.asarray(X, np.float64)
         if X.ndim != 2:
-            raise ValueError(f"X has shape {X.shape}. Give a matrix with a row for each sample.")
+            raise InputError(f"X has shape {X.shape}. Give a matrix with a row for each sample.")
         scaled = np.zeros((X.shape[0], max(X.shape[1], self.indices.max(initial=0))))
-        scaled[:, : X.shape[1]] = dense(X)
+        scaled[:, : X.shape[1]] = X
         values = stretch(scaled[:, self.indices - 1], self.observed, self.limits)
         scaled[:] = 0
         scaled[:, self.indices - 1] = values
         return scaled
 
-    def transform_targets(self, y: Any) -> np.ndarray:
+    def transform_targets(self, y: ArrayLike) -> np.ndarray:
+        """Scale the targets, if the file has limits for them."""
         y = np.asarray(y, np.float64)
         if self.target_observed is None or self.target_limits is None:
             return y
         return stretch(y, self.target_observed, self.target_limits)
 
     @classmethod
-    def read(cls, path: str | os.PathLike[str]) -> "Ranges":
+    def read(cls, path: FilePath) -> "Ranges":
         with blaming(path, "svm-scale range file"):
-            text = b"".join(text_blocks(path))
+            text = b"".join(model_text(path))
             words, targets = text.split(), []
             if words[:1] == [b"y"]:
                 targets, words = words[1:5], words[5:]
             if words[:1] != [b"x"] or len(words) % 3:
-                raise ValueError(
+                raise InputError(
                     "it is cut short, or is not x, two limits and then lines of index, min and max"
                 )
             if not text[-1:].isspace():
-                raise ValueError(
+                raise InputError(
                     "its last line is cut short. Copy it again or, if it is whole, end that line"
                 )
             try:
                 numbers = np.array([float(word) for word in targets + words[1:]])
             except ValueError:
-                raise ValueError("it holds a word where a number belongs") from None
+                raise InputError("it holds a word where a number belongs") from None
             y, limits, table = np.split(numbers, [len(targets), len(targets) + 2])
             indices, low, high = table.reshape(-1, 3)[table[::3].argsort()].T
             if not np.isfinite(numbers).all() or limits[0] >= limits[1] or (low > high).any():
-                raise ValueError("a number in it is not finite, or a minimum is above its maximum")
+                raise InputError("a number in it is not finite, or a minimum is above its maximum")
             if ((indices % 1 != 0) | (indices >= 2**31) | (np.diff(indices, prepend=0) <= 0)).any():
-                raise ValueError("its indices are not distinct whole numbers from 1")
+                raise InputError("its indices are not distinct whole numbers from 1")
         varies = low < high
         ranges = cls(indices[varies].astype(np.int64), Interval(low[varies], high[varies]), Interval(*limits))
         if targets:
             ranges.target_limits, ranges.target_observed = Interval(*y[:2]), Interval(*y[2:])
         return ranges
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """The format has no place for index 0, so that is left out."""
+    def write(self, path: FilePath) -> None:
+        """Write a range file. The format has no place for index 0, so that is left out."""
         lines = ["x", "{:.17g} {:.17g}".format(*self.limits)]
         if self.target_limits is not None and self.target_observed is not None:
             lines[:0] = (

@@ -10,10 +10,16 @@ import enum
 import math
 import os
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+from margrave.inputs.estimator import Estimator
+from margrave.inputs.sparse import checked_sparse
+from margrave.runtime.aliases import State
+from margrave.runtime.errors import InputError
 
 # Types that are written as text: how to write one and how to read it. A datetime is also a date.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -25,13 +31,27 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
 }
 
+# The only classes that a file may name, by the package that exports them.
+_MODELS = {
+    "margrave.svm": "SVC NuSVC SVR NuSVR OneClassSVM AutoSVC AutoSVR",
+    "margrave.bayes": "GaussianNB CategoricalNB MultinomialNB BernoulliNB ComplementNB "
+    "NaiveBayes NormalBayes",
+    "margrave.tables": "TableModel",
+}
+_PACKAGES = {name: package for package, names in _MODELS.items() for name in names.split()}
 
-class Encoder:
-    def __init__(self, model_class: Callable[[str], Any]) -> None:
-        self._model_class = model_class
+
+def model_class(name: str) -> type[Estimator] | None:
+    return getattr(import_module(_PACKAGES[name]), name) if name in _PACKAGES else None
+
+
+class ValueWriter:
+    """Turns values into JSON's, and sets their arrays aside in `arrays`, by the name of a file."""
+
+    def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
 
-    def encode(self, value: Any) -> Any:
+    def encode(self, value: object) -> object:
         if isinstance(value, np.generic):
             return {"scalar": self.encode(np.asarray(value))}
         if (
@@ -44,7 +64,7 @@ class Encoder:
             return [self.encode(item) for item in value]
         if isinstance(value, enum.StrEnum | enum.IntEnum):
             return value.value
-        if isinstance(value, np.random.RandomState):  # It has done its work, and its state has moved on.
+        if isinstance(value, np.random.RandomState):  # Fitting has advanced it, so it repeats nothing.
             return None
         if isinstance(value, os.PathLike):
             return os.fspath(value)
@@ -58,30 +78,35 @@ class Encoder:
             name = f"{len(self.arrays)}.npy"
             self.arrays[name] = value
             return {"array": name}
-        if sparse.issparse(value):
-            value = value.tocsr()
-            return {
-                "csr": self.encode([value.data, value.indices, value.indptr, list(map(int, value.shape))])
-            }
-        if self._model_class(name := type(value).__name__) is type(value):
-            state = value.export_state() if "n_features_in_" in vars(value) else None
+        if isinstance(value, sparse.spmatrix | sparse.sparray):
+            rows = sparse.csr_matrix(value)
+            return {"csr": self.encode([rows.data, rows.indices, rows.indptr, list(map(int, rows.shape))])}
+        if model_class(name := type(value).__name__) is type(value):
+            state = (
+                value.export_state()
+                if (
+                    value.__sklearn_is_fitted__()
+                    if isinstance(value, Estimator)
+                    else "n_features_in_" in vars(value)
+                )
+                else None
+            )
             parameters = getattr(value, "export_parameters", lambda: value.get_params(deep=False))()
             return {"model": [name, self.encode(parameters), self.encode(state)]}
         for tag, (kind, write, _) in _AS_TEXT.items():
             if isinstance(value, kind):
                 return {tag: write(value)}
-        raise ValueError(
-            f"The model holds {value!r}, and a model file stores only data, never code or objects. "
-            "Use a named kernel, and numbers, strings or dates as labels, or pickle the model."
+        raise InputError(
+            f"The model is or holds {value!r}, and a model file stores only data and Margrave's own classes, "
+            "never code. Use a named kernel, and numbers, strings or dates as labels, or pickle the model."
         )
 
 
-class Decoder:
-    def __init__(
-        self, model_class: Callable[[str], Any], arrays: dict[str, np.ndarray], version: int
-    ) -> None:
+class ValueReader:
+    """Rebuilds what `ValueWriter` wrote in format `version`."""
+
+    def __init__(self, arrays: dict[str, np.ndarray], version: int) -> None:
         self._version = version
-        self._model_class = model_class
         self._arrays = arrays
 
     def decode(self, value: Any) -> Any:
@@ -103,17 +128,17 @@ class Decoder:
             case "objects":
                 return np.fromiter(content[1], object).reshape(content[0])
             case "csr":
-                matrix = sparse.csr_matrix(tuple(content[:3]), shape=tuple(content[3]))
-                matrix.check_format(full_check=True)
-                return matrix
+                return checked_sparse(
+                    sparse.csr_matrix(tuple(content[:3]), shape=tuple(content[3])), "A matrix"
+                )
             case "model":
                 return self._build(*content)
         return _AS_TEXT[tag][2](content)
 
-    def _build(self, name: str, parameters: dict[str, Any], state: dict[str, Any] | None) -> Any:
-        if (model_class := self._model_class(name)) is None:
-            raise ValueError(f"it names an unknown model, {name!r}")
-        model = model_class(**parameters)
+    def _build(self, name: str, parameters: State, state: State | None) -> Estimator:
+        if (found := model_class(name)) is None:
+            raise InputError(f"it names an unknown model, {name!r}")
+        model = found(**parameters)
         if state is not None:
             model.import_state(getattr(model, "migrate_state", lambda state, _: state)(state, self._version))
         return model

@@ -1,30 +1,25 @@
 """A Bayes classifier's prediction as ONNX operators. Scores are rows × classes of log-likelihoods."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from margrave.bayes.base import BayesClassifier
 from margrave.bayes.categories import CategoricalScores
 from margrave.bayes.counts import BernoulliScores, MultinomialScores
 from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
-from margrave.bayes.matrices import LARGEST
-from margrave.formats.onnx.graph import Graph
+from margrave.formats.onnx.graph import Graph, Outputs
+from margrave.runtime.errors import InputError
+
+_LARGEST = float(np.finfo(np.float64).max)
 
 
-def bayes_outputs(graph: Graph, model: Any, x: str) -> dict[str, tuple[str, tuple[int, ...]]]:
-    """Each output's value and its shape after the first axis. "label" is a position among the classes."""
-    log_prior, scorer = model._fitted.log_prior, model._fitted.scorer
-    if hasattr(scorer, "parts"):
-        parts = [
-            _scores(graph, part, graph.Gather(x, scorer.groups[kind], axis=1))
-            for kind, part in scorer.parts.items()
-        ]
-    else:
-        parts = [_scores(graph, scorer, x)]
+def bayes_outputs(graph: Graph, model: BayesClassifier, x: str) -> Outputs:
+    log_prior, scorers = model.export_scorers()
+    parts = [_scores(graph, scorer, graph.Gather(x, columns, axis=1)) for columns, scorer in scorers]
     joint = graph.Add(graph.Sum(graph.zeros_by_row(x), *parts), log_prior)
     # A row that every class finds impossible says nothing about the class.
-    possible = graph.total(graph.number(graph.Not(graph.Less(joint, -LARGEST))), 1, keep=True)
+    possible = graph.total(graph.number(graph.Not(graph.Less(joint, -_LARGEST))), 1, keep=True)
     joint = graph.Where(graph.Greater(possible, 0.0), joint, log_prior)
     return {
         "label": (graph.winner(joint), ()),
@@ -32,7 +27,7 @@ def bayes_outputs(graph: Graph, model: Any, x: str) -> dict[str, tuple[str, tupl
     }
 
 
-def _scores(graph: Graph, scorer: Any, x: str) -> str:
+def _scores(graph: Graph, scorer: object, x: str) -> str:
     """NaN is no evidence, except under full Gaussians, where it gives NaN."""
     is_gap = graph.IsNaN(x)
     if isinstance(scorer, FullGaussians):
@@ -42,10 +37,10 @@ def _scores(graph: Graph, scorer: Any, x: str) -> str:
     if isinstance(scorer, MultinomialScores):
         return _weighted(graph, graph.Where(is_gap, 0.0, x), scorer.weights.T)
     if isinstance(scorer, BernoulliScores):
-        threshold = float(scorer.rule[2])
-        yes = x if np.isnan(threshold) else graph.number(graph.Greater(x, threshold))
+        yes = x if scorer.threshold is None else graph.number(graph.Greater(x, float(scorer.threshold)))
         sides = [graph.Where(is_gap, 0.0, side) for side in (yes, graph.Sub(1.0, yes))]
         return _weighted(graph, graph.Concat(*sides, axis=1), np.hstack(scorer.log_probs()).T)
+    assert isinstance(scorer, CategoricalScores)
     return _categorical(graph, scorer, x)
 
 
@@ -69,16 +64,18 @@ def _diagonal(graph: Graph, gaussians: DiagonalGaussians, x: str, is_gap: str) -
         z = body.Mul(body.Sub(x, mean), scale)
         return body.total(body.Where(is_gap, 0.0, body.Sub(peak, body.Mul(z, z))), 1)
 
-    return graph.Transpose(
-        graph.each(densities, gaussians.mean, gaussians._scale, gaussians._peak), perm=[1, 0]
-    )
+    # ln p(x) = peak - ((x - mean)·scale)². A column whose variance is 0 is not scored.
+    is_scored = gaussians.variance > 0
+    scale = is_scored * 0.5**0.5 / np.sqrt(np.where(is_scored, gaussians.variance, 1))
+    peak = np.log(scale / np.pi**0.5, out=np.zeros(scale.shape), where=is_scored)
+    return graph.Transpose(graph.each(densities, gaussians.mean, scale, peak), perm=[1, 0])
 
 
 def _categorical(graph: Graph, scorer: CategoricalScores, x: str) -> str:
     values = [value for own in scorer.values for value in own]
     for value in values:
         if not isinstance(value, Real) or float(value) != value:
-            raise ValueError(
+            raise InputError(
                 f"it has the category {value!r}, and an export takes numbers only. Encode them first"
             )
     columns = np.arange(len(scorer.values)).repeat(list(map(len, scorer.values)))
@@ -92,5 +89,5 @@ def _weighted(graph: Graph, amounts: str, table: np.ndarray) -> str:
     for end in np.inf, -np.inf:
         if (table == end).any():
             is_hit = graph.Greater(graph.MatMul(amounts, (table == end) * 1.0), 0.0)
-            scores = graph.Where(is_hit, float(min(end, LARGEST)), scores)
+            scores = graph.Where(is_hit, float(min(end, _LARGEST)), scores)
     return scores

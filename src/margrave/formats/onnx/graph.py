@@ -2,27 +2,40 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from margrave.kernels.rows import dense
+from margrave.runtime.aliases import Matrix
+from margrave.runtime.errors import InputError
 from margrave.runtime.extras import require
 
-onnx = require("onnx", "onnx", "Writing an ONNX file")
+if TYPE_CHECKING:
+    import onnx
+else:
+    onnx = require("onnx", "onnx", "Writing an ONNX file")
 
 OPSET, IR_VERSION = 17, 8  # Those of ONNX 1.12, which runtimes have read since 2022.
 _MOST_BYTES = 2**31 - 2**24  # Protocol Buffers' limit, less room for the nodes.
 
+# By name, each output's value and its shape after the first axis. "label" is a position among the classes.
+Outputs = dict[str, tuple[str, tuple[int, ...]]]
+
 
 class Graph:
-    """A value is its name. An operator's other arguments become constants: float64 or int64, as given."""
+    """A graph under construction, with a method for each ONNX operator.
+
+    An operator returns the name of its result. Arguments that are not names become constants, which are
+    float64 or int64.
+    """
 
     def __init__(self, outer: "Graph | None" = None) -> None:
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
         self._bytes = 0
         self._root: Graph = self if outer is None else outer._root
         self._names: Iterator[str] = map("v{}".format, itertools.count())
@@ -32,13 +45,13 @@ class Graph:
             raise AttributeError(operator)
         return partial(self._node, operator)
 
-    def _node(self, operator: str, *inputs: Any, **attributes: Any) -> str:
+    def _node(self, operator: str, *inputs: "str | Matrix | float", **attributes: Any) -> str:
         names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         output = next(self._root._names)
         self._nodes.append(onnx.helper.make_node(operator, names, [output], **attributes))
         return output
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: "Matrix | float") -> str:
         root = self._root
         root._bytes += self.require_room(np.shape(value))
         array = dense(value)
@@ -48,15 +61,15 @@ class Graph:
         return name
 
     def require_room(self, shape: tuple[int, ...]) -> int:
-        """The bytes that a constant of this shape takes."""
+        """Return the bytes that a constant of this shape takes, unless the file has no room for them."""
         if self._root._bytes + (size := 8 * math.prod(shape)) > _MOST_BYTES:
-            raise ValueError(
+            raise InputError(
                 "as dense arrays it is over the 2 GB that an ONNX file can hold. Keep it as .margrave"
             )
         return size
 
     def zeros_by_row(self, x: str) -> str:
-        """Rows × 1."""
+        """A column of zeros, with one for each row of x."""
         shape = self.Concat(self.Shape(x, end=1), [1], axis=0)
         return self.ConstantOfShape(shape, value=onnx.numpy_helper.from_array(np.zeros(1)))
 
@@ -74,7 +87,7 @@ class Graph:
         """The column of each row's highest score, the first on a tie."""
         return self.ArgMax(scores, axis=1, keepdims=0)
 
-    def each(self, step: Callable[..., str], *arrays: Any) -> str:
+    def each(self, step: Callable[..., str], *arrays: np.ndarray | str) -> str:
         """Stack `step(graph, *items)` over the arrays' first axis, with one item in memory at a time."""
         body = Graph(self)
         items = [next(self._root._names) for _ in arrays]
@@ -92,10 +105,14 @@ class Graph:
         inner = body._finish(inputs, [_described(goes_on, kinds.BOOL, []), _described(following)])
         return self.Loop(most, np.True_, start, body=inner)
 
-    def _finish(self, inputs: list[Any], outputs: list[Any]) -> Any:
+    def _finish(
+        self, inputs: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
+    ) -> onnx.GraphProto:
         return onnx.helper.make_graph(self._nodes, next(self._root._names), inputs, outputs, self._constants)
 
-    def model(self, width: int, outputs: dict[str, tuple[str, Any, tuple[int, ...]]]) -> Any:
+    def model(
+        self, width: int, outputs: dict[str, tuple[str, DTypeLike, tuple[int, ...]]]
+    ) -> onnx.ModelProto:
         """The model that takes `X`. Each output is a value, its dtype and its shape after the first axis."""
         described = []
         for name, (value, dtype, shape) in outputs.items():
@@ -109,5 +126,7 @@ class Graph:
         )
 
 
-def _described(name: str, kind: int = onnx.TensorProto.DOUBLE, shape: Any = None) -> Any:
+def _described(
+    name: str, kind: int = onnx.TensorProto.DOUBLE, shape: Sequence[int | str] | None = None
+) -> onnx.ValueInfoProto:
     return onnx.helper.make_tensor_value_info(name, kind, shape)

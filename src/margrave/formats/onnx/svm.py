@@ -1,14 +1,16 @@
 """An SVM's prediction as ONNX operators. Values are rows × outputs, with the signs of `Machine`."""
 
-from typing import Any
-
 import numpy as np
 
-from margrave.formats.onnx.graph import Graph
+from margrave.formats.estimators import as_record, follows_calibration
+from margrave.formats.onnx.graph import Graph, Outputs
+from margrave.formats.svm_record import SVMRecord
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import dense
-from margrave.svm import OneClassSVM
+from margrave.runtime.errors import InputError
+from margrave.svm.base import BaseSVM
 from margrave.svm.machine import Machine
+from margrave.svm.one_vs_one import BaseClassifier
 from margrave.svm.origin import pairs_in_order
 from margrave.svm.pairs import class_pairs
 from margrave.svm.probability import COUPLING_TOLERANCE, LEAST_PROBABILITY, LIBSVM_COUPLING_TOLERANCE
@@ -17,20 +19,17 @@ from margrave.svm.probability import COUPLING_TOLERANCE, LEAST_PROBABILITY, LIBS
 _EXPANSION_LIMIT = 1e5
 _MOST_COUPLED = 200  # Coupling takes a dozen nodes for each class, and rows × classes² numbers.
 
-Outputs = dict[str, tuple[str, tuple[int, ...]]]
 
-
-def svm_outputs(graph: Graph, model: Any, x: str) -> Outputs:
-    """Each output's value and its shape after the first axis. "label" is a position among the classes."""
-    machine, origin = model.machine_, model._origin
-    values = graph.Add(_sums(graph, machine, x), machine.intercepts)
-    if hasattr(model, "classes_"):
-        return _classifier_outputs(graph, model, values)
+def svm_outputs(graph: Graph, model: BaseSVM, x: str) -> Outputs:
+    svm = as_record(model)
+    origin, values = svm.origin, graph.Add(_sums(graph, svm.kernel, svm.machine, x), svm.machine.intercepts)
+    if isinstance(model, BaseClassifier):
+        return _classifier_outputs(graph, model, svm, values)
     flat = graph.Reshape(values, [-1])
-    if not isinstance(model, OneClassSVM):
+    if svm.kind != "one_class":
         return {"prediction": (flat, ())}
     outputs: Outputs = {"label": (graph.winner(graph.Mul(values, [0.0, 1.0])), ()), "scores": (flat, ())}
-    if origin is not None and origin.density_marks is not None:
+    if origin.density_marks is not None:
         passed = graph.total(graph.number(graph.GreaterOrEqual(values, origin.density_marks)), 1)
         inside = origin.normal_probability(np.append(-np.inf, origin.density_marks))
         table = np.column_stack([1 - inside, inside])
@@ -38,27 +37,26 @@ def svm_outputs(graph: Graph, model: Any, x: str) -> Outputs:
     return outputs
 
 
-def _sums(graph: Graph, machine: Machine, x: str) -> str:
-    if callable(machine.kernel):
-        raise ValueError("its kernel is a Python function. Use a named kernel")
+def _sums(graph: Graph, kernel: Kernel | None, machine: Machine, x: str) -> str:
+    """The machine's outputs, without their intercepts."""
     if machine.weights is not None:
         return graph.MatMul(x, machine.weights.T)
     if not len(machine.support):
         return graph.zeros_by_row(x)
-    if machine.kernel is None:
-        kernel = graph.Gather(x, machine.support, axis=1)
+    if kernel is None:
+        K = graph.Gather(x, machine.support, axis=1)
     else:
         graph.require_room(machine.vectors.shape)
-        kernel = _kernel(graph, machine.kernel, dense(machine.vectors), x)
+        K = _kernel(graph, kernel, dense(machine.vectors), x)
     classes = len(machine.counts)
     if classes <= 2:
-        return graph.MatMul(kernel, machine.coefficients.T)
+        return graph.MatMul(K, machine.coefficients.T)
     # Each class's vectors give a share towards each rival, and a pair's value is the sum of its two shares.
     shares, ends = [], machine.counts.cumsum().tolist()
     for start, end in zip([0, *ends], ends, strict=False):
         own = machine.coefficients[:, start:end].T if end > start else np.zeros((1, classes - 1))
         shares.append(
-            graph.MatMul(graph.Gather(kernel, np.arange(start, end) if end > start else [0], axis=1), own)
+            graph.MatMul(graph.Gather(K, np.arange(start, end) if end > start else [0], axis=1), own)
         )
     joined, (first, second) = graph.Concat(*shares, axis=1), class_pairs(classes)
     places = first * (classes - 1) + second - 1, second * (classes - 1) + first
@@ -66,7 +64,7 @@ def _sums(graph: Graph, machine: Machine, x: str) -> str:
 
 
 def _kernel(graph: Graph, kernel: Kernel, vectors: np.ndarray, x: str) -> str:
-    """Rows × vectors."""
+    """The kernel's values, as rows × vectors."""
     gamma = float(kernel.gamma)
     if kernel.name in ("poly", "sigmoid"):
         u = graph.Add(graph.MatMul(x, gamma * vectors.T), float(kernel.coef0))
@@ -93,16 +91,14 @@ def _kernel(graph: Graph, kernel: Kernel, vectors: np.ndarray, x: str) -> str:
     return metrics if kernel.name == "intersection" else graph.Exp(graph.Mul(metrics, -gamma))
 
 
-def _classifier_outputs(graph: Graph, model: Any, values: str) -> Outputs:
-    classes, origin, calibration = len(model.classes_), model._origin, model._calibration
-    if classes == 1:
+def _classifier_outputs(graph: Graph, model: BaseClassifier, svm: SVMRecord, values: str) -> Outputs:
+    order, calibration, keeps_vote = svm.origin.order, svm.calibration, not follows_calibration(model)
+    if (classes := len(order)) == 1:
         return {"label": (graph.winner(values), ())}
-    order = np.arange(classes) if origin is None else origin.order
-    keeps_vote = calibration is None or model._voting_origin is not None
     raw, probabilities = values, None
     if calibration is not None:
         log_odds = graph.Add(graph.Mul(values, calibration.slopes), calibration.offsets)
-        probabilities = _probabilities(graph, log_odds, order, origin is not None)
+        probabilities = _probabilities(graph, log_odds, order, model.origin_ is not None)
         values = values if keeps_vote else log_odds
 
     shape: tuple[int, ...] = (classes,)
@@ -128,6 +124,7 @@ def _classifier_outputs(graph: Graph, model: Any, values: str) -> Outputs:
 
 
 def _in_order(graph: Graph, values: str, order: np.ndarray) -> str:
+    """The pairs' values for a tool that lists the classes in `order`."""
     outputs, signs = pairs_in_order(order)
     return graph.Mul(graph.Gather(values, outputs, axis=1), signs)
 
@@ -141,7 +138,7 @@ def _by_class(graph: Graph, for_first: str, for_second: str, classes: int) -> st
 
 
 def _tally(graph: Graph, values: str, classes: int, break_ties: bool) -> str:
-    """As `voting.tally`."""
+    """Each class's votes, with a fraction that breaks ties if asked. The same as the estimators' `tally`."""
     wins = graph.number((graph.GreaterOrEqual if break_ties else graph.Greater)(values, 0.0))
     votes = graph.total(_by_class(graph, wins, graph.Sub(1.0, wins), classes), 2)
     if not break_ties:
@@ -165,9 +162,9 @@ def _probabilities(graph: Graph, log_odds: str, order: np.ndarray, is_libsvm: bo
 
 
 def _couple(graph: Graph, r: str, classes: int, tolerance: float) -> str:
-    """As `probability.couple`, on all rows at once. A row stops changing when it meets the tolerance."""
+    """The estimators' `couple`, on all rows at once. A row stops changing when it meets the tolerance."""
     if classes > _MOST_COUPLED:
-        raise ValueError(f"its calibration has over {_MOST_COUPLED} classes. Train with probability=False")
+        raise InputError(f"its calibration has over {_MOST_COUPLED} classes. Train with probability=False")
     identity = np.eye(classes)
     diagonal = graph.total(graph.Mul(r, r), 1)
     cross = graph.Mul(r, graph.Transpose(r, perm=[0, 2, 1]))

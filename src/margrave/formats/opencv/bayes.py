@@ -4,26 +4,26 @@ A class scores c + Σⱼ inv_eigen_values[j]·(R(x - avg))ⱼ², with R its `cov
 That is -2 ln p(x | class) up to a constant, so a prior folds into c.
 """
 
-from typing import Any
-
 import numpy as np
 
+from margrave.bayes.base import BayesClassifier
 from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
 from margrave.bayes.normal_bayes import NormalBayes
+from margrave.formats.fields import MOST_NUMBERS, FieldMap, Tree, matrix
 from margrave.formats.labels import integer_labels
-from margrave.formats.opencv.fields import MOST_NUMBERS, Fields, matrix
+from margrave.runtime.errors import InputError
 
 NAME = "opencv_ml_nbayes"
-# Scatter comes from Σxxᵀ - nμμᵀ. Below this share of Σx², what is left is rounding.
+# The scatter is found as Σxxᵀ - nμμᵀ. A result below this share of Σx² is only rounding.
 _CANCELLED = 1e-13
-# Axes are as accurate as the whitening matrix times its condition number.
+# The error of principal axes grows with the whitening matrix's condition number. Past this, they are unsafe.
 _WORST_CONDITION = 1e6
 # Rounding an input to float32 may move it by this share of a standard deviation.
 _TOLERANCE = 1e-3
 _NEVER = 1e300  # The c of a class whose prior is zero.
 
 
-def read_bayes(fields: Fields) -> tuple[NormalBayes, np.ndarray]:
+def read_bayes(fields: FieldMap) -> tuple[NormalBayes, np.ndarray]:
     """Return a model of the used columns, and a mask of those among the input's."""
     width, labels = fields.count("var_count", 1), fields.integers("cls_labels")
     classes = len(labels)
@@ -34,9 +34,9 @@ def read_bayes(fields: Fields) -> tuple[NormalBayes, np.ndarray]:
         for key in ("productsum", "cov_rotate_mats")
     )
     if not classes or (counts < 1).any() or (inverses < 0).any():
-        raise ValueError("it has no class, a class without rows or a negative eigenvalue")
+        raise InputError("it has no class, a class without rows or a negative eigenvalue")
     if "var_idx" not in fields and fields.count("var_all") != width:
-        raise ValueError("its var_all differs from its var_count, and it has no var_idx")
+        raise InputError("its var_all differs from its var_count, and it has no var_idx")
     with np.errstate(all="ignore"):  # The model refuses what overflows.
         scatters = products - counts[:, None, None] * means[:, :, None] * means[:, None, :]
         varies = scatters.diagonal(axis1=1, axis2=2) > _CANCELLED * np.abs(
@@ -45,19 +45,21 @@ def read_bayes(fields: Fields) -> tuple[NormalBayes, np.ndarray]:
         scatters = (scatters + scatters.transpose(0, 2, 1)) / 2 * varies[:, :, None] * varies[:, None, :]
         whitening = np.sqrt(inverses)[:, :, None] * axes
     if not np.isfinite(whitening).all():
-        raise ValueError("its eigenvalues overflow")
-    gaussians = FullGaussians(means, whitening, fields.numbers("c", classes))
+        raise InputError("its eigenvalues overflow")
+    order = labels.argsort()
+    gaussians = FullGaussians(means[order], whitening[order], fields.numbers("c", classes)[order])
+    labels, counts, means, scatters = (array[order] for array in (labels, counts, means, scatters))
     model = NormalBayes.from_statistics(labels, counts, means, scatters, gaussians, priors="uniform")
     return model, fields.used_columns(width) if "var_idx" in fields else np.ones(width, bool)
 
 
-def widened(model: NormalBayes, is_used: np.ndarray) -> NormalBayes:
-    """The same model on wider rows, having seen no value in the other columns."""
+def with_unused_columns(model: NormalBayes, is_used: np.ndarray) -> NormalBayes:
+    """The same model for rows with all the input's columns, as if the unused ones had always been missing."""
     if is_used.all():
         return model
     classes, width, columns = len(model.classes_), len(is_used), np.flatnonzero(is_used)
     if 3 * classes * width**2 > MOST_NUMBERS:
-        raise ValueError(
+        raise InputError(
             f"covariances of its {width:,} columns would take gigabytes. Load it with margrave.cv2ml"
         )
     weight, mean = np.zeros((2, classes, width))
@@ -73,26 +75,25 @@ def widened(model: NormalBayes, is_used: np.ndarray) -> NormalBayes:
     return wide
 
 
-def bayes_fields(model: Any, is_used: np.ndarray | None = None, *, strict: bool = True) -> dict[str, Any]:
+def bayes_tree(model: BayesClassifier, is_used: np.ndarray | None = None, *, strict: bool = True) -> Tree:
     """The tree to write. `is_used` places the model's columns among a wider input's.
 
-    Unless `strict`, inputs are known to be float32 already.
+    With `strict`, a model is refused if rounding its inputs to float32, as OpenCV does, would matter.
     """
-    scorer = model._fitted.scorer
-    if hasattr(scorer, "parts") and len(scorer.groups.get("gaussian", ())) == model.n_features_in_:
-        scorer = scorer.parts["gaussian"]
+    log_prior, scorers = model.export_scorers()
+    scorer = scorers[0][1] if scorers and len(scorers[0][0]) == model.n_features_in_ else None
     if not isinstance(scorer, FullGaussians | DiagonalGaussians):
-        raise ValueError(
+        raise InputError(
             "OpenCV's only Bayes model is Gaussian: it holds NormalBayes and GaussianNB. Write .onnx"
         )
     classes, width = len(model.classes_), model.n_features_in_
     if 2 * classes * width**2 > MOST_NUMBERS:
-        raise ValueError(f"full covariances of its {width:,} columns would take gigabytes. Write .onnx")
+        raise InputError(f"full covariances of its {width:,} columns would take gigabytes. Write .onnx")
     labels = integer_labels(model.classes_)
     counts = np.clip(model.class_count_.round(), 1, 2**31 - 1)
     means, covariances, whitening, log_det = _gaussians(model, scorer)
     if strict and (np.linalg.norm(whitening, axis=1) * np.abs(means)).min(axis=0).max() > _TOLERANCE * 2**24:
-        raise ValueError(
+        raise InputError(
             "OpenCV takes float32 input, whose precision is too low for a column this far from zero. "
             "Centre the features, or write .onnx, which keeps float64"
         )
@@ -103,9 +104,8 @@ def bayes_fields(model: Any, is_used: np.ndarray | None = None, *, strict: bool 
             means, covariances = means[:, is_used], covariances[:, is_used][:, :, is_used]
             whitening, width = whitening[:, is_used][:, :, is_used], int(is_used.sum())
     inverses, axes = zip(*map(_principal_axes, whitening), strict=True)
-    log_prior = model._fitted.log_prior
     size = counts[:, None, None]
-    tree: dict[str, Any] = {"format": 3, "var_count": width, "var_all": len(is_used)}
+    tree: Tree = {"format": 3, "var_count": width, "var_all": len(is_used)}
     if not is_used.all():
         tree["var_idx"] = matrix(np.flatnonzero(is_used)[:, None])
     tree["cls_labels"] = matrix(labels[:, None])
@@ -121,13 +121,14 @@ def bayes_fields(model: Any, is_used: np.ndarray | None = None, *, strict: bool 
     return tree | {"c": matrix(np.minimum(log_det - 2 * (log_prior - log_prior.max()), _NEVER)[None])}
 
 
-def _gaussians(model: Any, scorer: FullGaussians | DiagonalGaussians) -> tuple[np.ndarray, ...]:
+def _gaussians(model: BayesClassifier, scorer: FullGaussians | DiagonalGaussians) -> tuple[np.ndarray, ...]:
     """Means, covariances, whitening matrices and log-determinants. A column that is set aside weighs 0."""
     if isinstance(scorer, DiagonalGaussians):
         identity, is_scored = np.eye(model.n_features_in_), scorer.variance > 0
         variance = np.where(is_scored, scorer.variance, 1)
         whitening = identity * (is_scored / np.sqrt(variance))[:, None]
         return scorer.mean, identity * scorer.variance[:, None], whitening, np.log(variance).sum(axis=1)
+    assert isinstance(model, NormalBayes)
     means, whitening = model.means_.copy(), np.zeros(model.covariance_.shape)
     means[:, scorer.columns] = scorer.mean
     whitening[:, scorer.columns[:, None], scorer.columns] = scorer.whitening
@@ -135,7 +136,10 @@ def _gaussians(model: Any, scorer: FullGaussians | DiagonalGaussians) -> tuple[n
 
 
 def _principal_axes(whitening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Inverse eigenvalues, ascending, and eigenvectors. Where those are inexact, 1 and W score the same."""
+    """The covariance's inverse eigenvalues, in ascending order, and its eigenvectors.
+
+    Where those would be inexact, return ones and the whitening matrix itself, which give the same scores.
+    """
     _, lengths, axes = np.linalg.svd(whitening)
     rank = np.count_nonzero(whitening.any(axis=0))
     if rank and lengths[0] > _WORST_CONDITION * lengths[rank - 1]:
