@@ -138,7 +138,7 @@ class BaseSearch(Estimator, Generic[Model]):
         if is_accuracy := self.scoring in (None, "accuracy") and is_classifier(self):
             for model in candidates:
                 model.set_params(probability=False)  # Accuracy has no need of five more fits.
-        score = _FoldScorer(self._scorer(candidates[0]), y, for_scorer, is_accuracy)
+        score = _FoldScorer(_own_score if is_accuracy else self._scorer(candidates[0]), y, for_scorer)
         outcomes = fit_folds(
             candidates, rows, y, fit_weights, self._splits(rows, y, for_splitter), score, backend
         )
@@ -312,11 +312,8 @@ class _FoldScorer:
     scorer: Callable[..., float]
     y: np.ndarray
     metadata: State
-    is_accuracy: bool
 
     def __call__(self, model: BaseClassifier | BaseRegressor, held_out: Matrix, rows: np.ndarray) -> float:
-        if self.is_accuracy and not self.metadata:  # scikit-learn's checks outlast a small fit.
-            return float(np.mean(model.predict(held_out) == self.y[rows]))
         metadata = {
             name: np.asarray(values)[rows] if np.shape(values)[:1] == self.y.shape else values
             for name, values in self.metadata.items()
