@@ -11,11 +11,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_iris
-from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 
 import margrave
 from margrave import SVC, SVR, AutoSVC, AutoSVR, NuSVC, OneClassSVM
@@ -190,6 +192,31 @@ def test_a_damaged_state_is_refused_and_changes_nothing(field, damage):
     with pytest.raises(InputError):
         SVC().__setstate__(pickled)
     assert answers(model, X) == expected
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(list(CASES)[:4]), st.data())
+def test_a_state_with_any_index_changed_is_refused_or_predicts_as_its_arrays_say(name, data):
+    model, rows = CASES[name]
+    state = copy.deepcopy(clone(model).fit(rows, y).export_state())
+    parts = state["machine"].values()
+    arrays = [
+        getattr(part, each) for part in parts if sparse.issparse(part) for each in ("indices", "indptr")
+    ]
+    array = data.draw(st.sampled_from([*arrays, state["machine"]["support"], state["machine"]["counts"]]))
+    array[data.draw(st.integers(0, len(array) - 1))] = data.draw(st.integers(-2, 60) | st.just(2**31 - 1))
+    try:
+        (model := clone(model)).import_state(state)
+    except InputError:
+        return
+    machine = model.machine_
+    if machine.weights is not None:
+        expected = X @ dense(machine.weights).T
+    elif machine.kernel is None:
+        expected = rows[:, machine.support] @ machine.by_output().T
+    else:
+        expected = rbf_kernel(X, machine.vectors, model.gamma_) @ machine.by_output().T
+    assert_allclose(machine.predictor.evaluate(rows, np.transpose, 1), expected + model.intercept_, atol=1e-8)
 
 
 def test_a_regressor_refuses_a_classifiers_state():

@@ -103,6 +103,9 @@ ATTRIBUTES = {
             The solver's steps, the minimised dual objective and the final gap. A classifier has arrays.
         shape_fit_ : tuple of int
             The shape of X.
+        machine_, calibration_, origin_ : object
+            For exporters: the fitted form, the sigmoids of ``probability``, and the rules of the tool that
+            an imported model came from. The last two may be None. ``from_machine`` takes all three.
     """,
 }
 
@@ -137,5 +140,7 @@ SEARCHES = {
             Every candidate's parameters, scores and times, laid out as by ``GridSearchCV``.
         n_splits_ : int
             The number of folds.
+        n_iter_ : int or ndarray
+            The solver's steps in the final fit.
     """,
 }

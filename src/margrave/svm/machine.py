@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from scipy import sparse
 
+from margrave.inputs.sparse import checked_sparse
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.products import Weights, one_output
 from margrave.runtime.aliases import ArrayLike, Matrix, State
@@ -149,16 +150,11 @@ def _indices(name: str, array: object, limit: int) -> np.ndarray:
 def _checked_matrix(name: str, matrix: "Matrix | None", shape: tuple[int, int]) -> Matrix:
     if not isinstance(matrix, sparse.csr_matrix | sparse.csr_array):
         return checked_floats(name, matrix, shape)
-    indices = _indices(f"columns of the {name}", matrix.indices, shape[1])
-    starts = _indices(f"row starts of the {name}", matrix.indptr, len(indices) + 1)
-    spans_all = len(starts) == shape[0] + 1 and starts[0] == 0 and starts[-1] == len(indices)
-    if matrix.shape != shape or not spans_all or (np.diff(starts) < 0).any():
-        raise InputError(f"the {name} are not a sound sparse matrix of shape {shape}")
-    checked = sparse.csr_matrix((checked_floats(name, matrix.data, indices.shape), indices, starts), shape)
-    if not checked.has_canonical_format:
-        checked = checked.copy()
-        checked.sum_duplicates()
-    return checked
+    matrix = checked_sparse(matrix, f"the array of {name}")
+    if matrix.shape != shape:
+        raise InputError(f"the {name} are not of shape {shape}")
+    data = checked_floats(name, matrix.data, matrix.indices.shape)
+    return sparse.csr_matrix((data, matrix.indices.copy(), matrix.indptr.copy()), shape)
 
 
 def _checked_kernel(kernel: Kernel) -> Kernel:
