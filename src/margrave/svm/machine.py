@@ -150,11 +150,11 @@ def _indices(name: str, array: object, limit: int) -> np.ndarray:
 def _checked_matrix(name: str, matrix: "Matrix | None", shape: tuple[int, int]) -> Matrix:
     if not isinstance(matrix, sparse.csr_matrix | sparse.csr_array):
         return checked_floats(name, matrix, shape)
-    matrix = checked_sparse(matrix, f"the array of {name}")
-    if matrix.shape != shape:
+    rows = checked_sparse(matrix, f"the array of {name}")
+    if rows.shape != shape:
         raise InputError(f"the {name} are not of shape {shape}")
-    data = checked_floats(name, matrix.data, matrix.indices.shape)
-    return sparse.csr_matrix((data, matrix.indices.copy(), matrix.indptr.copy()), shape)
+    data = checked_floats(name, rows.data, rows.indices.shape)
+    return sparse.csr_matrix((data, rows.indices.copy(), rows.indptr.copy()), shape)
 
 
 def _checked_kernel(kernel: Kernel) -> Kernel:
