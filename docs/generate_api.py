@@ -41,6 +41,7 @@ SELECTED_METHODS = {
         "score",
     ],
 }
+INTERNAL_METHODS = {"from_machine"}  # It takes a type that is not public.
 INTRODUCTION = """\
 # Python API
 
@@ -78,7 +79,9 @@ def classes_and_functions(module_name: str) -> dict[str, Public]:
 
 def public_methods(owner: type) -> dict[str, Public]:
     """Return the methods that Margrave defines for a class's users."""
-    names = SELECTED_METHODS.get(owner.__name__, sorted(set(dir(owner)) - set(dir(Estimator))))
+    names = SELECTED_METHODS.get(
+        owner.__name__, sorted(set(dir(owner)) - set(dir(Estimator)) - INTERNAL_METHODS)
+    )
     members = {name: getattr(owner, name) for name in names if name[0] != "_"}
     return {
         name: member for name, member in members.items() if inspect.isroutine(member) and _is_ours(member)
