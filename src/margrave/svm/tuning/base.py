@@ -146,7 +146,6 @@ class BaseSearch(Estimator, Generic[Model]):
         best = self._model(grid[measurements.best])
         best.fit(X if isinstance(given, PartitionedRows) else given, y, fit_weights)
         self._best, self._measurements = best, measurements
-        self.__dict__["n_features_in_"] = None  # The model file's encoder looks for this key.
         return self
 
     def _model(self, candidate: Candidate) -> Model:
@@ -294,7 +293,6 @@ class BaseSearch(Estimator, Generic[Model]):
         if not (isinstance(state["best"], self._forms) and state["best"].__sklearn_is_fitted__()):
             raise InputError(f"the best model of the search is not a fitted {self._forms[0].__name__}")
         self._best, self._measurements = state["best"], Measurements(*state["measurements"]).validated()
-        self.__dict__["n_features_in_"] = None  # The model file's encoder looks for this key.
 
     def _take_old_pickle(self, attributes: State) -> State | None:
         if "best_estimator_" not in attributes:
