@@ -15,7 +15,7 @@ from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from margrave import bayes, load, save
-from margrave.bayes.blocks import dense_rows
+from margrave.bayes.loops.blocks import dense_rows
 
 DEFAULTS = [getattr(bayes, name)() for name in bayes.__all__]
 MIXED = bayes.NaiveBayes(likelihoods={0: "categorical", 1: "bernoulli", 2: "multinomial", 3: "multinomial"})
@@ -282,3 +282,29 @@ def test_a_frame_of_numbers_is_held_to_its_column_names(model, frame):
 def test_a_long_column_major_matrix_is_copied_exactly(shape):
     X = np.random.default_rng(0).normal(size=shape)
     assert_array_equal(dense_rows(np.asfortranarray(X), slice(1, shape[0])), X[1:])
+
+
+@every_model
+def test_labels_of_object_type_are_scored(model):
+    X, y = np.eye(5)[[0, 0, 1, 1]] * [[4], [5], [4], [5]], pd.Series([0, 0, 1, 1], dtype=object)
+    assert clone(model).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("kind", [bayes.GaussianNB, bayes.NormalBayes, bayes.NaiveBayes])
+def test_a_tiny_scale_gives_the_same_labels_or_a_refusal(kind):
+    X, y = make()
+    X += np.random.default_rng(0).random(X.shape)
+    for scale in 1e-100, 1e-129:
+        assert_array_equal(kind().fit(X * scale, y).predict(X * scale), kind().fit(X, y).predict(X))
+    for scale in 1e-140, 1e-160, 1e-300, 1e-320:
+        with pytest.raises(ValueError, match=r"Column 3 of X .* underflow"):
+            kind().fit(X * [1, 1, 1, scale, 1], y)
+    with pytest.raises(ValueError, match="underflow"):
+        kind().fit(X * 1e-20, y, np.full(len(y), 1e-300))
+    # These cancel to a mean of 0, so the sums are those of a column of zeros.
+    signs = np.c_[np.zeros((4, 20)), [1e-300, -1e-300, 3e-300, -3e-300]]
+    for form in signs, sparse.csr_matrix(signs):
+        with pytest.raises(ValueError, match=r"Column 20 of X .* underflow"):
+            kind().fit(form, [0, 0, 1, 1])
+    streamed = kind().fit(X, y).partial_fit(X[:1] * 1e-300, y[:1])
+    assert_same(streamed, kind().fit(np.r_[X, X[:1] * 1e-300], np.r_[y, y[:1]]), X)

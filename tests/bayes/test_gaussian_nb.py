@@ -93,7 +93,7 @@ def test_a_class_with_one_value_in_a_column_is_not_vetoed_by_another_value():
 
 
 def test_a_column_of_text_is_named():
-    with pytest.raises(ValueError, match=r"Column 'b' holds text.* Use NaiveBayes"):
+    with pytest.raises(ValueError, match=r"columns \['b'\] hold something else.* NaiveBayes"):
         GaussianNB().fit(pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), [0, 1])
 
 

@@ -58,3 +58,32 @@ def test_bad_input_is_refused():
             gaussians.log_density(X[:, :1])
     with pytest.raises(ValueError, match="not positive definite"):
         FullGaussians.from_covariances(mean, -covariance)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"mean": np.zeros(2)},
+        {"mean": np.zeros((0, 2))},
+        {"mean": [[0, np.nan]]},
+        {"whitening": np.eye(3)[None]},
+        {"log_det": [0, 0]},
+        {"columns": [1, 0]},
+        {"columns": [0, 2]},
+        {"n_features": 1},
+    ],
+)
+def test_arrays_that_do_not_match_are_refused(fault):
+    with pytest.raises(ValueError, match=r"do not match|must be finite"):
+        FullGaussians(**{"mean": [[0, 0]], "whitening": np.eye(2)[None], "log_det": [0]} | fault)
+
+
+def test_gaussians_share_nothing_that_can_be_edited():
+    mean, columns = np.zeros((1, 2)), np.array([0, 2])
+    gaussians = FullGaussians(mean, np.eye(2)[None], [0], columns, 3)
+    mean[:], columns[:] = 9, 10**6
+    with pytest.raises(AttributeError):
+        gaussians.mean = np.zeros((50, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        gaussians.whitening[:] = 0
+    assert_allclose(gaussians.log_density([[0, 5, 0]]), [[-np.log(2 * np.pi)]])

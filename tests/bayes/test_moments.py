@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -89,3 +91,31 @@ def test_bad_input_is_refused(full):
         measure(np.array([[np.inf], [1.0]]), full=full)
     with pytest.raises(ValueError, match="from 0 to 1"):
         measure(np.ones((2, 1)), [0, -1], 2, full=full)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"X": [1.0, 2.0]}, "matrix of real numbers"),
+        ({"X": [["a"], ["b"]]}, "matrix of real numbers"),
+        ({"X": np.ones((2, 0))}, "at least one column"),
+        ({"classes": 0}, "one class"),
+        ({"codes": [0]}, "one class code for each of 2 rows"),
+        ({"codes": [0, 0.5]}, "whole numbers"),
+        ({"weights": []}, "one weight for each of 2 rows"),
+        ({"weights": [[1], [1]]}, "one weight for each of 2 rows"),
+        ({"weights": [1, -1]}, "at least 0"),
+        ({"weights": [1, np.nan]}, "at least 0"),
+    ],
+)
+def test_arguments_are_validated(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        measure(**{"X": np.ones((2, 1))} | arguments)
+
+
+def test_moments_that_were_built_wrongly_are_refused():
+    sound = measure(np.eye(3))
+    wrong = dataclasses.replace(sound, weight=np.ones((1, 1)))
+    for call in wrong.pooled, lambda: sound.merged(wrong), lambda: wrong.merged(sound):
+        with pytest.raises(ValueError, match="do not match"):
+            call()

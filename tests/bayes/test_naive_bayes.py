@@ -1,4 +1,6 @@
 import datetime
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -206,3 +208,44 @@ def test_columns_that_are_named_by_numbers_are_matched_too(names, tmp_path):
         with pytest.raises(ValueError, match=r"also has \[1999\]"):
             model.predict(X.rename(columns={names[0]: 1999}))
     assert list(model.set_params(likelihoods=None).fit(X.to_numpy(), y).likelihoods_) == [0, 1]
+
+
+FORKED = """
+import os, signal, numpy as np, polars as pl
+from margrave import CategoricalNB, GaussianNB, NaiveBayes
+
+rng = np.random.default_rng(0)
+parts = [{"x": rng.random(9000), "n": rng.integers(5, size=9000), "word": rng.choice(list("abc"), 9000)}] * 2
+X = pl.concat(map(pl.DataFrame, parts), rechunk=False).with_columns(
+    level=pl.col("word").cast(pl.Categorical), day=pl.col("n").cast(pl.Date), flag=pl.col("n") > 2,
+    gap=pl.when(pl.col("n") > 0).then("n"),
+)
+cases = [(NaiveBayes, X), (CategoricalNB, X.drop("x")), (GaussianNB, X.select("x", "n", "flag", "gap"))]
+cases, y = [(kind, rows, rows[:1]) for kind, rows in cases], X["word"]
+
+def answers():
+    return [kind().fit(rows, y).predict_proba(query) for kind, rows, row in cases for query in (rows, row)]
+
+expected = answers()
+X.group_by("word").len()  # This starts the thread pool that the child will lack.
+if os.fork() == 0:
+    signal.alarm(30)
+    os._exit(0 if all(map(np.array_equal, answers(), expected)) else 1)
+raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork.")
+def test_a_polars_frame_is_read_in_a_forked_child():
+    done = subprocess.run([sys.executable, "-c", FORKED], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_frame_of_one_type_keeps_that_type(library):
+    flags = NaiveBayes().fit(library({"a": [True, False], "b": [True, True]}), [0, 1])
+    assert set(flags.likelihoods_.values()) == {"categorical"}
+    codes = [2**60 + 1, 2**60 + 2, None]
+    frame = library({"code": pd.array(codes) if library is pd.DataFrame else codes})
+    model = NaiveBayes(likelihoods="categorical").fit(frame, [0, 1, 1])
+    assert model.distributions_["code"]["categories"] == codes[:2]

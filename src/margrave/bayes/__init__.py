@@ -5,7 +5,9 @@ The estimators load on first use, so that `moments` and `gaussians` can be had w
 
 from typing import TYPE_CHECKING
 
+from margrave.bayes.old_pickles import OldRecord
 from margrave.runtime.lazy import lazy_names
+from margrave.runtime.old_pickles import retire_module
 
 if TYPE_CHECKING:
     from margrave.bayes.categorical_nb import CategoricalNB
@@ -23,6 +25,8 @@ __all__ = [
     "NaiveBayes",
     "NormalBayes",
 ]
+
+retire_module("margrave.bayes.category_counts", CategoryCounts=OldRecord)
 
 __getattr__ = lazy_names(
     __name__,

@@ -1,353 +1,301 @@
-"""What all the Bayes classifiers share.
+"""What all the Bayes classifiers share: fitting, streaming, merging, predicting and saving.
 
-A subclass says how to read X, how to measure a batch, and how to build a scorer from statistics.
-Fitting, streaming, merging, forgetting, priors, predicting and saving follow from those here.
+A subclass says how to read X, how to measure its rows, and how to build a scorer from the statistics.
 """
 
 import copy
-from collections.abc import Mapping
-from functools import cache, cached_property
-from inspect import signature
-from types import SimpleNamespace
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from collections.abc import Sequence
+from functools import partial
+from typing import Self, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
 
-from margrave.bayes import posterior, scoring
-from margrave.bayes.batches import UNWEIGHTED, Batch, class_totals, placed
-from margrave.bayes.blocks import UnusableValueError
-from margrave.bayes.classes import check_priors, class_priors, require_enough_priors, unite
-from margrave.bayes.matrices import read_matrix, refuse_bad_value
-from margrave.bayes.moments import forgetting_scales
-from margrave.bayes.on_dask import learn_partitions
-from margrave.bayes.series import read_classes
-from margrave.bayes.states import checked
+from margrave.bayes.fitted import FittedBayes, Likelihood, Rows
+from margrave.bayes.loops import posterior
+from margrave.bayes.loops.blocks import UnusableValueError
+from margrave.bayes.loops.classes import UNWEIGHTED, class_totals
+from margrave.bayes.loops.counts import FINITE, ValueRule
+from margrave.bayes.old_pickles import OldRecord
+from margrave.bayes.scoring import score_rows
+from margrave.bayes.settings import DOCS
+from margrave.bayes.statistics import LabelledStatistics, Stats, Targets, unite
 from margrave.cluster import ScoresOnDask, is_collection, lazy_on_dask
-from margrave.inputs.parameters import all_or_nothing, require_number
+from margrave.inputs.columns import Column
+from margrave.inputs.features import first_entry, read_features, read_mixed
+from margrave.inputs.parameters import all_or_nothing
 from margrave.inputs.scores import Classifier
-from margrave.inputs.targets import read_class_weights, read_labels, read_weights
+from margrave.inputs.targets import read_labels, read_weights, require_dense
+from margrave.runtime.aliases import ArrayLike, Matrix
+from margrave.runtime.docstrings import substitute
+from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team
 
-# A class that stays away fades to this share of all the weight, and no further, lest it underflow.
-_FAINTEST = 1e-30
+Fitted = OldRecord  # Pickles from 0.2.0 look for this name here.
 
 
-class Statistics(Protocol):
-    """Sums over rows, by class. Methods return new objects."""
+class BayesClassifier(ScoresOnDask, Classifier, FittedBayes[Rows, Stats, Likelihood]):
+    """A classifier that is statistics which merge, plus a log-likelihood that is estimated from them."""
 
-    def merged(self, other: Self) -> Self: ...
-    def scaled(self, scales: np.ndarray) -> Self: ...
-    def placed(self, positions: np.ndarray, classes: int) -> Self: ...
+    @substitute(DOCS)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> Self:
+        """Learn from X and y, replacing what was learnt before. A fit that fails changes nothing.
 
+        Parameters
+        ----------
+        %(X)s
+        %(y)s
+        %(sample_weight)s
 
-class Fitted(NamedTuple):
-    """What follows from the statistics and the parameters, with class weights applied. See `scoring`."""
-
-    class_weight: np.ndarray
-    statistics: Any
-    prior: np.ndarray
-    log_prior: np.ndarray
-    scorer: Any
-
-
-@cache
-def _defaults(constructor: Any) -> dict[str, Any]:
-    """The parameters that shape a model, with their default values."""
-    parameters = signature(constructor).parameters
-    return {name: parameters[name].default for name in parameters if name not in ("self", "n_jobs")}
-
-
-class BayesClassifier(ScoresOnDask, Classifier, BaseEstimator):
-    """Mergeable statistics plus a log-likelihood.
-
-    `_statistics` and `_seen`, each class's summed row weight, are kept without class weights, so that
-    "balanced" is the same however the rows came. `_recent` gives the priors: it is `_seen`, except that
-    forgetting fades it for a class that a batch lacks too. `_settings` holds the parameters as fitted.
-    """
-
-    input_kind: ClassVar[str] = "measurements"
-    n_jobs: int | None
-    n_features_in_: int
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from X and y, replacing what was learnt before."""
+        Returns
+        -------
+        self
+        """
         with all_or_nothing(self), Team(self.n_jobs) as team:
-            if is_collection(X):
-                self._become(learn_partitions(self, X, y, None, sample_weight))
-            else:
-                self._learn(X, y, None, sample_weight, team, fresh=True)
-            self._fitted = self._derive(team)
+            self._forget()
+            self._learn(X, y, None, sample_weight, team)
+            self._cached = self._estimate(team)
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more batch. New classes may come at any time, so `classes` is optional."""
+    @substitute(DOCS)
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, classes: ArrayLike = None, sample_weight: ArrayLike = None
+    ) -> Self:
+        """Learn from one more batch of rows. Any batching gives the model of one `fit`, up to rounding.
+
+        Parameters
+        ----------
+        %(X)s
+        %(y)s
+        classes : array-like, default=None
+            Labels that the model should have even if no row has them yet. New ones may come at any time.
+        %(sample_weight)s
+
+        Returns
+        -------
+        self
+        """
         with all_or_nothing(self), Team(self.n_jobs) as team:
-            fresh = not self.__sklearn_is_fitted__()
-            if is_collection(X):
-                batch = learn_partitions(self, X, y, classes, sample_weight)
-                self._become(batch if fresh else self._merged(batch, batch._settings.forgetting))
-            else:
-                self._learn(X, y, classes, sample_weight, team, fresh)
+            self._learn(X, y, classes, sample_weight, team)
         return self
 
     def merge(self, other: Self) -> Self:
-        """Return a new model, with this one's parameters, that has learnt the rows of both."""
-        return self._merged(other, None)
+        """Return a new model that has learnt the rows of both this one and `other`.
 
-    def _merged(self, other: Self, keep: float | None) -> Self:
-        if type(other) is not type(self):
-            raise ValueError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
-        ours, theirs = self._layout(), other._layout()
-        for name in ours:
-            if ours[name] != theirs[name]:
-                raise ValueError(
-                    f"Models cannot merge if they differ in {name}: {ours[name]}, {theirs[name]}."
-                )
-        model = copy.copy(self)
-        classes, here, there = unite(self.classes_, other.classes_)
-        statistics = other._statistics.placed(there, len(classes))
-        seen, recent = (placed(counts, there, len(classes)) for counts in (other._seen, other._recent))
-        model._absorb(classes, here, statistics, seen, recent, keep)
+        Parameters
+        ----------
+        other : a fitted model of the same class
+            It must have the same columns, in the same order. Its classes may differ.
+
+        Returns
+        -------
+        A new model, with this one's parameters. Nothing is forgotten, and neither model changes.
+        """
+        model = type(self).__new__(type(self))
+        vars(model).update(vars(self))
+        model._absorb(other, None)
+        if "feature_names_in_" in vars(model):
+            model.feature_names_in_ = model.feature_names_in_.copy()
         return model
 
     @lazy_on_dask
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row."""
-        winners = self._predict(X, None)
+    @substitute(DOCS)
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the likeliest class of each row.
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        winners = self._predict(X, None)[1]
         return self.classes_.take(winners)
 
     @lazy_on_dask
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """P(class | row), with a column for each of `classes_`."""
-        return self._predict(X, posterior.POSTERIOR)
+    @substitute(DOCS)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return P(class | row).
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), with a column for each of `classes_`
+        """
+        return self._predict(X, posterior.POSTERIOR)[1]
 
     @lazy_on_dask
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        """ln P(class | row)."""
-        return self._predict(X, posterior.LOG_POSTERIOR)
+    @substitute(DOCS)
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return ln P(class | row).
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), with a column for each of `classes_`
+        """
+        return self._predict(X, posterior.LOG_POSTERIOR)[1]
 
     @lazy_on_dask
-    def predict_joint_log_proba(self, X: Any) -> np.ndarray:
-        """ln P(class) + ln p(row | class)."""
-        return self._predict(X, posterior.JOINT)
+    @substitute(DOCS)
+    def predict_joint_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return ln P(class) + ln p(row | class).
 
-    @property
-    def class_count_(self) -> np.ndarray:
-        return self._fitted.class_weight
+        Parameters
+        ----------
+        %(X)s
 
-    @property
-    def class_prior_(self) -> np.ndarray:
-        return self._fitted.prior
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), with a column for each of `classes_`
+        """
+        return self._predict(X, posterior.JOINT)[1]
 
-    @property
-    def class_log_prior_(self) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(self._fitted.prior)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "classes_" in vars(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Every loop would be compiled again for the read-only arrays of a memory-mapped model.
-        is_mapped = "_seen" in state and not state["_seen"].flags.writeable
-        super().__setstate__(copy.deepcopy(state) if is_mapped else state)
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
-    # What a subclass fills in.
+    # What a subclass fills in, besides the methods that `FittedBayes` lists.
 
-    def _check(self, settings: Any) -> None:
-        check_priors(self._priors(settings), settings.prior_smoothing)
-        # A dict has to wait until the classes are known.
-        if not isinstance(settings.class_weight, Mapping | None):
-            read_class_weights(settings.class_weight, np.ones(1), np.ones(1))
-        if settings.forgetting is not None:
-            require_number("forgetting", settings.forgetting, least=0, most=1)
+    def _read(self, X: ArrayLike, reset: bool) -> Rows:
+        """Validate X and return it in the form that the statistics and the scorer take."""
+        return cast(Rows, read_features(self, X, reset=reset, keep_type=True))
 
-    def _check_sizes(self, classes: np.ndarray) -> None:
-        """Hold the parameters to the classes and the width, now that those are known."""
-        require_enough_priors(self._priors(self._settings), classes)
+    def _read_mixed(self, X: ArrayLike, reset: bool) -> "Matrix | list[Column]":
+        """Read columns of any type, for the models that take more than numbers."""
+        data, names = read_mixed(self, X, None if reset else self._given_names(), reset=reset)
+        if reset and "feature_names_in_" not in vars(self):
+            self._column_labels = names
+        return data
 
-    def _priors(self, settings: Any) -> Any:
-        return settings.priors
-
-    def _log_prior(self, prior: np.ndarray) -> np.ndarray:
-        return np.log(prior)
-
-    def _read(self, X: Any, reset: bool) -> Any:
-        return read_matrix(self, X, reset)
-
-    def _read_query(self, X: Any) -> Any:
+    def _read_query(self, X: ArrayLike) -> Rows:
         return self._read(X, False)
 
-    def _measure(self, X: Any, batch: Batch) -> Statistics:
+    def _measure(self, X: Rows, targets: Targets, earlier: Stats | None, team: Team) -> Stats:
+        """Return the statistics of X's rows. `earlier` holds those that they will be merged with."""
         raise NotImplementedError
 
-    def _scorer(self, statistics: Any, class_weight: np.ndarray, team: Team) -> Any:
-        raise NotImplementedError
-
-    def _refuse(self, X: Any) -> None:
+    def _refuse(self, X: Rows) -> None:
         """Raise an error that says where the value is that a loop could not use."""
-        refuse_bad_value(self, X)
+        refuse_bad_value(self, cast(Matrix, X))
 
-    def _layout(self) -> dict[str, Any]:
-        """What two models must agree on if their statistics are to merge."""
-        self._require_fitted()
-        names = list(getattr(self, "feature_names_in_", getattr(self, "_column_labels", [])))
-        return {"their number of columns": self.n_features_in_, "their column names": names}
+    def _merge_terms(self) -> dict[str, object]:
+        """Return what two models must agree on if their statistics are to merge."""
+        return {"their number of columns": self._width, "their column names": self._given_names()}
 
-    def _export_statistics(self) -> dict[str, Any]:
-        raise NotImplementedError
+    # Learning and predicting.
 
-    def _import_statistics(self, state: dict[str, Any]) -> Statistics:
-        raise NotImplementedError
+    def _learn(self, X: ArrayLike, y: ArrayLike, declared: ArrayLike, weights: ArrayLike, team: Team) -> None:
+        self._read_settings()
+        if not is_collection(X):
+            self._learn_rows(X, y, declared, weights, team, allow_zero=self.__sklearn_is_fitted__())
+            return
+        from margrave.cluster.merging import learn_and_merge
 
-    # Learning.
+        blank = type(self)(**vars(self._settings), n_jobs=self.n_jobs)
+        model = learn_and_merge(partial(_learn_partition, blank, declared), X, y, weights)
+        if model is None or not model._learnt.totals.any():
+            raise InputError("X has no rows with a positive weight. Check its partitions.")
+        if self.__sklearn_is_fitted__():
+            self._absorb(model, self._settings.forgetting)
+        else:
+            self.import_state(model.export_state())
 
-    def _settle(self) -> None:
-        settings = SimpleNamespace(**{name: getattr(self, name) for name in _defaults(type(self).__init__)})
-        self._check(settings)
-        self._settings = settings
-
-    def _learn(self, X: Any, y: Any, declared: Any, sample_weight: Any, team: Team, fresh: bool) -> None:
-        self._settle()
-        X = self._read(X, fresh)
-        classes, codes = read_classes(self, y, X.shape[0])
-        weights = UNWEIGHTED
-        if sample_weight is not None:
-            # A batch that weighs nothing is harmless once the model has learnt something.
-            idle = not fresh and np.shape(sample_weight) == codes.shape and not np.any(sample_weight)
-            weights = np.zeros(len(codes)) if idle else np.asarray(read_weights(sample_weight, len(codes)))
-        if declared is not None:
-            classes, _, moved = unite(read_labels(self, declared, len(declared))[0], classes)
-            codes = moved[codes]
-        if not fresh:
-            classes, positions, moved = unite(self.classes_, classes)
-            codes = moved[codes]
-        self._check_sizes(classes)
-        seen = class_totals(codes, weights, len(classes))
-        try:
-            statistics = self._measure(X, Batch(codes, weights, seen, team))
-        except UnusableValueError:
-            self._refuse(X)
-            raise
-        if fresh:
-            self._remember(classes, statistics, seen, seen)
-        elif seen.any() or len(classes) > len(positions):
-            keep = self._settings.forgetting if seen.any() else None
-            self._absorb(classes, positions, statistics, seen, seen, keep)
-
-    def _become(self, other: Self) -> None:
-        self.__dict__.clear()
-        self.__dict__.update(vars(other))
-
-    def _absorb(
+    def _learn_rows(
         self,
-        classes: np.ndarray,
-        positions: np.ndarray,
-        new: Any,
-        new_seen: np.ndarray,
-        new_recent: np.ndarray,
-        keep: float | None,
+        X: ArrayLike,
+        y: ArrayLike,
+        declared: ArrayLike,
+        weights: ArrayLike,
+        team: Team,
+        allow_zero: bool,
     ) -> None:
-        """Merge in statistics over `classes`, among which the model's own are at `positions`."""
-        old, old_seen, recent = self._statistics, self._seen, self._recent
-        if len(classes) > len(positions):
-            old, old_seen = old.placed(positions, len(classes)), placed(old_seen, positions, len(classes))
-            recent = placed(recent, positions, len(classes))
-        if keep is not None:
-            old_scales, new_scales = forgetting_scales(old_seen, new_seen, keep)
-            old, old_seen = old.scaled(old_scales), old_seen * old_scales
-            new, new_seen = new.scaled(new_scales), new_seen * new_scales
-            recent = np.maximum(keep * recent, np.minimum(recent, _FAINTEST * new_recent.sum()))
-        self._remember(classes, old.merged(new), old_seen + new_seen, recent + new_recent)
-
-    def _remember(self, classes: np.ndarray, statistics: Any, seen: np.ndarray, recent: np.ndarray) -> None:
-        self.classes_: np.ndarray = classes
-        self._statistics: Any = statistics
-        self._seen: np.ndarray = seen
-        self._recent: np.ndarray = recent
-        self.__dict__.pop("_fitted", None)
-
-    @cached_property
-    def _fitted(self) -> Fitted:
-        """Worked out on first use after `partial_fit`, so that a run of small batches pays for it once."""
-        self._require_fitted()
-        with Team(self.n_jobs) as team:
-            return self._derive(team)
-
-    def _derive(self, team: Team) -> Fitted:
-        settings, statistics, weight, recent = self._settings, self._statistics, self._seen, self._recent
-        if settings.class_weight is not None:
-            scales = read_class_weights(settings.class_weight, self.classes_, weight)
-            statistics, weight = statistics.scaled(scales), weight * scales
-            recent = recent * read_class_weights(settings.class_weight, self.classes_, recent)
-        prior = class_priors(self._priors(settings), settings.prior_smoothing, self.classes_, recent)
-        with np.errstate(divide="ignore"):
-            # A class without rows has no likelihood, and is never predicted.
-            log_prior = np.where(weight > 0, self._log_prior(prior), -np.inf)
-        return Fitted(recent, statistics, prior, log_prior, self._scorer(statistics, weight, team))
-
-    def _require_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-
-    # Predicting.
-
-    def _predict(self, X: Any, kind: int | None) -> np.ndarray:
-        *_, log_prior, scorer = self._fitted
-        X = self._read_query(X)
+        earlier = self._learnt if self.__sklearn_is_fitted__() else None
+        rows = self._read(X, earlier is None)
+        self._width = rows.shape[1]
+        labels, codes = read_labels(self, y, rows.shape[0])
+        weights = UNWEIGHTED if weights is None else read_weights(weights, len(codes), allow_zero=allow_zero)
+        require_dense("classes", declared)
+        declared = None if declared is None else read_labels(self, declared, len(declared))[0]
+        for known in declared, earlier and earlier.labels:
+            if known is not None:
+                labels, _, moved = unite(known, labels)
+                codes = codes if moved == list(range(len(moved))) else np.array(moved)[codes]
+        self._check_sizes(labels)
         try:
-            return scoring.predict(scorer, log_prior, X, kind, self.n_jobs)
+            targets = Targets(codes, weights, len(labels))
+            statistics = self._measure(rows, targets, earlier and earlier.statistics, team)
         except UnusableValueError:
-            self._refuse(X)
+            self._refuse(rows)
+            raise
+        totals = class_totals(codes, weights, len(labels))
+        batch = LabelledStatistics(labels, statistics, totals, totals)
+        if earlier is None:
+            self._adopt(batch)
+        elif totals.any() or len(labels) > len(earlier.labels):
+            self._adopt(earlier.merged(batch, self._settings.forgetting))
+
+    def _absorb(self, other: Self, keep: float | None) -> None:
+        if type(other) is not type(self):
+            raise InputError(f"A {type(self).__name__} cannot merge with a {type(other).__name__}.")
+        self._follow_renaming()
+        other._follow_renaming()
+        for (name, ours), theirs in zip(
+            self._merge_terms().items(), other._merge_terms().values(), strict=True
+        ):
+            if ours != theirs:
+                raise InputError(f"Models cannot merge if they differ in {name}: {ours}, {theirs}.")
+        self._adopt(self._learnt.merged(other._learnt, keep))
+
+    def _predict(self, X: ArrayLike, kind: int | None) -> tuple[Rows, np.ndarray]:
+        """Return X as it was read, and a table of one of `posterior`'s kinds or each row's class index."""
+        *_, log_prior, scorer = self._estimates
+        rows = self._read_query(X)
+        scorer.prepare(rows)
+        try:
+            if kind is None:
+                return rows, scorer.winners(rows, log_prior, self.n_jobs)
+            return rows, score_rows(scorer, log_prior, rows, kind, self.n_jobs)
+        except UnusableValueError:
+            self._refuse(rows)
             raise
 
-    # Saving.
 
-    def export_scorers(self) -> tuple[np.ndarray, list[tuple[np.ndarray, Any]]]:
-        """Return the log prior, and copies of the scorers that add to it, each with its columns of X."""
-        *_, log_prior, scorer = copy.deepcopy(self._fitted)
-        if self.input_kind != "table":
-            return log_prior, [(np.arange(self.n_features_in_), scorer)]
-        return log_prior, [(np.array(scorer.groups[kind]), part) for kind, part in scorer.parts.items()]
+def _learn_partition(
+    blank: BayesClassifier, declared: ArrayLike, X: ArrayLike, y: ArrayLike, weights: ArrayLike
+) -> BayesClassifier:
+    """Fit a copy of `blank` to one partition of a Dask collection, whose rows may all weigh nothing."""
+    model = copy.copy(blank)
+    model._read_settings()
+    with Team(model.n_jobs) as team:
+        model._learn_rows(X, y, declared, weights, team, allow_zero=True)
+    return model
 
-    def export_state(self) -> dict[str, Any]:
-        return {
-            "settings": vars(self._settings),
-            "n_features": self.n_features_in_,
-            "feature_names": getattr(self, "feature_names_in_", None),
-            "column_labels": getattr(self, "_column_labels", None),
-            "classes": self.classes_,
-            "class_count": self._seen,
-            "recent_count": self._recent,
-            "statistics": self._export_statistics(),
-        }
 
-    def import_state(self, state: dict[str, Any]) -> None:
-        # A parameter that is newer than the file takes its default.
-        self._settings = SimpleNamespace(**(_defaults(type(self).__init__) | state["settings"]))
-        self._check(self._settings)
-        classes, names = state["classes"], state["feature_names"]
-        require_number("n_features", state["n_features"], least=1, whole=True)
-        self.n_features_in_ = int(state["n_features"])
-        if classes.ndim != 1 or len(classes) == 0 or len(set(classes.tolist())) < len(classes):
-            raise ValueError("its classes are not a list of distinct labels")
-        if names is not None:
-            if names.shape != (self.n_features_in_,):
-                raise ValueError("its column names do not match its width")
-            self.feature_names_in_ = names
-        if (labels := state.get("column_labels")) is not None:
-            if not len(labels) == len(set(labels)) == self.n_features_in_:
-                raise ValueError("its column labels do not match its width")
-            self._column_labels = list(labels)
-        self.classes_ = classes
-        self._check_sizes(classes)
-        seen = checked(state["class_count"], (len(classes),), least=0)
-        recent = checked(state.get("recent_count", seen), (len(classes),), least=0)
-        self._remember(classes, self._import_statistics(state["statistics"]), seen, recent)
+def refuse_bad_value(
+    model: BayesClassifier, X: Matrix, rule: ValueRule = FINITE, names: Sequence | None = None
+) -> None:
+    """Raise an error for the first value outside the rule's limits, if there is one. NaN is not bad."""
+    values, (least, most) = X if isinstance(X, np.ndarray) else X.data, np.array(rule[:2])
+    if not (is_bad := (values < least) | (values > most)).any():
+        return
+    place, value = first_entry(model, X, is_bad, names)
+    if np.isinf(value):
+        raise InputError(f"X contains infinity at {place}. Use NaN for a value that is missing.") from None
+    if value < least:
+        raise InputError(
+            f"Negative values in data passed to {type(model).__name__}: {value:g} at {place}. "
+            "Counts cannot be negative. For measurements, use a Gaussian model."
+        ) from None
+    raise InputError(
+        f"X has {value:g} at {place}, and with binarize=None values must be from 0 to 1. Set binarize."
+    ) from None

@@ -8,17 +8,16 @@
 No step depends on a column's offset or unit.
 """
 
-from contextlib import nullcontext
-from typing import Any
-
 import numpy as np
 
-from margrave.bayes.blocks import dense_rows
 from margrave.bayes.gaussians import FullGaussians, inverse_cholesky, log_determinants
-from margrave.bayes.moments import Moments, ratio
-from margrave.bayes.spare_columns import DEPENDENT, MOST_BETWEEN, StandIns, informative_columns
-from margrave.runtime.jit import jit_sums
-from margrave.runtime.simd import item
+from margrave.bayes.loops.blocks import dense_rows
+from margrave.bayes.loops.gaussians import factorise_small
+from margrave.bayes.moments import Moments
+from margrave.bayes.spare_columns import DEPENDENT, MOST_BETWEEN, GapFiller, informative_columns
+from margrave.bayes.statistics import ratio
+from margrave.runtime.aliases import Matrix
+from margrave.runtime.errors import InputError
 from margrave.runtime.threads import serial_blas
 
 # The blend where no class is exact. These did best on average over digits, USPS, Fashion-MNIST, cover type,
@@ -29,18 +28,16 @@ _TO_POOLED, _TO_DIAGONAL = 0.1, 0.2
 _TRACE_OF_DIAGONAL = 100 * DEPENDENT
 # Beside a repaired class, one with fewer rows than this for each column is repaired too. Left alone, it
 # would fit its own rows so tightly that it lost every new row to the repaired one.
-_THIN = 2
-# And all are, if another is so near singular that the diagonal would add more than about this to its ln|Σ|.
+_LEAST_ROWS_PER_COLUMN = 2
+# Beside a repaired class, all are repaired if the diagonal would add more than this to another's ln|Σ|.
 # Breast cancer and shuttle stay below 80; USPS and Fashion-MNIST start at 370.
 _NEARLY_SINGULAR = 150
 # A column that varies between classes only is given this share of its overall variance within them.
-_SEPARATOR = 0.1
-# If no class's inflation reaches this, no column can be spare, and there is no need to look.
-_PLAINLY_SOUND = 0.1 / (DEPENDENT * MOST_BETWEEN)
+_SEPARATING_SHARE = 0.1
+# If no column's variance inflation factor reaches this, none can be spare and no class needs repair.
+_SAFE_INFLATION = 0.1 / (DEPENDENT * MOST_BETWEEN)
 # Up to this many columns, a plain loop factorises as fast as LAPACK.
 _SMALL = 40
-# BLAS starts no threads for covariances of so few numbers, and limiting it takes as long as factorising.
-_UNTHREADED = 4096
 
 
 class EstimatedGaussians(FullGaussians):
@@ -57,80 +54,40 @@ class EstimatedGaussians(FullGaussians):
     ) -> None:
         width = moments.mean.shape[1]
         self._hold(mean, whitening, log_det, columns, width)
-        self.repaired = repaired
-        self._stand_ins = StandIns(moments, columns) if len(columns) < width else None
+        self._repaired = repaired
+        self._gap_filler = GapFiller(moments, columns) if len(columns) < width else None
 
-    def add_scores(self, X: Any, rows: slice, scores: np.ndarray) -> None:
-        if self._stand_ins is not None:
-            X, rows = self._stand_ins.filled(dense_rows(X, rows)), slice(None)
+    @property
+    def repaired(self) -> np.ndarray:
+        return self._repaired.copy()
+
+    def add_scores(self, X: Matrix, rows: slice, scores: np.ndarray) -> None:
+        if self._gap_filler is not None:
+            X, rows = self._gap_filler.filled(dense_rows(X, rows)), slice(None)
         super().add_scores(X, rows, scores)
 
 
 def estimate(moments: Moments, shrinkage: float, shared: bool) -> EstimatedGaussians:
-    """Each class's Gaussian, with the covariance divided by n - 1."""
+    """Return each class's Gaussian, with the covariance divided by n - 1."""
     classes, width = moments.mean.shape
     is_small = width <= _SMALL and moments.overlap is None
     if is_small and not (shrinkage or shared):
         whitening, log_det = np.zeros(moments.scatter.shape), np.zeros(classes)
-        if _factorise_if_sound(moments.scatter, moments.divisor(1), whitening, log_det):
-            return EstimatedGaussians(
-                moments, moments.mean, whitening, log_det, np.arange(width), np.zeros(classes, bool)
-            )
-    with nullcontext() if moments.scatter.size <= _UNTHREADED else serial_blas():
+        limits = DEPENDENT, _SAFE_INFLATION
+        if factorise_small(moments.scatter, moments.divisor(1), *limits, whitening, log_det):
+            columns, repaired = np.arange(width), np.zeros(classes, bool)
+            return EstimatedGaussians(moments, moments.mean, whitening, log_det, columns, repaired)
+    with serial_blas():
         mean, whitening, columns, repaired = _estimated(moments, shrinkage, shared)
     log_det = log_determinants(whitening, classes)
     return EstimatedGaussians(moments, mean, whitening, log_det, columns, repaired | np.zeros(classes, bool))
 
 
-@jit_sums
-def _factorise_if_sound(
-    scatter: np.ndarray, divisor: np.ndarray, whitening: np.ndarray, log_det: np.ndarray
-) -> bool:
-    """The start of `_estimated` in one call, for matrices so small that calling LAPACK costs more than it.
-
-    Row i of the Cholesky factor L is W·Σ[:i, i], from the rows of W = L⁻¹ above it, and gives W's next.
-    """
-    classes, width = divisor.shape
-    widest, row, inflation = np.zeros(width), np.empty(width), np.empty(width)
-    for c in range(classes):
-        for j in range(width):
-            widest[j] = max(widest[j], scatter[c, j, j] / divisor[c, j])
-    for c in range(classes):
-        W, share = whitening[c], 1 / divisor[c, 0]
-        for i in range(width):
-            left = variance = scatter[c, i, i] * share
-            for k in range(i):
-                dot = 0.0
-                for j in range(k + 1):
-                    dot += item(W, k * width + j) * item(scatter, (c * width + i) * width + j)
-                row[k] = dot * share
-                left -= row[k] * row[k]
-            if not (left > 0 and variance > DEPENDENT * widest[i]):
-                return False
-            W[i, i], inflation[i] = 1 / np.sqrt(left), 0.0
-            log_det[c] += np.log(left)
-            for k in range(i):
-                factor = row[k] * W[i, i]
-                for j in range(k + 1):
-                    W[i, j] -= factor * W[k, j]
-            for j in range(i + 1):
-                inflation[j] += W[i, j] * W[i, j] * scatter[c, j, j] * share
-                if not inflation[j] < _PLAINLY_SOUND:
-                    return False
-    return True
-
-
 def _estimated(moments: Moments, shrinkage: float, shared: bool) -> tuple[np.ndarray, ...]:
-    """The means, the whitening matrices, the columns that they are over, and which matrices were repaired."""
+    """Return the means, the whitening matrices, the columns that they use, and which were repaired."""
     classes, width = moments.mean.shape
     covariance = moments.covariance(ddof=1)
     variance = covariance.diagonal(axis1=1, axis2=2)
-    factors = None
-    if not (shrinkage or shared) and (variance > DEPENDENT * variance.max(axis=0)).all():
-        factors = whitening, inflation = _factorised(covariance, variance)
-        if inflation.max() < _PLAINLY_SOUND:
-            return moments.mean, whitening, np.arange(width), np.zeros(1, bool)
-
     centre, overall = moments.pooled()
     rows, has_spread = moments.weight.max(axis=1), variance.sum(axis=1) > 0
     freedom = moments.divisor(1).max(axis=1) * has_spread
@@ -138,8 +95,10 @@ def _estimated(moments: Moments, shrinkage: float, shared: bool) -> tuple[np.nda
     columns = informative_columns(moments, pooled)
     if len(columns) < width:
         covariance, pooled = covariance[:, columns[:, None], columns], pooled[columns[:, None], columns]
-        overall, factors = overall[columns], None
-    within = np.where(pooled.diagonal() > DEPENDENT**2 * overall, pooled.diagonal(), _SEPARATOR * overall)
+        overall = overall[columns]
+    within = np.where(
+        pooled.diagonal() > DEPENDENT**2 * overall, pooled.diagonal(), _SEPARATING_SHARE * overall
+    )
     if shared:
         covariance, rows, has_spread = pooled[None], rows.sum(keepdims=True), np.ones(1, bool)
     if shrinkage:
@@ -148,8 +107,10 @@ def _estimated(moments: Moments, shrinkage: float, shared: bool) -> tuple[np.nda
 
     # A variance that is only rounding beside the other classes' counts as singular too.
     own = np.maximum(covariance.diagonal(axis1=1, axis2=2), DEPENDENT * within)
-    whitening, inflation = factors or _factorised(covariance, own)
-    repaired = _needs_repair(inflation, rows, least_rows=0 if shrinkage else _THIN * len(columns))
+    whitening, inflation = _factorised(covariance, own)
+    repaired = _needs_repair(
+        inflation, rows, least_rows=0 if shrinkage else _LEAST_ROWS_PER_COLUMN * len(columns)
+    )
     for c in np.flatnonzero(repaired).tolist():
         start = covariance[c] if has_spread[c] else pooled
         if repaired.all():
@@ -160,7 +121,7 @@ def _estimated(moments: Moments, shrinkage: float, shared: bool) -> tuple[np.nda
             to_pooled = max(_TO_POOLED, len(columns) / (len(columns) + max(rows[c], 1)))
             blend = _blend(start, pooled, to_pooled, within, _TRACE_OF_DIAGONAL) * (1 + 1 / max(rows[c], 1))
         if (inverse := inverse_cholesky(blend)) is None:
-            raise ValueError("The covariances overflow or are not those of any data. Rescale the columns.")
+            raise InputError("The covariances overflow or are not those of any data. Rescale the columns.")
         whitening[c] = inverse
     mean = np.where(moments.weight > 0, moments.mean, centre)[:, columns]
     return mean, whitening, columns, repaired
@@ -175,9 +136,10 @@ def _blend(
 
 
 def _factorised(covariance: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each class's whitening matrix, and each column's inflation, which is infinite where there is none.
+    """Return each class's whitening matrix, and each column's variance inflation factor.
 
-    The inflation σⱼ²·(Σ⁻¹)ⱼⱼ is one over the share of column j's variance that the others leave.
+    The factor σⱼ²·(Σ⁻¹)ⱼⱼ is one over the share of column j's variance that the others leave. It is infinite
+    in a class that has no whitening matrix.
     """
     whitening, failed = np.zeros(covariance.shape), []
     for c, matrix in enumerate(covariance):
@@ -192,9 +154,9 @@ def _factorised(covariance: np.ndarray, variance: np.ndarray) -> tuple[np.ndarra
 
 
 def _needs_repair(inflation: np.ndarray, rows: np.ndarray, least_rows: float) -> np.ndarray:
-    """The singular classes, and those that could not compete with them on equal terms."""
+    """Mark the singular classes, and those that could not compete with them on equal terms."""
     singular = inflation.max(axis=1, initial=0) > 1 / DEPENDENT
     if not (singular & (rows > 0)).any():
         return singular
-    head_start = np.log(1 - _TO_DIAGONAL + _TO_DIAGONAL * inflation[~singular]).sum(axis=1)
-    return singular | (rows < least_rows) | (head_start > _NEARLY_SINGULAR).any()
+    growth = np.log(1 - _TO_DIAGONAL + _TO_DIAGONAL * inflation[~singular]).sum(axis=1)
+    return singular | (rows < least_rows) | (growth > _NEARLY_SINGULAR).any()

@@ -1,39 +1,32 @@
 """Weighted counts, means and centred second moments of each class, which merge exactly.
 
-This module knows no estimator:
-
-    moments = measure(X, codes, classes=2, full=True)
-    moments = moments.blended(measure(X_next, codes_next, classes=2, full=True), keep=0.85)
-    moments.mean, moments.covariance()
+This module does not import scikit-learn, so the tracker can use it too.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from operator import index
 
 import numpy as np
 
-from margrave.bayes.batches import UNWEIGHTED, group_by_class, placed, weights_of
-from margrave.bayes.blocks import UnusableValueError, dense_rows, fold, is_thin, run_all, sparse_rows
-from margrave.bayes.moment_loops import (
-    column_moments,
-    merge_moments,
-    narrow_scatters,
-    pool_classes,
-    sparse_moments,
-    wide_scatters,
-)
+from margrave.bayes.loops import moments as loops
+from margrave.bayes.loops.blocks import UnusableValueError, as_matrix, dense_rows, is_mostly_zero, sparse_rows
+from margrave.bayes.loops.classes import UNWEIGHTED, group_by_class, weights_of
+from margrave.bayes.statistics import Targets, checked, expanded, forgetting_scales, merge_blocks, ratio
 from margrave.kernels.rows import plain
+from margrave.runtime.aliases import ArrayLike, Matrix, State
+from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team, serial_blas, spans
 
 _OVERFLOW = "X contains infinity, or numbers whose squares overflow. Rescale them."
-# Values in one block: a fraction of a millisecond's work, and a small copy where one is needed.
+# The values in one block, which is a fraction of a millisecond's work and a small copy where one is needed.
 _BLOCK_VALUES = 1 << 19
-# Rows that a block holds for each class, at least, so that merging blocks costs little beside measuring.
+# A block holds at least this many rows for each class, so that merging blocks costs little beside measuring.
 _ROWS_PER_CLASS, _ROWS_PER_FULL_CLASS = 16, 1024
-# Multiply-adds that are worth handing to another thread.
+# This many multiply-adds are worth handing to another thread.
 _TASK_PRODUCTS = 1 << 24
-# Up to this many columns, vectors are better filled with rows.
+# Up to this many columns, a vector is better filled with rows than with columns.
 _NARROW = 20
 # Weights normalised to sum to one miss it by rounding, even in float32 by less than this.
 _ONE = 1 + 1e-4
@@ -43,11 +36,17 @@ _ONE = 1 + 1e-4
 class Moments:
     """The moments of each class, in float64. Methods return new objects and never write into these.
 
-    weight: (classes, columns), the summed weight of the values that are present.
-    mean: (classes, columns), 0 where the weight is.
-    scatter: Σw(x - μ)², (classes, columns), or if full Σw(x - μ)(x - μ)ᵀ, (classes, columns, columns).
-    overlap: only in full moments of incomplete rows, (classes, 2, columns, columns). Over the rows that
-        have both columns i and j, which are the rows of scatterᵢⱼ too, it holds Σw and Σw(xᵢ - μᵢ).
+    Attributes
+    ----------
+    weight : ndarray of shape (classes, columns)
+        The summed weight of the values that are present.
+    mean : ndarray of shape (classes, columns)
+        Their mean, or 0 where there are none.
+    scatter : ndarray of shape (classes, columns) or (classes, columns, columns)
+        Σw(x - μ)², or in full moments Σw(x - μ)(x - μ)ᵀ.
+    overlap : ndarray of shape (classes, 2, columns, columns) or None
+        Only full moments of incomplete rows have this. It holds Σw and Σw(xᵢ - μᵢ) over the rows that
+        have both columns i and j, which are the rows of scatterᵢⱼ too.
     """
 
     weight: np.ndarray
@@ -60,18 +59,20 @@ class Moments:
         return self.scatter.ndim == 3
 
     def divisor(self, ddof: int) -> np.ndarray:
-        """weight - ddof, or the weight itself where that is one or less."""
+        """Return weight - ddof, or the weight itself where that is one or less."""
         return np.where(self.weight > _ONE, self.weight - ddof, self.weight) if ddof else self.weight
 
     def variance(self, ddof: int = 0) -> np.ndarray:
-        """(classes, columns), 0 where there are no values."""
+        """Return the variances, of shape (classes, columns). They are 0 where there are no values."""
         return ratio(self._squares(), self.divisor(ddof))
 
     def _squares(self) -> np.ndarray:
         return self.scatter.diagonal(axis1=1, axis2=2) if self.is_full else self.scatter
 
     def covariance(self, ddof: int = 0) -> np.ndarray:
-        """(classes, columns, columns), from full moments."""
+        """Return the covariances of full moments, of shape (classes, columns, columns)."""
+        if not self.is_full:
+            raise InputError("These moments have only variances. Measure them with full=True.")
         if self.overlap is None:
             return self.scatter * ratio(1.0, self.divisor(ddof)[:, :1, None])
         deviation = np.sqrt(self.variance(ddof))
@@ -79,14 +80,14 @@ class Moments:
         return correlation * deviation[:, :, None] * deviation[:, None, :]
 
     def pooled(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each column's mean and variance over all classes. A constant column's variance is exactly 0."""
-        mean, variance = pool_classes(self.weight, self.mean, plain(self._squares(), None))
+        """Return each column's mean and variance over all classes. A constant one has exactly 0 variance."""
+        mean, variance = loops.pool_classes(*self._triple())
         if not np.isfinite(variance).all():
             raise UnusableValueError(_OVERFLOW)
         return mean, variance
 
     def merged(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows together."""
+        """Return the moments of both sets of rows together."""
         ones = np.ones(len(self.mean))
         return self._combined(ones, other, ones)
 
@@ -104,31 +105,44 @@ class Moments:
         scatter = self.scatter * scales.reshape(-1, *[1] * (self.scatter.ndim - 1))
         return Moments(self.weight * scales[:, None], self.mean, scatter, overlap)
 
-    def placed(self, positions: np.ndarray, classes: int) -> "Moments":
+    def expanded(self, positions: np.ndarray, classes: int) -> "Moments":
         """Put these classes at `positions` among more."""
-        weight, mean, scatter = (
-            placed(a, positions, classes) for a in (self.weight, self.mean, self.scatter)
-        )
-        overlap = None if self.overlap is None else placed(self.overlap, positions, classes)
-        return Moments(weight, mean, scatter, overlap)
+        return Moments(*(expanded(a, positions, classes) for a in self.export().values() if a is not None))
+
+    def export(self) -> State:
+        """Return the arrays by name."""
+        return {"weight": self.weight, "mean": self.mean, "scatter": self.scatter, "overlap": self.overlap}
+
+    @classmethod
+    def from_state(cls, state: State, classes: int, width: int, full: bool = False) -> "Moments":
+        """Check and copy the result of `export`."""
+        shape, has_overlap = (classes, width), full and state["overlap"] is not None
+        scatter = checked(state["scatter"], (*shape, width) if full else shape, -np.inf if full else 0)
+        overlap = checked(state["overlap"], (classes, 2, width, width)) if has_overlap else None
+        return cls(checked(state["weight"], shape, least=0), checked(state["mean"], shape), scatter, overlap)
 
     def _combined(self, scales: np.ndarray, other: "Moments", other_scales: np.ndarray) -> "Moments":
         if self.scatter.shape != other.scatter.shape:
-            raise ValueError(
+            raise InputError(
                 f"Moments of shapes {self.scatter.shape} and {other.scatter.shape} cannot merge."
             )
         result = Moments(np.empty(self.mean.shape), np.empty(self.mean.shape), np.empty(self.scatter.shape))
-        merge_moments(self._triple(), scales, other._triple(), other_scales, result._triple())
+        loops.merge_moments(self._triple(), scales, other._triple(), other_scales, result._triple())
         if self.overlap is None and other.overlap is None:
             return result
         a, b = self.scaled(scales)._about(result.mean), other.scaled(other_scales)._about(result.mean)
         return Moments(result.weight, result.mean, a[0] + b[0], a[1] + b[1])
 
-    def _triple(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self.weight, self.mean, self.scatter.reshape(len(self.mean), -1, self.mean.shape[1])
+    def _triple(self) -> loops.Triple:
+        """Return the arrays as compiled loops take them. A user can build moments, so shapes are checked."""
+        weight, mean = plain(self.weight, np.float64), plain(self.mean, np.float64)
+        scatter, shape = plain(self.scatter, np.float64), mean.shape
+        if len(shape) != 2 or weight.shape != shape or scatter.shape not in (shape, (*shape, shape[1])):
+            raise InputError("The weights, means and scatters of these moments do not match in shape.")
+        return weight, mean, scatter if scatter.ndim == 3 else scatter[:, None]
 
     def _about(self, centre: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scatter and overlap about another centre."""
+        """Return the scatter and overlap about another centre."""
         if self.overlap is None:
             both, sums = np.broadcast_to(self.weight[:, :, None], self.scatter.shape), np.zeros(1)
         else:
@@ -137,22 +151,6 @@ class Moments:
         cross = sums * across
         scatter = self.scatter + (cross + cross.transpose(0, 2, 1)) + both * (down * across)
         return scatter, np.stack([both, sums + both * down], axis=1)
-
-
-def ratio(top: Any, bottom: np.ndarray) -> np.ndarray:
-    """top / bottom, and 0 where bottom is."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
-def forgetting_scales(old: np.ndarray, new: np.ndarray, keep: float) -> tuple[np.ndarray, np.ndarray]:
-    """Multipliers for the old and the new statistics of classes with these weights.
-
-    For a class on both sides, the weight becomes keep·old + new, and the old side's share of it is `keep`.
-    Any other is left as it is: as its weight faded towards one, dividing by n - 1 would inflate its spread.
-    """
-    both = (old > 0) & (new > 0)
-    weight = keep * old + new
-    return np.where(both, ratio(keep * weight, old), 1), np.where(both, ratio((1 - keep) * weight, new), 1)
 
 
 def _correlation(scatter: np.ndarray, both: np.ndarray) -> np.ndarray:
@@ -175,55 +173,129 @@ def _correlation(scatter: np.ndarray, both: np.ndarray) -> np.ndarray:
 
 
 def measure(
-    X: Any,
-    codes: np.ndarray | None = None,
+    X: ArrayLike,
+    codes: ArrayLike = None,
     classes: int = 1,
     *,
-    weights: np.ndarray | None = None,
+    weights: ArrayLike = None,
     full: bool = False,
     team: Team | None = None,
 ) -> Moments:
-    """The moments of X's rows, leaving NaN out. `codes` gives each row's class, from 0; None is all 0."""
-    rows, width = X.shape
-    members = np.zeros(rows, np.intp) if codes is None else np.ascontiguousarray(codes, np.intp)
-    masses = UNWEIGHTED if weights is None else np.ascontiguousarray(weights, np.float64)
-    if members.shape != (rows,) or len(masses) not in (0, rows):
-        raise ValueError(f"Give one class code and one weight for each of {rows} rows.")
-    if rows and members.view(np.uintp).max() >= classes:
-        raise ValueError(f"Class codes must be from 0 to {classes - 1}.")
-    if not full and is_thin(X):
-        return _sparse_diagonal(X, members, masses, classes, team)
+    """Return the moments of each class's rows, leaving NaN out.
+
+    Parameters
+    ----------
+    X : array-like or sparse matrix of shape (rows, columns)
+        The rows.
+    codes : array-like of shape (rows,), default=None
+        Each row's class, as a whole number from 0. None puts all rows in class 0.
+    classes : int, default=1
+        The number of classes.
+    weights : array-like of shape (rows,), default=None
+        Each row's weight, which is at least 0.
+    full : bool, default=False
+        Measure the products of all pairs of columns, and not only each column's squares.
+    team : margrave.runtime.threads.Team, default=None
+        The threads to use. None uses the calling thread alone.
+
+    Returns
+    -------
+    Moments
+        It has the arrays `weight`, `mean` and `scatter`, and the methods `variance(ddof)`,
+        `covariance(ddof)` and `merged(other)`.
+
+    Examples
+    --------
+    >>> from margrave.bayes.moments import measure
+    >>> moments = measure([[1.0], [3.0], [10.0]], codes=[0, 0, 1], classes=2)
+    >>> moments.mean.tolist(), moments.variance().tolist()
+    ([[2.0], [10.0]], [[1.0], [0.0]])
+    """
+    X, classes = as_matrix(X), index(classes)
+    if X.shape[1] < 1 or classes < 1:
+        raise InputError("Give at least one column and one class.")
+    members = np.zeros(X.shape[0]) if codes is None else _by_row(codes, X.shape[0], "class code")
+    masses = UNWEIGHTED if weights is None else _by_row(weights, X.shape[0], "weight")
+    if not ((members >= 0) & (members < classes) & (members == members.round())).all():
+        raise InputError(f"Class codes must be whole numbers from 0 to {classes - 1}.")
+    if not ((masses >= 0) & (masses < np.inf)).all():
+        raise InputError("Weights must be finite numbers of at least 0.")
+    targets = Targets(members.astype(np.intp), masses, classes)
+    return measure_rows(X, targets, full, team or Team(1), None, range(X.shape[1]))
+
+
+def _by_row(values: ArrayLike, rows: int, name: str) -> np.ndarray:
+    if (array := np.asarray(values)).shape != (rows,) or array.dtype.kind not in "biuf":
+        raise InputError(f"Give one {name} for each of {rows} rows, as a vector of numbers.")
+    return plain(array, np.float64)
+
+
+def measure_rows(
+    X: Matrix, targets: Targets, full: bool, team: Team, earlier: Moments | None, names: Sequence
+) -> Moments:
+    """`measure` for arguments that have been validated. `names` are the columns', for messages.
+
+    A column whose squares underflow would look constant, so it is refused. It passes if it has larger
+    values in `earlier`, the moments that these will be merged with.
+    """
+    (rows, width), (codes, weights, classes) = X.shape, targets
 
     def measure_block(block: slice) -> Moments:
-        if full:
-            return _full(X, block, members[block], weights_of(masses, block), classes, team)
-        return _diagonal(dense_rows(X, block), members[block], weights_of(masses, block), classes)
+        values, own = dense_rows(X, block), Targets(codes[block], weights_of(weights, block), classes)
+        return _full(values, own, team) if full else _diagonal(values, own)
 
     step = max(_BLOCK_VALUES // width, classes * (_ROWS_PER_FULL_CLASS if full else _ROWS_PER_CLASS))
-    if rows <= step:
-        return measure_block(slice(0, rows))
-    even_step = math.ceil(rows / math.ceil(rows / step))  # Blocks of one size keep the threads equally busy.
-    return fold(team, measure_block, spans(rows, even_step))
+    if not full and is_mostly_zero(X):
+        moments = _sparse_diagonal(X, targets, team)
+    elif rows <= step:
+        moments = measure_block(slice(0, rows))
+    else:
+        even_step = math.ceil(rows / math.ceil(rows / step))  # Blocks of one size keep all threads busy.
+        moments = merge_blocks(measure_block, spans(rows, even_step), team)
+    is_tiny = np.ones(width, bool)
+    if loops.keep_tiny(moments.weight, moments.mean, moments.scatter.reshape(classes, -1, width), is_tiny):
+        if earlier is not None:
+            loops.keep_tiny(*earlier._triple(), is_tiny)
+        if (column := _nonzero_column(X, weights, moments, is_tiny)) >= 0:
+            raise InputError(
+                f"Column {names[column]!r} of X has values so small, or weights so small, that their squares "
+                "underflow. Rescale them."
+            )
+    return moments
 
 
-def _diagonal(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, classes: int) -> Moments:
-    out = np.empty((3, classes, X.shape[1]))
-    column_moments(X, codes, weights, out)
+def _nonzero_column(X: Matrix, weights: np.ndarray, moments: Moments, is_tiny: np.ndarray) -> int:
+    """Return one of the marked columns that is not all zeros, or else -1."""
+    if (has_mean := is_tiny & ((moments.mean != 0) & (moments.weight > 0)).any(axis=0)).any():
+        return int(has_mean.argmax())
+    # Tiny values can also cancel to a mean of 0, which only the rows can show.
+    if not is_tiny.any() or X.dtype.kind != "f" or X.dtype.itemsize < 8:
+        return -1
+    if isinstance(X, np.ndarray):
+        return loops.nonzero_column(X.astype(np.float64, copy=False), np.flatnonzero(is_tiny), weights)
+    entries = np.flatnonzero(is_tiny.take(X.indices))
+    weights = weights_of(weights, X.indptr.searchsorted(entries, side="right") - 1)
+    entries = entries[(np.abs(X.data[entries]) > 0) & (weights > 0 if len(weights) else True)]
+    return int(X.indices[entries[0]]) if len(entries) else -1
+
+
+def _diagonal(X: np.ndarray, targets: Targets) -> Moments:
+    out = np.empty((3, targets.classes, X.shape[1]))
+    loops.column_moments(X, targets.codes, targets.weights, out)
     return _finite(out)
 
 
-def _sparse_diagonal(
-    X: Any, codes: np.ndarray, weights: np.ndarray, classes: int, team: Team | None
-) -> Moments:
+def _sparse_diagonal(X: Matrix, targets: Targets, team: Team) -> Moments:
+    codes, weights, classes = targets
     order, starts = group_by_class(codes, classes)
     order = np.lexsort((weights, codes)) if len(weights) else order
     out, entries = np.empty((3, classes, X.shape[1])), sparse_rows(X, slice(0, len(codes)))
 
     def measure_classes(part: slice) -> None:
         marks = starts[part.start : part.stop + 1]
-        sparse_moments(*entries, order, marks, weights, (out[0, part], out[1, part], out[2, part]))
+        loops.sparse_moments(*entries, order, marks, weights, (out[0, part], out[1, part], out[2, part]))
 
-    run_all(team, measure_classes, spans(classes, 1 + classes * _BLOCK_VALUES // (4 * X.nnz + out.size)))
+    team.map(measure_classes, spans(classes, 1 + classes * _BLOCK_VALUES // (4 * X.size + out.size)))
     return _finite(out)
 
 
@@ -233,33 +305,28 @@ def _finite(out: np.ndarray) -> Moments:
     return Moments(out[0], out[1], out[2])
 
 
-def _full(
-    X: Any, block: slice, codes: np.ndarray, weights: np.ndarray, classes: int, team: Team | None
-) -> Moments:
-    # With many classes a block may be most of X, which is then read as it lies.
-    is_large = type(X) is np.ndarray and len(codes) * X.shape[1] > 4 * _BLOCK_VALUES
-    is_in_place = is_large and not X.flags.c_contiguous and X.dtype in (np.float64, np.float32)
-    X = X[block] if is_in_place else dense_rows(X, block)
-    rows, width = X.shape
+def _full(X: np.ndarray, targets: Targets, team: Team) -> Moments:
+    (rows, width), (codes, weights, classes) = X.shape, targets
     order, starts = group_by_class(codes, classes)
     weight, mean = np.zeros((2, classes, width))
     scatter = np.zeros((classes, width, width))
 
     def measure_classes(part: slice) -> None:
         marks = starts[part.start : part.stop + 1]
-        loop = narrow_scatters if width <= _NARROW else wide_scatters
+        loop = loops.narrow_scatters if width <= _NARROW else loops.wide_scatters
         loop(X, order, marks, weights, (weight[part], mean[part], scatter[part]))
 
-    run_all(team, measure_classes, spans(classes, 1 + classes * _TASK_PRODUCTS // (1 + rows * width**2)))
-    finite = np.isfinite(scatter.diagonal(axis1=1, axis2=2)).all(axis=1)
-    if finite.all():
+    team.map(measure_classes, spans(classes, 1 + classes * _TASK_PRODUCTS // (1 + rows * width**2)))
+    is_finite = np.isfinite(scatter.diagonal(axis1=1, axis2=2)).all(axis=1)
+    if is_finite.all():
         return Moments(weight, mean, scatter)
+    # The classes that have gaps are measured again, over the rows that have each pair of columns.
     overlap = np.zeros((classes, 2, width, width))
     overlap[:, 0] = weight[:, :1, None]
-    for c in np.flatnonzero(~finite):
+    for c in np.flatnonzero(~is_finite):
         own = order[starts[c] : starts[c + 1]]
-        values, masses = dense_rows(X[own], slice(None)), weights[own] if len(weights) else weights
-        columns = _diagonal(values, np.zeros(len(own), np.intp), masses, 1)
+        values, masses = X[own], weights_of(weights, own)
+        columns = _diagonal(values, Targets(np.zeros(len(own), np.intp), masses, 1))
         weight[c], mean[c] = columns.weight, columns.mean
         root = np.sqrt(masses)[:, None] if len(masses) else 1.0
         present = ~np.isnan(values)

@@ -1,42 +1,55 @@
-"""Predicting a block of rows at a time, side by side.
-
-A scorer has `add_scores(X, rows, scores)`, and `row_cost(X)`, a row's rough time in nanoseconds. It may
-also have `screen(X, log_prior)`, which offers a quicker way to the winners: see `screening`.
-"""
+"""Prediction: a scorer adds log-likelihoods to blocks of rows, and the blocks become labels or posteriors."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Protocol, TypeVar
 
 import numpy as np
 
-from margrave.bayes import posterior
-from margrave.bayes.screening import IN_DOUBT
-from margrave.bayes.tiles import LANES, new_scores
+from margrave.bayes.loops import posterior
+from margrave.bayes.loops.tiles import LANES, new_scores
+from margrave.runtime.aliases import Matrix
 from margrave.runtime.threads import Team, spans
 
-# A block of rows to score: long enough to hide the interpreter, with scores that stay in the cache.
-_BLOCK_NANOSECONDS = 500_000
-_BLOCK_SCORES = 1 << 16
-# Rows in doubt that are copied at a time.
-_DOUBTS = 1024
+# A block of rows takes long enough to hide the interpreter's time, and its scores stay in the cache.
+_BLOCK_NANOSECONDS, _BLOCK_SCORES = 500_000, 1 << 16
 
 
-def predict(scorer: Any, log_prior: np.ndarray, X: Any, kind: int | None, n_jobs: int | None) -> np.ndarray:
-    """The table of one of `posterior`'s kinds, or with None the index of each row's class."""
-    screen = scorer.screen(X, log_prior) if kind is None and hasattr(scorer, "screen") else None
-    if screen is None:
-        return _scored(scorer, log_prior, X, kind, n_jobs)
-    out = np.empty(X.shape[0], np.intp)
-    _in_blocks(
-        lambda block: screen.write_winners(X, block, out[block]), len(out), screen.block_rows(X), n_jobs
-    )
-    doubts = (out == IN_DOUBT).nonzero()[0]
-    for part in spans(len(doubts), _DOUBTS):
-        out[doubts[part]] = _scored(scorer, log_prior, X[doubts[part]], None, n_jobs)
-    return out
+class Shaped(Protocol):
+    """Rows in the form that a model reads them into."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
 
 
-def _scored(scorer: Any, log_prior: np.ndarray, X: Any, kind: int | None, n_jobs: int | None) -> np.ndarray:
+Rows = TypeVar("Rows", bound=Shaped, contravariant=True)
+
+
+class Scorer(Protocol[Rows]):
+    """ln p(row | class), with its parameters estimated. Scorers derive from this for its defaults."""
+
+    def row_cost(self, X: Rows) -> float:
+        """Return roughly how many nanoseconds a row takes. This sets the size of a block."""
+
+    def add_scores(self, X: Rows, rows: slice, scores: np.ndarray) -> None:
+        """Add the log-likelihoods of these rows to `scores`, which is tiled as `loops.tiles` describes."""
+
+    def prepare(self, X: Rows) -> None:
+        """Do whatever all blocks of X share, before any is scored."""
+        return
+
+    def winners(self, X: Rows, log_prior: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        """Return the index of each row's likeliest class."""
+        return score_rows(self, log_prior, X, None, n_jobs)
+
+    def contributions(self, X: Rows, chosen: np.ndarray, rival: np.ndarray) -> Matrix:
+        """Return each column's ln p(x | chosen) - ln p(x | rival), for one pair of classes in each row."""
+        raise TypeError(f"{type(self).__name__} is not a sum over the columns.")
+
+
+def score_rows(
+    scorer: Scorer[Rows], log_prior: np.ndarray, X: Rows, kind: int | None, n_jobs: int | None
+) -> np.ndarray:
+    """Return the table of one of `posterior`'s kinds, or with None the index of each row's class."""
     rows, classes = X.shape[0], len(log_prior)
     out = np.empty(rows, np.intp) if kind is None else np.empty((rows, classes))
 
@@ -51,11 +64,12 @@ def _scored(scorer: Any, log_prior: np.ndarray, X: Any, kind: int | None, n_jobs
     step = 0
     if rows > LANES:
         step = min(int(_BLOCK_NANOSECONDS / (scorer.row_cost(X) + classes)), _BLOCK_SCORES // classes)
-    _in_blocks(score, rows, (step // LANES + 1) * LANES, n_jobs)
+    in_blocks(score, rows, (step // LANES + 1) * LANES, n_jobs)
     return out
 
 
-def _in_blocks(function: Callable[[slice], None], rows: int, step: int, n_jobs: int | None) -> None:
+def in_blocks(function: Callable[[slice], None], rows: int, step: int, n_jobs: int | None) -> None:
+    """Call `function` on each block of `step` rows, side by side."""
     if rows <= step:
         function(slice(0, rows))
         return

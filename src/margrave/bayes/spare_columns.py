@@ -5,19 +5,20 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, lstsq
 
-from margrave.bayes.moments import Moments, ratio
+from margrave.bayes.moments import Moments
+from margrave.bayes.statistics import ratio
 
 # A column depends on the others if they leave less than this share of its variance: well above the
 # rounding in a sum of squares, and far below what measurements have.
 DEPENDENT = 1e-10
-# The spread between classes is scaled down to this many times that within, lest it hide the latter.
+# The variance between classes is scaled down to this many times that within, or it would hide the latter.
 MOST_BETWEEN = 1e3
-# The same limit for a coefficient, which is on the scale of a deviation.
+# This is `DEPENDENT` for a coefficient, which scales as a standard deviation does.
 _NEGLIGIBLE = DEPENDENT**0.5
 
 
 def informative_columns(moments: Moments, pooled: np.ndarray) -> np.ndarray:
-    """The columns to use, ascending, given the covariance within classes."""
+    """Return the columns to use, ascending, given the covariance within classes."""
     centre, variance = moments.pooled()
     columns = np.flatnonzero(variance > 0)
     if len(columns) < 2:
@@ -58,14 +59,14 @@ def _correlation(covariance: np.ndarray) -> np.ndarray:
 
 
 def _independent(correlation: np.ndarray) -> np.ndarray:
-    """A largest set of columns of which none depends on the rest, by Cholesky with pivoting."""
+    """Return a largest set of columns of which none depends on the rest, by Cholesky with pivoting."""
     # The slight slope settles ties in favour of earlier columns, so that rounding does not.
     slope = 1 - np.arange(len(correlation)) * (1e-3 / len(correlation))
     _, pivots, rank, _ = lapack.dpstrf((correlation * slope * slope[:, None]).T, tol=DEPENDENT, lower=True)
     return pivots[:rank] - 1
 
 
-class StandIns:
+class GapFiller:
     """Fills a gap in a used column from the spare columns that determine it."""
 
     def __init__(self, moments: Moments, used: np.ndarray) -> None:
@@ -75,31 +76,36 @@ class StandIns:
         self._spare = np.setdiff1d(np.flatnonzero(variance > 0), used, assume_unique=True)
 
     @cached_property
-    def _recipe(self) -> np.ndarray:
+    def _coefficients(self) -> np.ndarray:
         """Each spare column as a combination of the used ones, all standardised. Only gaps need it."""
         moments = self._moments
         apart = (moments.mean - self._centre) * np.sqrt(moments.weight)
         correlation = _correlation(moments.scatter.sum(axis=0) + apart.T @ apart)
         links = correlation[self._spare[:, None], self._used]
-        recipe = np.sign(links) * _is_copy(links)
-        if len(mixed := np.flatnonzero(~recipe.any(axis=1))):
+        coefficients = np.sign(links) * _is_copy(links)
+        if len(mixed := np.flatnonzero(~coefficients.any(axis=1))):
             among = _among(correlation, self._used)
-            recipe[mixed] = lstsq(among, links[mixed].T, lapack_driver="gelsy")[0].T
-        return recipe
+            coefficients[mixed] = lstsq(among, links[mixed].T, lapack_driver="gelsy")[0].T
+        return coefficients
 
     def filled(self, X: np.ndarray) -> np.ndarray:
         if len(self._spare) == 0 or not (gaps := np.isnan(X)).any() or np.isinf(X).any():
             return X
         X = X.astype(np.float64)
         lacks, has = gaps[:, self._used], ~gaps[:, self._spare]
-        for row in np.flatnonzero(((has @ (np.abs(self._recipe) > _NEGLIGIBLE)) & lacks).any(axis=1)):
+        for row in np.flatnonzero(((has @ (np.abs(self._coefficients) > _NEGLIGIBLE)) & lacks).any(axis=1)):
             z = np.nan_to_num(ratio(X[row] - self._centre, self._unit))
-            recipe = self._recipe[has[row]]
+            coefficients = self._coefficients[has[row]]
             # A coefficient that is only rounding must not determine anything.
-            unknowns = np.where(np.abs(recipe[:, lacks[row]]) > _NEGLIGIBLE, recipe[:, lacks[row]], 0)
+            unknowns = np.where(
+                np.abs(coefficients[:, lacks[row]]) > _NEGLIGIBLE, coefficients[:, lacks[row]], 0
+            )
             inverse = np.linalg.pinv(unknowns, rtol=_NEGLIGIBLE)
-            solved = inverse @ (z[self._spare[has[row]]] - recipe @ z[self._used])
+            solved = inverse @ (z[self._spare[has[row]]] - coefficients @ z[self._used])
             is_fixed = (inverse @ unknowns).diagonal() > 1 - _NEGLIGIBLE
             fixed = self._used[lacks[row]][is_fixed]
             X[row, fixed] = self._centre[fixed] + solved[is_fixed] * self._unit[fixed]
         return X
+
+
+StandIns = GapFiller  # Pickles from 0.2.0 look for this name here.

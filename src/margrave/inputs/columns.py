@@ -13,11 +13,13 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from margrave.runtime.aliases import ArrayLike
+from margrave.inputs.sparse import checked_sparse
+from margrave.runtime.aliases import ArrayLike, Matrix
 from margrave.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+    import polars as pl
     import pyarrow as pa
 
 # Below this many rows, a Python loop finds a column's distinct values sooner than a library call.
@@ -39,40 +41,59 @@ Column: TypeAlias = "np.ndarray | pa.ChunkedArray | Factor"
 
 
 class Frame(NamedTuple):
-    """A frame's contents. `data` is one matrix if pandas holds only one type of number."""
+    """A frame's contents. `data` is one matrix if that loses nothing, and otherwise a list of columns."""
 
     names: list
     rows: int
-    data: "np.ndarray | list[Column]"
-
-    def columns(self) -> "list[Column]":
-        return list(self.data.T) if isinstance(self.data, np.ndarray) else self.data
+    data: "Matrix | list[Column]"
 
 
-def read_frame(X: ArrayLike) -> Frame | None:
-    """Return the contents of a frame of any library, or None if X is not one."""
+def read_frame(X: ArrayLike, *, numeric: bool = False) -> Frame | None:
+    """Return the contents of a frame of any library, or None if X is not one.
+
+    With `numeric`, the caller has no use for the columns' own types, so different ones may be joined.
+    Narwhals takes about 15 µs for each column, so pandas and Polars frames are read directly.
+    """
     if dependencies.is_pandas_dataframe(X):
-        # Narwhals takes longer to walk a pandas frame's columns than a small model takes to fit.
-        kinds = set(X.dtypes.to_numpy())
-        if len(kinds) == 1 and isinstance(kind := kinds.pop(), np.dtype) and kind.kind in "biuf":
-            return Frame(np.asarray(X.columns, object).tolist(), len(X), X.to_numpy())
-        return Frame(X.columns.tolist(), len(X), [_from_pandas(series) for _, series in X.items()])
+        return Frame(np.asarray(X.columns, object).tolist(), len(X), _pandas_data(X, numeric))
+    if dependencies.is_polars_dataframe(X):
+        return Frame(X.columns, len(X), _polars_data(X, numeric))
     if (arrow := dependencies.get_pyarrow()) and isinstance(X, arrow.Table | arrow.RecordBatch):
         return Frame(X.column_names, len(X), arrow.table(X).columns)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
-        return None
-    return Frame(frame.columns, len(frame), list(map(_from_narwhals, frame.iter_columns())))
+    return read_frame(frame.to_arrow()) if isinstance(frame, nw.DataFrame) else None
 
 
 def read_series(values: ArrayLike) -> "Column | None":
-    """Return the contents of a series of any library, or None if this is not one."""
+    """Return the contents of a pandas, Polars or Arrow series, or None if this is not one."""
     if dependencies.is_pandas_series(values):
         return _from_pandas(values)
-    series = nw.from_native(values, allow_series=True, pass_through=True)
-    return _from_narwhals(series) if isinstance(series, nw.Series) else None
+    if dependencies.is_polars_series(values):
+        return _from_polars(values)
+    return values if dependencies.is_pyarrow_chunked_array(values) else None
+
+
+def _pandas_data(frame: "pd.DataFrame", numeric: bool) -> "Matrix | list[Column]":
+    kinds, sparse_type = set(frame.dtypes.to_numpy()), dependencies.get_pandas().SparseDtype
+    if len(kinds) == 1 or (numeric and kinds):
+        if all(isinstance(kind, np.dtype) and kind.kind in "iuf" + "b" * numeric for kind in kinds):
+            return frame.to_numpy(np.result_type(*kinds))
+        if numeric and all(isinstance(kind, sparse_type) and kind.fill_value == 0 for kind in kinds):
+            return checked_sparse(frame.sparse.to_coo())
+    return [_from_pandas(series) for _, series in frame.items()]
+
+
+def _polars_data(frame: "pl.DataFrame", numeric: bool) -> "Matrix | list[Column]":
+    kinds, columns, polars = set(frame.dtypes), frame.get_columns(), dependencies.get_polars()
+    are_plain = all(kind.is_float() or kind.is_integer() for kind in kinds)
+    if are_plain and kinds.isdisjoint((polars.Int128, polars.UInt128)) and (numeric or len(kinds) == 1):
+        matrix = np.array([series.to_numpy() for series in columns]).T
+        # A null turns whole numbers into floats, which could merge two long codes.
+        if numeric or matrix.dtype.kind != "f" or kinds.pop().is_float():
+            return matrix
+    return list(map(_from_polars, columns))
 
 
 def _from_pandas(series: "pd.Series") -> Column:
@@ -86,8 +107,9 @@ def _from_pandas(series: "pd.Series") -> Column:
     return _chunked(series.array)
 
 
-def _from_narwhals(series: nw.Series) -> Column:
-    if series.dtype in (nw.Int128, nw.UInt128, nw.Object):  # Arrow has no such types.
+def _from_polars(series: "pl.Series") -> Column:
+    polars = dependencies.get_polars()
+    if series.dtype in (polars.Int128, polars.UInt128, polars.Object):  # Arrow has no such types.
         return np.fromiter(series.to_list(), object, len(series))
     return _chunked(series.to_arrow())
 
@@ -97,6 +119,10 @@ def _chunked(values: ArrayLike) -> "pa.ChunkedArray":
 
     array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def length_of(column: Column) -> int:
+    return len(column.codes if isinstance(column, Factor) else column)
 
 
 def is_missing(value: object) -> bool:
@@ -123,10 +149,15 @@ def factorize(column: Column) -> Factor:
     except NotImplementedError:  # Arrow hashes only flat types.
         return _hashed(column.to_pylist())
     codes = np.array(coded.indices.cast("int32").fill_null(-1))
-    listed = _hashed(coded.dictionary.to_pylist())
-    if len(listed.values) < len(listed.codes):  # A dictionary that came with the column may repeat values.
-        codes = np.append(listed.codes, np.int32(-1))[codes]
-    return Factor(codes, listed.values)
+    return distinct(codes, coded.dictionary.to_pylist())
+
+
+def distinct(codes: np.ndarray, values: list) -> Factor:
+    """Return a `Factor` of codes into a list that may repeat values, as an Arrow dictionary may."""
+    new_codes, new_values = _hashed(values)
+    if len(new_values) < len(values):
+        codes = np.append(new_codes, np.int32(-1))[codes]
+    return Factor(codes, new_values)
 
 
 def _hashed(cells: list) -> Factor:

@@ -4,11 +4,10 @@ Arrays and sparse matrices are read directly, and frames through `columns`. Ever
 that must be refused in scikit-learn's words, goes through its `validate_data`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
-from narwhals import dependencies
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
@@ -42,9 +41,7 @@ def read_features(
             X = values = checked_sparse(X, keep_order=keep_order)
         elif isinstance(X, np.ma.MaskedArray):
             X = values = unmasked(X)
-        elif _is_sparse_frame(X):
-            values, names = checked_sparse(X.sparse.to_coo()), X.columns.tolist()
-        elif (frame := read_frame(X)) is not None and frame.rows and frame.names:
+        elif (frame := read_frame(X, numeric=True)) is not None and frame.rows and frame.names:
             values, names = _frame_matrix(model, frame), frame.names
         else:
             values = None
@@ -80,16 +77,8 @@ def unmasked(X: np.ma.MaskedArray) -> np.ndarray:
     return np.where(X.mask, gap, X.data) if np.ma.is_masked(X) else np.asarray(X.data)
 
 
-def _is_sparse_frame(X: ArrayLike) -> bool:
-    """Whether X is a pandas frame that stores only the values other than 0, and so should stay sparse."""
-    if not dependencies.is_pandas_dataframe(X) or X.empty:
-        return False
-    sparse_type = dependencies.get_pandas().SparseDtype
-    return all(isinstance(kind, sparse_type) and kind.fill_value == 0 for kind in X.dtypes.to_numpy())
-
-
-def _frame_matrix(model: BaseEstimator, frame: Frame) -> np.ndarray:
-    if isinstance(frame.data, np.ndarray):
+def _frame_matrix(model: BaseEstimator, frame: Frame) -> Matrix:
+    if not isinstance(frame.data, list):
         return frame.data
     columns, refused, cause = [], [], None
     for name, column in zip(frame.names, frame.data, strict=True):
@@ -191,7 +180,7 @@ def _matched(
         sides = {"lacks": set(known) - set(names), "also has": set(names) - set(known)}
         faults = [f"{word} {sorted(side, key=str)[:_LISTED]}" for word, side in sides.items() if side]
         raise InputError(f"X has other columns than the model: it {' and '.join(faults)}. Match them.")
-    by_name = dict(zip(names, frame.columns(), strict=True))
+    by_name = dict(zip(names, frame.data if isinstance(frame.data, list) else frame.data.T, strict=True))
     return [by_name[name] for name in known], None
 
 
@@ -207,7 +196,7 @@ def require_finite(model: BaseEstimator, X: Matrix) -> None:
 
 
 def first_entry(
-    model: BaseEstimator, X: Matrix, marked: np.ndarray, names: list | None = None
+    model: BaseEstimator, X: Matrix, marked: np.ndarray, names: Sequence | None = None
 ) -> tuple[str, float]:
     """Describe where the first marked value is, and return it. For CSR input, `marked` matches `X.data`.
 

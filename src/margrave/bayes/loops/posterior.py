@@ -5,7 +5,7 @@ A row that every class finds impossible says nothing about the class, and gets t
 
 import numpy as np
 
-from margrave.bayes.tiles import LANES
+from margrave.bayes.loops.tiles import LANES
 from margrave.runtime.jit import jit, jit_helper
 from margrave.runtime.simd import exp2, full, item, load, maximum, store, where_greater
 
@@ -29,7 +29,7 @@ def _subtract_best(scores: np.ndarray, tile: int, log_prior: np.ndarray) -> None
 
 @jit
 def write_winners(scores: np.ndarray, log_prior: np.ndarray, out: np.ndarray) -> None:
-    """Write the index of each row's likeliest class, the first on a tie. `scores` is used up."""
+    """Write the index of each row's likeliest class, the first on a tie. `scores` is overwritten."""
     classes, commonest = len(log_prior), 0
     for c in range(classes):
         commonest = c if log_prior[c] > log_prior[commonest] else commonest
@@ -46,7 +46,7 @@ def write_winners(scores: np.ndarray, log_prior: np.ndarray, out: np.ndarray) ->
 
 @jit
 def write_table(scores: np.ndarray, log_prior: np.ndarray, kind: int, out: np.ndarray) -> None:
-    """Write `kind` of value for each row and class. `scores` is used up."""
+    """Write `kind` of value for each row and class. `scores` is overwritten."""
     classes = len(log_prior)
     sums = np.empty(LANES)
     for tile in range(len(scores)):

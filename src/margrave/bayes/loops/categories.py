@@ -1,8 +1,8 @@
-"""The compiled loops behind `category_counts` and `categories`. They read codes: whole numbers from 0."""
+"""The compiled loops behind `bayes.categories`. They read codes, which are whole numbers from 0."""
 
 import numpy as np
 
-from margrave.bayes.tiles import LANES, add_by_row, new_row_sums
+from margrave.bayes.loops.tiles import LANES, add_by_row, new_row_sums
 from margrave.runtime.jit import jit
 from margrave.runtime.simd import Span, item, load_span, span_zeros, store
 
@@ -32,7 +32,7 @@ def count_codes(block: np.ndarray, codes: np.ndarray, weights: np.ndarray, count
 def add_codes(
     block: np.ndarray, entries: np.ndarray, table: np.ndarray, span: Span, scores: np.ndarray
 ) -> bool:
-    """Add, for each column, a number for each class: those of `table` from entries[column, code] on.
+    """For each value, add the run of `table` that starts at entries[column, code] to the row's class scores.
 
     Any value that is not a code takes its column's last entry. Return False on infinity.
     """

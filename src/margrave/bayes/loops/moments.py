@@ -1,8 +1,8 @@
-"""The compiled loops behind `moments`."""
+"""The compiled loops behind `bayes.moments`."""
 
 import numpy as np
 
-from margrave.bayes.tiles import HEIGHT, LANES, multiply, scratch
+from margrave.bayes.loops.tiles import HEIGHT, LANES, multiply, scratch
 from margrave.runtime.jit import jit, jit_helper
 from margrave.runtime.simd import (
     fma,
@@ -20,7 +20,9 @@ from margrave.runtime.simd import (
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]  # weight, mean, scatter
 
 _TINY = np.finfo(np.float64).tiny
-# Rows gathered before they are multiplied: enough to pay for loading the sums, few enough for the cache.
+# Values whose mean square is below this are too small to measure.
+_LEAST_SQUARE = 1e-260
+# This many rows are gathered and then multiplied. They pay for loading the sums, and fit in the cache.
 _GATHERED, _GATHERED_ACROSS = 96, 256
 # A class's rows lie apart, so they are fetched this far ahead.
 _ROWS_AHEAD = 16
@@ -164,11 +166,10 @@ def wide_scatters(
             for r in range(count):
                 row = members[first + r]
                 roots[r] = np.sqrt(weights[row]) if len(weights) else 1.0
-                if X.flags.c_contiguous:
-                    later = members[min(first + r + _ROWS_AHEAD, len(members) - 1)]
-                    for j in range(0, width + 8, 8):
-                        prefetch(X, later * width + j)
-                if X.flags.c_contiguous and row * width + padded <= X.size:
+                later = members[min(first + r + _ROWS_AHEAD, len(members) - 1)]
+                for j in range(0, width + 8, 8):
+                    prefetch(X, later * width + j)
+                if row * width + padded <= X.size:
                     for j in range(0, padded, LANES):
                         store(gathered, r * stride + j, load_wide(X, row * width + j))
                 else:
@@ -239,13 +240,7 @@ def narrow_scatters(
 
 
 @jit
-def merge_moments(
-    a: Triple,
-    a_scale: np.ndarray,
-    b: Triple,
-    b_scale: np.ndarray,
-    out: Triple,
-) -> None:
+def merge_moments(a: Triple, a_scale: np.ndarray, b: Triple, b_scale: np.ndarray, out: Triple) -> None:
     """Pool two (weight, mean, scatter) triples, each class's weight in each multiplied by its scale.
 
     With δ = μ_b - μ_a: W = W_a + W_b, μ = μ_a + δ·W_b / W and S = S_a + S_b + δδᵀ·W_a·W_b / W.
@@ -269,9 +264,9 @@ def merge_moments(
 
 
 @jit
-def pool_classes(weight: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance over all classes, by `merge_moments`' rule about the first mean."""
-    classes, width = mean.shape
+def pool_classes(weight: np.ndarray, mean: np.ndarray, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and variance over all classes, by West's update on the class means."""
+    (classes, width), is_full = mean.shape, within.shape[1] > 1
     mass, origin, shift, scatter = np.zeros(width), np.zeros(width), np.zeros(width), np.zeros(width)
     for c in range(classes):
         for j in range(width):
@@ -280,8 +275,32 @@ def pool_classes(weight: np.ndarray, mean: np.ndarray, squares: np.ndarray) -> t
             delta = mean[c, j] - origin[j] - shift[j] if w > 0 else 0.0
             step = delta * (w / max(before + w, _TINY))
             mass[j], shift[j] = before + w, shift[j] + step
-            scatter[j] += squares[c, j] + before * step * delta
+            scatter[j] += within[c, j if is_full else 0, j] + before * step * delta
     for j in range(width):
         origin[j] += shift[j]
         scatter[j] /= max(mass[j], _TINY)
     return origin, scatter
+
+
+@jit
+def keep_tiny(weight: np.ndarray, mean: np.ndarray, scatter: np.ndarray, is_tiny: np.ndarray) -> bool:
+    """Unmark each column that some class has large enough values in. Return whether any mark is left.
+
+    `scatter` is shaped as in `merge_moments`. Differences of 1e-16 of a value must survive squaring.
+    """
+    is_full = scatter.shape[1] > 1
+    for c in range(len(mean)):
+        for j in range(mean.shape[1]):
+            squares = weight[c, j] * mean[c, j] * mean[c, j] + scatter[c, j if is_full else 0, j]
+            is_tiny[j] &= squares <= _LEAST_SQUARE * max(weight[c, j], 1e-30)
+    return bool(is_tiny.any())
+
+
+@jit
+def nonzero_column(X: np.ndarray, columns: np.ndarray, weights: np.ndarray) -> int:
+    """Return one of `columns` that has a value other than 0 or NaN in a row of some weight, or else -1."""
+    for row in range(len(X)):
+        for j in columns:
+            if abs(X[row, np.uintp(j)]) > 0 and (len(weights) == 0 or weights[row] > 0):
+                return j
+    return -1

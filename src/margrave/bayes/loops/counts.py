@@ -1,13 +1,14 @@
-"""The compiled loops behind `column_sums` and `counts`.
+"""The compiled loops behind `bayes.column_sums` and `bayes.counts`.
 
-They read a value by a `rule` of (least, most, threshold). One outside least..most is unusable. NaN reads
-as 0. Any other reads as itself if the threshold is NaN, and otherwise as 1 above it and 0 elsewhere.
-They return what they met, as a sum of `MISSING` and `UNUSABLE`.
+They read a value by a `ValueRule` of (least, most, threshold). A value outside least..most is unusable, and
+NaN reads as 0. Any other reads as itself if the threshold is NaN, and otherwise as 1 above it and 0
+elsewhere. They return flags for what they met, which `has_gaps` reads.
 """
 
 import numpy as np
 
-from margrave.bayes.tiles import HEIGHT, LANES, add_by_row, multiply, new_row_sums, read_tile, scratch
+from margrave.bayes.loops.blocks import UnusableValueError
+from margrave.bayes.loops.tiles import HEIGHT, LANES, add_by_row, multiply, new_row_sums, read_tile, scratch
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
 from margrave.runtime.simd import (
     SQUARE,
@@ -26,47 +27,55 @@ from margrave.runtime.simd import (
     where_greater,
 )
 
-Rule = tuple[float, float, float]
+ValueRule = tuple[float, float, float]
 
+LARGEST = float(np.finfo(np.float64).max)
+FINITE: ValueRule = (-LARGEST, LARGEST, np.nan)
+COUNTS: ValueRule = (0.0, LARGEST, np.nan)
 MISSING, UNUSABLE = 1, 2
-# Columns scored at a time, so that the tile stays in the second-level cache.
+# This many columns are scored at a time, so that the tile stays in the second-level cache.
 _STRIP = 1024
-# Below this many rows, most lanes of a tile would idle, and it is quicker to list the values.
+# Below this many rows, most lanes of a tile would idle, and it is quicker to treat the rows as sparse.
 FEW_ROWS = 8
-# How far ahead of the work sparse entries are fetched, and the rows of a class.
+# Prefetching runs this many sparse entries ahead when scoring, and this many rows when counting.
 _ENTRIES_AHEAD, _ROWS_AHEAD = 2048, 4
 
 
+def presence_rule(threshold: float | None) -> ValueRule:
+    """Return the rule by which a Bernoulli model reads values."""
+    return (0.0, 1.0, np.nan) if threshold is None else (-LARGEST, LARGEST, float(threshold))
+
+
+def has_gaps(met: int) -> bool:
+    """Return whether a loop met NaN. If it met an unusable value, raise an error."""
+    if met & UNUSABLE:
+        raise UnusableValueError("X contains a value that is out of range.")
+    return bool(met)
+
+
 @jit_inline
-def read_value(x: float, rule: Rule) -> float:
+def read_value(x: float, rule: ValueRule) -> float:
     if rule[2] == rule[2]:
         return 1.0 if x > rule[2] else 0.0
     return x if x == x else 0.0
 
 
 @jit_inline
-def _judge(x: float, rule: Rule) -> int:
+def _flags(x: float, rule: ValueRule) -> int:
     return MISSING * (x != x) | UNUSABLE * ((x < rule[0]) | (x > rule[1]))
 
 
-@jit_inline
-def _entry(data: np.ndarray, indices: np.ndarray, at: int, width: int, rule: Rule) -> tuple[float, int, int]:
-    """A sparse entry's value, its column and what was met. A faulty one reads as 0 in column 0."""
-    x, column = np.float64(item(data, at)), item(indices, at)
-    if rule[0] <= x <= rule[1] and 0 <= column < width:
-        return (x if rule[2] != rule[2] else 1.0 if x > rule[2] else 0.0), column, 0
-    return 0.0, 0, MISSING if x != x and 0 <= column < width else UNUSABLE
-
-
 @jit
-def count_dense(X: np.ndarray, codes: np.ndarray, weights: np.ndarray, rule: Rule, counts: np.ndarray) -> int:
+def count_dense(
+    X: np.ndarray, codes: np.ndarray, weights: np.ndarray, rule: ValueRule, counts: np.ndarray
+) -> int:
     """Add each weighted row to its class's row of `counts`."""
     met = 0
     for row in range(len(X)):
         weight, c = weights[row] if len(weights) else 1.0, np.uintp(codes[row])
         for j in range(X.shape[1]):
             x = np.float64(X[row, j])
-            met |= _judge(x, rule)
+            met |= _flags(x, rule)
             counts[c, j] += weight * read_value(x, rule)
     return met
 
@@ -79,7 +88,7 @@ def count_sparse(
     order: np.ndarray,
     starts: np.ndarray,
     weights: np.ndarray,
-    rule: Rule,
+    rule: ValueRule,
     counts: np.ndarray,
 ) -> int:
     """Fill `counts` for the classes that `starts` marks out in `order`."""
@@ -95,14 +104,16 @@ def count_sparse(
             for at in range(indptr[row], indptr[row + 1]):
                 prefetch(data, at + ahead)
                 prefetch(indices, at + ahead)
-                x, column, fault = _entry(data, indices, at, len(own), rule)
-                own[np.uintp(column)] += weight * x
-                met |= fault
+                x = np.float64(item(data, at))
+                if rule[0] <= x <= rule[1]:
+                    own[np.uintp(item(indices, at))] += weight * read_value(x, rule)
+                else:
+                    met |= _flags(x, rule)
     return met
 
 
 @jit_helper
-def _read_in_tile(tile: np.ndarray, count: int, rule: Rule) -> int:
+def _read_in_tile(tile: np.ndarray, count: int, rule: ValueRule) -> int:
     """Replace a tile's values by what they read as."""
     above = below = residue = full(tile, 0)
     for j in range(count):
@@ -121,9 +132,9 @@ def _read_in_tile(tile: np.ndarray, count: int, rule: Rule) -> int:
 
 
 @jit
-def add_dense(X: np.ndarray, table: np.ndarray, rule: Rule, scores: np.ndarray) -> int:
-    """Add X @ table to tiled scores. The table is (columns, classes), with room after it to overrun."""
-    width, classes = table.shape
+def add_dense(X: np.ndarray, table: np.ndarray, rule: ValueRule, scores: np.ndarray) -> int:
+    """Add X @ table to tiled scores. The table is a flat (columns, classes), with spare room after it."""
+    width, classes = X.shape[1], scores.shape[1]
     tile, sums = scratch((min(width, _STRIP) + SQUARE) * LANES), scratch((classes + HEIGHT) * LANES)
     met = 0
     for t in range(len(scores)):
@@ -141,15 +152,13 @@ def add_dense(X: np.ndarray, table: np.ndarray, rule: Rule, scores: np.ndarray) 
 
 
 @jit_helper
-def read_entries(
-    data: np.ndarray, indices: np.ndarray, start: int, stop: int, width: int, rule: Rule, values: np.ndarray
-) -> int:
-    """Write what the sparse entries from `start` to `stop` read as. A column out of range is unusable."""
+def read_entries(data: np.ndarray, start: int, stop: int, rule: ValueRule, values: np.ndarray) -> int:
+    """Write what the sparse entries from `start` to `stop` read as."""
     is_missing = is_unusable = False
     for at in range(stop - start):
-        x, column = np.float64(item(data, start + at)), item(indices, start + at)
+        x: float = np.float64(item(data, start + at))
         is_missing |= x != x
-        is_unusable |= (x < rule[0]) | (x > rule[1]) | (column < 0) | (column >= width)
+        is_unusable |= (x < rule[0]) | (x > rule[1])
         values[np.uintp(at)] = read_value(x, rule)
     return MISSING * is_missing | UNUSABLE * is_unusable
 
@@ -161,11 +170,11 @@ def add_sparse(
     indptr: np.ndarray,
     table: np.ndarray,
     span: Span,
-    rule: Rule,
+    rule: ValueRule,
     scores: np.ndarray,
 ) -> int:
     """`add_dense` for the rows that `indptr` marks out, a class to a lane of vectors as long as `span`."""
-    (width, classes), rows = table.shape, len(indptr) - 1
+    classes, rows = scores.shape[1], len(indptr) - 1
     most = 0
     for top in range(0, rows, LANES):
         most = max(most, indptr[min(top + LANES, rows)] - indptr[top])
@@ -173,9 +182,7 @@ def add_sparse(
     met = 0
     for top in range(0, rows, LANES):
         height, origin = min(LANES, rows - top), index(indptr[top])
-        met |= read_entries(data, indices, origin, index(indptr[top + height]), width, rule, values)
-        if met & UNUSABLE:
-            break
+        met |= read_entries(data, origin, index(indptr[top + height]), rule, values)
         for lane in range(height):
             start, stop = index(item(indptr, top + lane)), index(item(indptr, top + lane + 1))
             for first in range(0, classes, len(span)):
@@ -191,8 +198,8 @@ def add_sparse(
 
 
 @jit
-def listed(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The data, indices and indptr of X's values other than 0."""
+def as_entries(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the data, indices and indptr of X's values other than 0."""
     data, indices, indptr = np.empty(X.size), np.empty(X.size, np.int32), np.zeros(len(X) + 1, np.int32)
     at = np.uintp(0)
     for row in range(len(X)):
@@ -205,30 +212,20 @@ def listed(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 @jit
 def has_duplicates(indices: np.ndarray, indptr: np.ndarray, width: int) -> bool:
-    """Whether a row lists a column twice, or one that is out of range."""
+    """Whether a row lists a column twice."""
     last_row = np.full(width, -1, indptr.dtype)
     for row in range(len(indptr) - 1):
         for at in range(indptr[row], indptr[row + 1]):
             column = np.uintp(item(indices, at))
-            if column >= width or last_row[column] == row:
+            if last_row[column] == row:
                 return True
             last_row[column] = row
     return False
 
 
 @jit
-def write_shares(
-    counts: np.ndarray, alpha: np.ndarray, mass: np.ndarray, first: int, out: np.ndarray
-) -> None:
-    """out[j, c] = (counts[c, first + j] + alpha[first + j]) / mass[c]."""
-    for c in range(len(counts)):
-        for j in range(len(out)):
-            out[j, c] = (item(counts, c * counts.shape[1] + first + j) + item(alpha, first + j)) / mass[c]
-
-
-@jit
 def complements(counts: np.ndarray) -> np.ndarray:
-    """The sums over all other classes. Subtracting a large class from the whole would lose the small ones."""
+    """Return the sums over all other classes. Taking a large class from the whole would lose the small."""
     classes, width = counts.shape
     others = np.empty((classes, width))
     for first in range(0, width, _STRIP):
@@ -247,12 +244,13 @@ def complements(counts: np.ndarray) -> np.ndarray:
 
 @jit
 def write_odds(
-    counts: np.ndarray, seen: np.ndarray, alpha: np.ndarray, first: int, out: np.ndarray, log_none: np.ndarray
-) -> None:
+    counts: np.ndarray, seen: np.ndarray, alpha: np.ndarray, first: int, out: np.ndarray
+) -> np.ndarray:
     """out[j, c] = p / (1 - p) for column first + j, where p = (count + α) / (seen + 2α). Needs α > 0.
 
-    `seen` is (classes, 1) or (classes, columns). Add Σⱼ ln(1 - p) to each class's `log_none`.
+    `seen` is (classes, 1) or (classes, columns). Return each class's Σⱼ ln(1 - p).
     """
+    log_none = np.zeros(len(counts))
     for c in range(len(counts)):
         product = 1.0  # One logarithm serves a long run of factors.
         for j in range(len(out)):
@@ -266,3 +264,4 @@ def write_odds(
                 product = 1.0
             product *= factor
         log_none[c] += np.log(product)
+    return log_none

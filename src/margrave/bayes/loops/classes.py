@@ -1,39 +1,23 @@
-"""The classes and weights of the rows to learn."""
-
-from typing import NamedTuple
+"""Loops over each row's class index."""
 
 import numpy as np
 
 from margrave.runtime.jit import jit
-from margrave.runtime.threads import Team
 
-# Stands for "every row weighs 1" in compiled loops, where None would need a second compilation.
+# Empty weights mean that every row weighs 1. Passing None would compile each loop a second time.
 UNWEIGHTED = np.empty(0)
 
 
-class Batch(NamedTuple):
-    """Rows to learn: each one's class index and weight, and each class's summed weight."""
-
-    codes: np.ndarray
-    weights: np.ndarray
-    class_weight: np.ndarray
-    team: Team
-
-
-def weights_of(weights: np.ndarray, rows: slice) -> np.ndarray:
+def weights_of(weights: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
     return weights[rows] if len(weights) else weights
-
-
-def placed(array: np.ndarray, positions: np.ndarray, classes: int) -> np.ndarray:
-    """Move each class's entry to its position among more classes. The others get zeros."""
-    wider = np.zeros((classes, *array.shape[1:]))
-    wider[positions] = array
-    return wider
 
 
 @jit
 def class_totals(codes: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
-    """Each class's summed weight. Four sums take turns, so that a run of one class need not wait on one."""
+    """Return each class's summed weight.
+
+    Each class has four sums that rows use in turn, so that in a run of one class no add waits for the last.
+    """
     sums, totals = np.zeros(4 * classes), np.zeros(classes)
     for row in range(len(codes)):
         sums[np.uintp(4 * codes[row] + (row & 3))] += weights[row] if len(weights) else 1.0

@@ -21,16 +21,16 @@ from margrave.runtime.simd import (
 )
 
 LANES = lane_count(np.float64)
-# Vectors that `multiply` sums at once: as many as the registers hold.
+# `multiply` sums this many vectors at once, which is as many as the registers hold.
 HEIGHT = 6
 _LINE = 8  # float64 values in a cache line
-# From this many columns, a square's rows take long enough to read for the next square's to arrive.
+# Rows with this many columns take so long to read that prefetching one square ahead is enough.
 _LONG_RUN = 128
 
 
 @jit
 def new_scores(rows: int, start: np.ndarray) -> np.ndarray:
-    """Tiled scores in which every row holds `start`, a number for each class."""
+    """Return tiled scores in which every row holds `start`, a number for each class."""
     scores = np.empty(((rows + LANES - 1) // LANES, len(start), LANES))
     for tile in range(len(scores)):
         for c in range(len(start)):
@@ -43,14 +43,15 @@ def untiled(scores: np.ndarray, rows: int) -> np.ndarray:
     return scores.transpose(0, 2, 1).reshape(-1, scores.shape[1])[:rows]
 
 
-def add_rows(scores: np.ndarray, rows: np.ndarray, amounts: np.ndarray) -> None:
-    """Add `amounts`, of shape (len(rows), classes), to those rows of tiled scores."""
+def add_rows(scores: np.ndarray, amounts: np.ndarray) -> None:
+    """Add `amounts`, of shape (rows, classes), to tiled scores."""
+    rows = np.arange(len(amounts))
     scores[rows // LANES, :, rows % LANES] += amounts
 
 
 @jit
 def scratch(size: int) -> np.ndarray:
-    """Zeros that start on a cache line."""
+    """Return zeros that start on a cache line."""
     spare = np.zeros(size + _LINE)
     start = (_LINE - np.intp(spare.ctypes.data) // 8 % _LINE) % _LINE
     return spare[start : start + size]
@@ -104,7 +105,7 @@ def add_by_row(sums: np.ndarray, scores: np.ndarray, t: int) -> None:
 
 @jit
 def new_row_sums(classes: int, span: int) -> np.ndarray:
-    """A row of zeros for each lane, which vectors of `span` may overrun, and then room to transpose."""
+    """Return a row of zeros for each lane, padded to whole vectors of `span`, and then room to transpose."""
     stride = classes + -classes % span
     stride += -stride % SQUARE
     return np.zeros((LANES + 1 + LANES * SQUARE // stride, stride))

@@ -1,14 +1,14 @@
-"""The compiled loops behind `gaussians`. Each adds log densities to tiled scores."""
+"""The compiled loops behind `bayes.gaussians`. Each adds log densities to tiled scores."""
 
 import numpy as np
 
-from margrave.bayes.tiles import HEIGHT, LANES, is_finite, multiply, read_tile, scratch
+from margrave.bayes.loops.tiles import HEIGHT, LANES, is_finite, multiply, read_tile, scratch
 from margrave.runtime.jit import jit, jit_helper, jit_sums
 from margrave.runtime.simd import SQUARE, fma, full, item, load, store, total, where_greater
 
 _LOG_TAU = float(np.log(2 * np.pi))
 _LARGEST = np.finfo(np.float64).max
-# Columns scored at a time, so that the tile stays in the first-level cache.
+# This many columns are scored at a time, so that the tile stays in the first-level cache.
 _STRIP = 128
 
 
@@ -207,4 +207,48 @@ def add_marginals(
                 elif gaps < width:
                     loss = squared + log_det[c] + volume + (width - gaps) * _LOG_TAU
                     scores[row // LANES, c, row % LANES] -= 0.5 * loss
+    return True
+
+
+@jit_sums
+def factorise_small(
+    scatter: np.ndarray,
+    divisor: np.ndarray,
+    least_share: float,
+    most_inflation: float,
+    whitening: np.ndarray,
+    log_det: np.ndarray,
+) -> bool:
+    """Write each class's whitening matrix and ln|Σ|, where a call to LAPACK would cost more than the sums.
+
+    Return False if a variance is under `least_share` of another class's, or an inflation factor too large.
+    Row i of the Cholesky factor L is W·Σ[:i, i], from the rows of W = L⁻¹ above it, and gives W's next.
+    """
+    classes, width = divisor.shape
+    widest, row, inflation = np.zeros(width), np.empty(width), np.empty(width)
+    for c in range(classes):
+        for j in range(width):
+            widest[j] = max(widest[j], scatter[c, j, j] / divisor[c, j])
+    for c in range(classes):
+        W, share = whitening[c], 1 / divisor[c, 0]
+        for i in range(width):
+            left = variance = scatter[c, i, i] * share
+            for k in range(i):
+                dot = 0.0
+                for j in range(k + 1):
+                    dot += item(W, k * width + j) * item(scatter, (c * width + i) * width + j)
+                row[k] = dot * share
+                left -= row[k] * row[k]
+            if not (left > 0 and variance > least_share * widest[i]):
+                return False
+            W[i, i], inflation[i] = 1 / np.sqrt(left), 0.0
+            log_det[c] += np.log(left)
+            for k in range(i):
+                factor = row[k] * W[i, i]
+                for j in range(k + 1):
+                    W[i, j] -= factor * W[k, j]
+            for j in range(i + 1):
+                inflation[j] += W[i, j] * W[i, j] * scatter[c, j, j] * share
+                if not inflation[j] < most_inflation:
+                    return False
     return True
