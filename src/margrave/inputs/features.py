@@ -22,8 +22,6 @@ FLOATS = (np.float64, np.float32)
 # The most column names that a message lists.
 _LISTED = 8
 
-canonical = checked_sparse
-
 
 def read_features(
     model: BaseEstimator, X: ArrayLike, *, reset: bool, keep_type: bool = False, keep_order: bool = False
