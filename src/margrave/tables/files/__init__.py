@@ -1,0 +1,1 @@
+"""Table files as batches of cells, and back. Nothing here knows what a column means."""
