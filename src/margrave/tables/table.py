@@ -94,7 +94,9 @@ class Source:
     @property
     def notes(self) -> list[str]:
         return [
-            f"Skipped {counted(self.skipped[topic], 'row')} {topic}, {text}." if topic in self.skipped else text
+            f"Skipped {counted(self.skipped[topic], 'row')} {topic}, {text}."
+            if topic in self.skipped
+            else text
             for topic, text in list(self._notes.items())
         ]
 
@@ -198,8 +200,19 @@ def plain_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pa.array([None if cell is None else spelt(cell) for cell in cells.to_pylist()], pa.string())
 
 
+def text_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """A column as it would be printed. A time loses the zeros at its end, so that a date is only a date."""
+    cells = plain_cells(column)
+    if cells.type == MIXED:
+        return pc.coalesce(*map(text_cells, cells.flatten()))
+    text = cells.cast(pa.string())
+    return pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$", "") if cells.type == TIME else text
+
+
 def spelt(value: object) -> str:
     """The text of a value that is neither a number nor a time."""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     is_nested = isinstance(value, bool | list | tuple | dict)
     return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True) if is_nested else str(value)
 

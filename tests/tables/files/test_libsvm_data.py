@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.datasets import load_svmlight_file
 
-from margrave import numerals
-from margrave.tables import read_table, streams
-from margrave.tables.libsvm import LibsvmFormatError, joined, libsvm_batches, read_libsvm
+from margrave.tables.files import libsvm, streams
+from margrave.tables.files.libsvm import LibsvmFormatError, joined, libsvm_batches, read_libsvm
+from margrave.tables.files.reading import read_table
 
 
 def read(tmp_path, text, **options):
@@ -38,7 +38,8 @@ def test_values_come_back_exactly(tmp_path_factory, grid):
     [
         ("1 2:1 1:1", "index 1 follows 2"),
         ("1 2:1 2:1", "index 2 follows 2"),
-        ("1 qid:3 1:1", "'qid:3'"),
+        ("1 qid:x 1:1", "'qid:x'"),
+        ("1 1: 2:3", "'1:'"),
         ("1 1:", "'1:'"),
         ("1 :1", "'1'|':1'"),
         ("1 5", "'5'"),
@@ -84,6 +85,9 @@ WORDS = [
     "7:nan",
     "8:1_0",
     "#",
+    "1.0:2",
+    "qid:4",
+    ":3",
     "\r",
 ]
 
@@ -94,11 +98,11 @@ WORDS = [
     st.sampled_from([" ", "\t", ""]),
     st.integers(1, 2),
 )
-def test_the_compiled_reader_agrees_with_the_plain_one(lines, gap, leading):
+def test_arrow_agrees_with_the_line_reader(lines, gap, leading):
     def outcome(is_long):
         text = "\n".join(gap.join(["3", *words]) for words in lines).encode()
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(numerals, "is_long", lambda _: is_long)
+            patch.setattr(libsvm, "SHORT_BLOCK", 1 if is_long else 10**9)
             try:
                 features, labels, numbers = joined(libsvm_batches([text], "data", leading=leading))
             except LibsvmFormatError as error:
@@ -116,6 +120,13 @@ def test_blank_lines_can_be_refused(tmp_path):
 def test_it_is_told_from_a_table_by_its_contents(tmp_path):
     (tmp_path / "data.csv").write_text("-1\n1 3:1\n")
     assert read_table(tmp_path / "data.csv").matrix.shape == (2, 4)
+
+
+@pytest.mark.parametrize("rows", [1, 30_000])
+def test_queries_and_spaces_after_colons(save, rows):
+    table = read_table(save("2 qid:3 1: 0.5 3:1\n" * rows))
+    assert table.matrix.toarray().tolist() == [[0, 0.5, 0, 1]] * rows
+    assert "qid" in table.source.notes[0]
 
 
 def test_it_matches_scikit_learn(shared):

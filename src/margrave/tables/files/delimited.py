@@ -1,0 +1,182 @@
+"""CSV and its relatives. Arrow parses each block into columns of text, and types none of them.
+
+Arrow wants rows of equal length, and lets a stray quote swallow the rows after it. So a block goes to it
+directly only if its quotes are in order. Any other is first cut into records, which are evened out.
+"""
+
+import csv
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from margrave.runtime.errors import InputError
+from margrave.tables.files.body import data_rows
+from margrave.tables.files.header import HEAD_ROWS, find_layout
+from margrave.tables.files.limits import LONGEST_LINE, require_shape
+from margrave.tables.table import Source, Table
+
+# In order of preference: a file with semicolons often has as many decimal commas.
+SEPARATORS = "\t;|,"
+SNIFFED_LINES = 60
+# Each column of each batch costs the interpreter's time, so a wide table's batches hold more blocks.
+_COLUMNS_A_BLOCK, _MOST_BLOCKS = 400, 8
+_OPEN_QUOTE = rb'"(?:[^"]++|"")*+'
+
+
+def delimited_batches(blocks: Iterator[bytes], source: Source, expected: Collection[str]) -> Iterator[Table]:
+    text = next(blocks, b"")
+    source.separator = source.options.separator or _find_separator(text.decode())
+    parser = _Parser(source)
+    while (following := next(blocks, None)) and (not text.strip() or text.count(b"\n") < 3):
+        text += following  # The rows are so long, or so far down, that the header has none to be judged by.
+    records, _ = parser.records(text, 1, is_last=not following, most=HEAD_ROWS)
+    names, start, header = find_layout([parser.texts(record) for record in records], source, expected)
+    count = min(1 + len(names) // _COLUMNS_A_BLOCK, _MOST_BLOCKS)
+    later = chain(filter(None, [following]), blocks)
+    runs = iter(lambda: b"".join(list(islice(later, count))), b"")
+    if names:
+        body = text[sum(map(len, records[:start])) :]
+        yield from data_rows(parser.batches(body, runs, names, start + 1), header)
+
+
+def _find_separator(text: str) -> str:
+    lines = list(islice(filter(str.strip, _masked_lines(text)), SNIFFED_LINES))
+    divided = [re.sub(f"[^{SEPARATORS}]+", "q", line) for line in lines if set(line) & set(SEPARATORS)]
+    if len(divided) <= len(lines) / 2:
+        rows = lines[len(lines) // 2 :]
+        is_aligned = len({len(row.split()) for row in rows}) == 1
+        return " " if is_aligned and all(re.search(r"\d +[-+.\d]", row) for row in rows) else ","
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    for titles in range(len(divided) // 2 + 1):
+        with suppress(csv.Error):
+            return sniffer.sniff("\n".join(divided[titles:]), SEPARATORS).delimiter
+    return max(SEPARATORS, key=divided[0].count)  # The rows are of uneven length.
+
+
+def _masked_lines(text: str) -> Iterator[str]:
+    """Quoted text can hold any separator or line break, and the sniffer takes apostrophes for quotes."""
+    quoted = rf'(?<![^{SEPARATORS}\n ]){_OPEN_QUOTE.decode()}"'
+    for record in re.finditer(rf'(?:[^"\n]++|{quoted}|")+', text):
+        yield re.sub(f"{quoted}|['\"]", "q", record[0]).rstrip("\r")
+
+
+class _Parser:
+    """A quote is special only at the start of a cell, so `5" nail` is plain text."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._separator = source, (source.separator or ",").encode()
+        self._has_quoting = True
+        mark = rb"\x%02x" % self._separator[0]
+        between = rb"[ \t]++" if self._separator == b" " else mark
+        padding = b"" if self._separator == b" " else b" *+"
+        cell = rb'(?:%s(%s")%s|(?!%s")([^%s\r\n]*+))' % (padding, _OPEN_QUOTE, padding, padding, mark)
+        self._cells = re.compile(between + cell)
+        before = rb"(?:%s%s)*+" % (cell, between)
+        self._record = re.compile(before + cell + rb"(?:\r\n?|\n|\Z)")
+        self._unfinished = re.compile(before + padding + _OPEN_QUOTE + rb"\Z")
+        # This one is for Arrow's matcher, which takes a few nanoseconds a byte.
+        tidy_cell = f'(?:"(?:[^"]|"")*"| *(?:[^ "{mark.decode()}\\r\\n][^{mark.decode()}\\r\\n]*)?)'
+        self._tidy_block = rf"\A(?:{tidy_cell}[{mark.decode()}\r\n])*{tidy_cell}\z"
+
+    def batches(self, text: bytes, blocks: Iterator[bytes], names: list[str], row: int) -> Iterator[Table]:
+        """Parse `text` and then the blocks. A record that a block leaves unfinished joins the next."""
+        for following in chain(blocks, [b""]):
+            frame, rest = None, b""
+            require_shape(self._source.name, len(names), text.count(b"\n"), len(text))
+            if text and self._is_tidy(text):
+                with suppress(pa.ArrowInvalid):
+                    frame = self._parse(text, names)
+            if frame is None:
+                records, rest = self.records(text, row, is_last=not following)
+                text = b"".join([self._evened(each, len(names), at) for at, each in enumerate(records, row)])
+                frame = self._parse(text, names) if text else None
+            if frame is not None:
+                rows = np.arange(row, row := row + len(frame))
+                yield Table(frame, self._source, rows, quoted_na=self._quoted_na(text, frame))
+            text = rest + following
+
+    def _is_tidy(self, text: bytes) -> bool:
+        if self._separator == b" ":
+            return False
+        if not self._has_quoting or b'"' not in text:
+            return True
+        return bool(pc.match_substring_regex(pa.scalar(text, pa.large_binary()), self._tidy_block).as_py())
+
+    def _parse(self, text: bytes, names: list[str], gap: str = "") -> pa.Table:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self._separator.decode(),
+                quote_char='"' if self._has_quoting else False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[gap],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=not gap,
+                check_utf8=False,
+            ),
+        )
+
+    def _quoted_na(self, text: bytes, frame: pa.Table) -> dict[str, np.ndarray]:
+        """Read the block again with a bare NA as null. Any NA that is left was quoted."""
+        if not self._has_quoting or b'"' not in text or b'"NA"' not in text:
+            return {}
+        again = self._parse(text, frame.column_names, gap="NA")
+        masks = {name: pc.equal(again[name], "NA").fill_null(False).to_numpy() for name in again.column_names}
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def records(self, text: bytes, row: int, is_last: bool, most: int = -1) -> tuple[list[bytes], bytes]:
+        """The whole records with their line ends, up to the `most` that are not blank, and what is left."""
+        if not self._has_quoting or b'"' not in text:
+            lines = text.splitlines(keepends=True)
+            filled = (at for at, line in enumerate(lines) if line.strip(b" \r\n" + self._separator))
+            return lines if most < 0 else lines[: next(islice(filled, most, None), None)], b""
+        records, at, left = [], 0, most
+        while at < len(text) and left and (record := self._record.match(text, at)):
+            records.append(record[0])
+            at, left = record.end(), left - bool(record[0].strip(b" \r\n" + self._separator))
+        is_open = not is_last and len(text) - at < LONGEST_LINE and self._unfinished.match(text, at)
+        if at == len(text) or not left or is_open:
+            return records, text[at:]
+        if self._separator == b"\t":  # Many TSV files quote nothing, and hold stray quotes.
+            self._has_quoting = False
+            return self.records(text, row, is_last, most)
+        raise InputError(
+            f"{self._source.name}, row {row + len(records)} has a stray quote, which starts a cell but does "
+            'not end it. Put quotes around the whole cell, and write each quote inside it as "".'
+        )
+
+    def _split(self, record: bytes) -> list[bytes]:
+        """A record's cells, with their quotes."""
+        is_spaced = self._separator == b" "
+        record = record.strip() if is_spaced else record.rstrip(b"\r\n")
+        if self._has_quoting and b'"' in record:
+            return [quoted or bare for quoted, bare in self._cells.findall(self._separator + record)]
+        return record.split() if is_spaced else record.split(self._separator)
+
+    def texts(self, record: bytes) -> list[str]:
+        cells = [cell.decode() for cell in self._split(record)]
+        return [
+            cell[1:-1].replace('""', '"') if self._has_quoting and cell[:1] == '"' else cell for cell in cells
+        ]
+
+    def _evened(self, record: bytes, width: int, row: int) -> bytes:
+        """The record with exactly `width` cells. Only empty ones may be cut off."""
+        cells = self._split(record)
+        if b"".join(cells[width:]).strip(b' \t"'):
+            raise InputError(
+                f"{self._source.name}, row {row} has {len(cells)} cells, not {width}. "
+                f"Quote any cell that holds {self._separator.decode()!r}, or give the right --separator."
+            )
+        return self._separator.join(cells[:width] + [b""] * (width - len(cells))) + b"\n"
