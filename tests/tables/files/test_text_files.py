@@ -144,7 +144,7 @@ def test_every_row_is_read_or_counted(save):
     text = f"Members\n{header}{units}{BODY}\n{header}{BODY}Total,433.75,281804,,\nSource: our own books\n\n"
     table = read_table(save(text))
     assert table.rows.tolist() == [*range(4, 10), *range(12, 18)]
-    assert len(table) + table.source.skipped.total() == len(text.rstrip().splitlines())
+    assert 1 + len(table) + table.source.skipped.total() == len(text.rstrip().splitlines())
     assert table.source.notes == [
         "Skipped 1 row above the table, starting 'Members'.",
         "Skipped 1 row of units, which is row 3.",

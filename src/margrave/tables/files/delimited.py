@@ -76,8 +76,9 @@ class _Parser:
         mark = rb"\x%02x" % self._separator[0]
         between = rb"[ \t]++" if self._separator == b" " else mark
         padding = b"" if self._separator == b" " else b" *+"
-        cell = rb'(?:%s(%s")%s|(?!%s")([^%s\r\n]*+))' % (padding, _OPEN_QUOTE, padding, padding, mark)
-        self._cells = re.compile(between + cell)
+        quoted, bare = _OPEN_QUOTE + b'"', rb'(?!%s")[^%s\r\n]*+' % (padding, mark)
+        cell = b"(?:%s%s%s|%s)" % (padding, quoted, padding, bare)
+        self._cells = re.compile(b"%s(?:%s(%s)%s|(%s))" % (between, padding, quoted, padding, bare))
         before = rb"(?:%s%s)*+" % (cell, between)
         self._record = re.compile(before + cell + rb"(?:\r\n?|\n|\Z)")
         self._unfinished = re.compile(before + padding + _OPEN_QUOTE + rb"\Z")

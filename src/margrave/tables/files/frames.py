@@ -31,7 +31,9 @@ def as_table(data: ArrayLike, options: ReadOptions | None = None) -> Table:
         data = [dict(data)]  # It is one row.
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return Table(Records(source).table(enumerate(data)).frame, source)
-    if not isinstance(data, pa.Table):
+    if isinstance(data, pa.Table | pa.RecordBatch | pa.RecordBatchReader):
+        data = pa.table(data)
+    else:
         named = list(_named_columns(data, source))
         columns = [as_column(cells) for _, cells in named]
         if len(lengths := set(map(len, columns))) > 1:

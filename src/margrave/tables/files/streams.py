@@ -168,9 +168,9 @@ def text_blocks(
                 raise InputError(
                     f"{name} is not all {encoding} text. Save it as UTF-8, or name the right --encoding."
                 ) from error
-        if b"\r" in block and b"\n" not in block[:FIRST_BLOCK].rstrip():
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
         block = rest + block
+        if b"\r" in block and b"\n" not in block[:FIRST_BLOCK].rstrip():
+            block = re.sub(rb"\r(?=[^\n])", b"\n", block)
         end = len(block) if is_last else block.rfind(b"\n") + 1
         size, rest = BLOCK, block[end:]
         if len(rest) > LONGEST_LINE:

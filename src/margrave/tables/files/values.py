@@ -33,7 +33,7 @@ def column_of(values: Sequence[object]) -> pa.Array:
         return pa.nulls(len(values))
     if len(types) == 1 or types == {int, float}:
         try:
-            return pa.array(values, _TYPES[float if float in types else types.pop()])
+            return pa.array(values, _TYPES[float if float in types else types.pop()], from_pandas=True)
         except (pa.ArrowInvalid, OverflowError):
             pass  # A whole number is too long for the type.
     numbers, times, texts = zip(*map(_fields, values), strict=True)
