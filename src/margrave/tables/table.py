@@ -80,6 +80,8 @@ class Source:
     separator: str | None = None  # That of a delimited text file.
     index_columns: list[str] = field(default_factory=list)  # Row labels that pandas or R stored.
     skipped: Counter[str] = field(default_factory=Counter)  # How many rows were left out, by reason.
+    # What the cells so far show of the decimal mark and the date order. Their parsers keep it here.
+    evidence: dict[tuple[str, str | None], Counter[str]] = field(default_factory=dict)
     _notes: dict[str, str] = field(default_factory=dict)
 
     def note(self, message: str, topic: str | None = None) -> None:
