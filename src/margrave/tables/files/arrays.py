@@ -1,6 +1,7 @@
 """NumPy's .npz and .npy files."""
 
 import io
+from tokenize import TokenError
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ def read_arrays(stream: io.BufferedReader, source: Source) -> Table:
         arrays = (
             {"x": loaded} if isinstance(loaded, np.ndarray) else {key.lower(): loaded[key] for key in loaded}
         )
-    except (*DAMAGE, ValueError, MemoryError) as error:
+    except (*DAMAGE, ValueError, MemoryError, SyntaxError, TokenError) as error:
         raise damaged(source.name, error) from error
     X, y = arrays.get("x", arrays.get("arr_0")), arrays.get("y", arrays.get("arr_1"))
     if X is None or X.ndim < 2 or not X.size or (y is not None and y.size != len(X)):

@@ -64,7 +64,7 @@ def _rows_that_read(table: Table, texts: Row) -> np.ndarray:
 
 def _without_footer(table: Table) -> Table:
     """Drop closing rows of totals, and lone remarks below a table of several columns."""
-    end, footers = len(table), []
+    end, footers = len(table), list[str]()
     while end > 2 and len(footers) < MOST_FOOTERS:
         tail = table.frame[max(end - HEAD_ROWS, 0) : end]
         if (opening := _footer_opening(tail)) is None:

@@ -89,11 +89,13 @@ class _Parser:
     def batches(self, text: bytes, blocks: Iterator[bytes], names: list[str], row: int) -> Iterator[Table]:
         """Parse `text` and then the blocks. A record that a block leaves unfinished joins the next."""
         for following in chain(blocks, [b""]):
-            frame, rest = None, b""
             require_shape(self._source.name, len(names), text.count(b"\n"), len(text))
-            if text and self._is_tidy(text):
+            frame, end = None, len(text)
+            if following and self._has_quoting and b'"' in text and text.count(b'"') % 2:
+                end = text.rfind(b"\n", 0, text.rfind(b'"')) + 1  # An unfinished record likely starts here.
+            if end and self._is_tidy(whole := text[:end]):
                 with suppress(pa.ArrowInvalid):
-                    frame = self._parse(text, names)
+                    frame, text, rest = self._parse(whole, names), whole, text[end:]
             if frame is None:
                 records, rest = self.records(text, row, is_last=not following)
                 text = b"".join([self._evened(each, len(names), at) for at, each in enumerate(records, row)])

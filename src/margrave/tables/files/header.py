@@ -38,7 +38,11 @@ def find_layout(head: Sequence[Row], source: Source, expected: Collection[str], 
 
     Without a `width`, the table is as wide as its header or as most of its rows.
     """
-    rows = {at: [cell.strip().lstrip("\ufeff") for cell in row] for at, row in enumerate(head) if "".join(row).strip()}
+    rows = {
+        at: [cell.strip().lstrip("\ufeff") for cell in row]
+        for at, row in enumerate(head)
+        if "".join(row).strip()
+    }
     if not rows:
         return Layout([], len(head))
     keys = {name_key(name) for name in expected}

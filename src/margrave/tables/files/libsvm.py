@@ -110,7 +110,7 @@ def _read_with_arrow(block: bytes, leading: int) -> LibsvmData | None:
         parts = team.map(
             lambda at: _read_piece(block[ends[at] : ends[at + 1]], leading), range(len(ends) - 1)
         )
-    return joined(parts) if all(parts) else None
+    return joined(filter(None, parts)) if all(parts) else None
 
 
 def _read_piece(text: bytes, leading: int) -> LibsvmData | None:

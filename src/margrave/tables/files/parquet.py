@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from json import JSONDecodeError
 
 import numpy as np
 import pyarrow as pa
@@ -25,5 +26,5 @@ def parquet_batches(stream: io.BufferedReader, source: Source) -> Iterator[Table
         for batch in file.iter_batches(1 + BATCH_CELLS // (1 + about.num_columns), use_threads=False):
             frame = flat_frame(pa.Table.from_batches([batch]), source)
             yield Table(frame, source, np.arange(row, row := row + len(frame)))
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, UnicodeError, JSONDecodeError) as error:
         raise damaged(source.name, error) from error
