@@ -120,6 +120,8 @@ def test_blank_lines_can_be_refused(tmp_path):
 def test_it_is_told_from_a_table_by_its_contents(tmp_path):
     (tmp_path / "data.csv").write_text("-1\n1 3:1\n")
     assert read_table(tmp_path / "data.csv").matrix.shape == (2, 4)
+    (tmp_path / "data.csv").write_text("1 1:25 2:30\n")
+    assert read_table(tmp_path / "data.csv").matrix.shape == (1, 3)
 
 
 @pytest.mark.parametrize("rows", [1, 30_000])

@@ -45,9 +45,8 @@ def arff_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
                 require_shape(source.name, len(attributes), len(lines), len(block))
                 names = column_names([attribute.name for attribute in attributes], source)
                 # Weka predicts the last column unless it is told otherwise.
-                source.target = next(
-                    (name for name in names if name.lower() == "class"), (names or [None])[-1]
-                )
+                targets = [name for name in names if name.lower() == "class"] or names
+                source.target = targets[-1] if targets else None
         if rows:
             columns = map(_column, zip(*rows.values(), strict=True), attributes)
             yield Table(pa.table(list(columns), names), source, np.fromiter(rows, np.intp))

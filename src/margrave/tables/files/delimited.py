@@ -33,10 +33,12 @@ def delimited_batches(blocks: Iterator[bytes], source: Source, expected: Collect
     text = next(blocks, b"")
     source.separator = source.options.separator or _find_separator(text.decode())
     parser = _Parser(source)
-    while (following := next(blocks, None)) and (not text.strip() or text.count(b"\n") < 3):
-        text += following  # The rows are so long, or so far down, that the header has none to be judged by.
+    while (following := next(blocks, None)) and text.count(b"\n") < 3:
+        text += following  # The rows are so long that the header has none to be judged by.
     records, _ = parser.records(text, 1, is_last=not following, most=HEAD_ROWS)
     names, start, header = find_layout([parser.texts(record) for record in records], source, expected)
+    if following and not names:
+        raise InputError(f"{source.name} starts with a megabyte of blank rows. Delete them.")
     count = min(1 + len(names) // _COLUMNS_A_BLOCK, _MOST_BLOCKS)
     later = chain(filter(None, [following]), blocks)
     runs = iter(lambda: b"".join(list(islice(later, count))), b"")

@@ -161,9 +161,10 @@ def _text_batches(blocks: Iterator[bytes], source: Source, expected: Collection[
 
 
 def _is_libsvm(head: bytes) -> bool:
-    """A line such as `1 10:30` could be either, so a file whose every pair is a time of day is a table."""
+    """Lines such as `1 10:30` are a table if all pairs are times, and some line's first is past 1:59."""
     lines = head[: head.rfind(b"\n")] if len(head) == _SNIFFED_BYTES and b"\n" in head else head
-    return bool(_LIBSVM.match(head)) and b":" in _TIME_OF_DAY.sub(b"", lines)
+    starts_late = _LIBSVM.match(head) and re.search(rb"(?m)^[^:\n]* (\d\d|[2-9]):", lines)
+    return b":" in _TIME_OF_DAY.sub(b"", lines) if starts_late else bool(_LIBSVM.match(head))
 
 
 def _libsvm_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
