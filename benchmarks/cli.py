@@ -132,10 +132,10 @@ def first_run(folder):
 
 def reading(folder):
     import pandas as pd
+    from margrave.tables.examples import prepare
     from sklearn.datasets import load_svmlight_file
 
     from margrave.tables import read_table
-    from margrave.tables.examples import prepare
     from margrave.tables.libsvm import read_libsvm
 
     rows = []

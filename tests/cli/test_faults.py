@@ -84,6 +84,20 @@ def test_a_kill_halfway_through_a_write():
     assert Path("out.csv.unfinished").read_bytes() == Path("trial.csv").read_bytes()[:100]
 
 
+def test_a_request_to_stop_removes_the_draft(monkeypatch):
+    Path("out.csv").write_bytes(OLD)
+    before = set(Path().iterdir())
+
+    def stop(*_):
+        assert set(Path().iterdir()) > before and signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr("margrave.tables.evaluation.predictions.prediction_frame", stop)
+    assert run(shlex.split("predict m.margrave wine.csv -o out.csv")) == 128 + signal.SIGTERM
+    assert set(Path().iterdir()) == before and Path("out.csv").read_bytes() == OLD
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
 def test_ctrl_c_ends_a_track_with_the_boxes_so_far(monkeypatch):
     Path("out.csv").write_bytes(OLD)
     monkeypatch.setattr(CompressiveTracker, "update", lambda *_: signal.raise_signal(signal.SIGINT))

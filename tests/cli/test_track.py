@@ -171,7 +171,7 @@ def test_a_video_that_is_cut_short_is_reported():
         ("clip.avi --truth twice.csv", "Cannot tell the boxes"),
         ("clip.avi --truth shuffled.csv", "row 4, column 'frame' is out of order"),
         ("clip.avi --truth typo.csv", "row 3, column 'h' is not a number"),
-        ("clip.avi --truth first.csv", "neither a header nor four numbers"),
+        ("clip.avi --truth first.csv", "row 1, column 'column1' is not a number"),
         ("clip.avi --truth late.csv", "no box for the first frame"),
     ],
 )

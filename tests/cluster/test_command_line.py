@@ -19,15 +19,17 @@ from sklearn import svm
 from sklearn.preprocessing import StandardScaler
 
 import margrave
-from margrave.cli import models, run, scheduler, training_data
-from margrave.cli.sources import expand
+from margrave.cli import models, run, scheduler
+from margrave.cli.inputs import expand
 from margrave.solver.checkpoint import Checkpoint
 from margrave.svm.base import BaseSVM
-from margrave.tables import TableModel, streams, survey
-from margrave.tables.encoding import fields_of
-from margrave.tables.partitions import TableFile, ThisProcess
-from margrave.tables.spread import HELD_OUT, Spread
-from margrave.tables.table import ReadOptions
+from margrave.tables import ReadOptions, TableModel, dataset, partitions
+from margrave.tables.dataset import read_dataset
+from margrave.tables.encoding.encoder import fields_of
+from margrave.tables.evaluation.validation import held_out, score_rows
+from margrave.tables.files import streams
+from margrave.tables.files.frames import as_table
+from margrave.tables.files.parts import table_files
 
 ROWS = 900
 BAYES = [name for name in models.MODELS if name.endswith(("bayes", "nb"))]
@@ -64,7 +66,6 @@ TABLE = make_table()
 def cli(tmp_path, monkeypatch, capsys):
     """Run a command in a folder that holds the table whole, and in eleven parts of two formats."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(survey, "SAMPLE_ROWS", 150)
     TABLE.write_csv("whole.csv")
     for number, part in enumerate(TABLE.iter_slices(85)):
         if number == 3:
@@ -86,11 +87,10 @@ def stream(monkeypatch):
     """From the call on, even a small file is streamed, in several batches."""
 
     def stream():
-        monkeypatch.setattr(training_data, "STREAMED_BYTES", 0)
-        monkeypatch.setattr(survey, "PARTITION_BYTES", 30_000)
+        monkeypatch.setattr(partitions, "MEMORY_BYTES", 20_000)
+        monkeypatch.setattr(dataset, "PARTITION_BYTES", 3000)
         monkeypatch.setattr(streams, "FIRST_BLOCK", 12_000)
         monkeypatch.setattr(streams, "BLOCK", 25_000)
-        monkeypatch.setattr(TableModel, "fit_examples", None)
 
     return stream
 
@@ -121,9 +121,8 @@ def assert_same_model(ours, theirs, tolerance=1e-9):
 
 def assert_same_report(ours, theirs):
     assert ours | {"held_out": 0, "output": 0} == theirs | {"held_out": 0, "output": 0}
-    assert ours["held_out"].keys() == theirs["held_out"].keys()
-    assert ours["held_out"]["rows"] == pytest.approx(ROWS / 5, abs=5)
-    assert ours["held_out"]["score"] == pytest.approx(theirs["held_out"]["score"], abs=0.15)
+    assert ours["held_out"]["rows"] == theirs["held_out"]["rows"] == ROWS / 5
+    assert ours["held_out"]["score"] == pytest.approx(theirs["held_out"]["score"], abs=1e-5)
 
 
 @pytest.mark.parametrize("name", BAYES)
@@ -164,16 +163,17 @@ def test_tuning_and_a_test_file_on_a_cluster(cli, address):
 
 
 def test_the_held_out_score_is_of_preprocessing_and_a_model_that_never_saw_those_rows(cli, address):
-    files = [TableFile(path, ReadOptions()) for path in (Path("whole.csv").absolute(),) * 2]
+    files = table_files([Path("whole.csv").absolute()] * 2, ReadOptions())
     kinds = dict.fromkeys(set(TABLE.columns) - {"visits", "amount"}, "ignore")
     with scheduler.connected(address) as workers:
-        spread = Spread.read(survey.survey(workers, files, "both", "amount", None, lambda _: kinds), 0.3, 0)
-        held = np.concatenate(spread.partitions.fold(lambda each: [each.columns[1].get()]))
-        summary = spread.score_held_out(TableModel(margrave.SVR(tol=1e-8))).summary()
+        both = read_dataset(workers, files, "amount", None, lambda _: kinds)
+        choose = held_out(both, 0.3)
+        held = choose(np.concatenate(both.partitions.fold(lambda each: [each.columns[dataset._RANKS].get()])))
+        summary = score_rows(TableModel(margrave.SVR(tol=1e-8)), both, choose)
     X, y = (np.tile(TABLE[name].to_numpy().astype(float), 2)[:, None] for name in ("visits", "amount"))
     X, y = (StandardScaler().fit(each[~held]).transform(each) for each in (X, y))
     oracle = svm.SVR(tol=1e-8).fit(X[~held], y[~held, 0])
-    assert summary["rows"] == spread.count(HELD_OUT) == 0.3 * 2 * ROWS
+    assert summary["rows"] == held.sum() == 0.3 * 2 * ROWS
     assert summary["r2"] == pytest.approx(oracle.score(X[held], y[held, 0]), abs=1e-5)
 
 
@@ -208,20 +208,20 @@ def test_streaming_reads_gaps_in_the_target_and_names_the_row_of_a_slip(cli, str
     line = "train gaps.csv -t visits -m naive-bayes -o"
     cli(f"{line} memory.margrave")
     stream()
-    assert "Left out 2 rows" in cli(f"{line} streamed.margrave").err
+    assert "Skipped 2 rows" in cli(f"{line} streamed.margrave").err
     assert_same_model("streamed.margrave", "memory.margrave")
     table[800, "size"] = "1O.5"
     table.write_csv("gaps.csv")
     assert "gaps.csv, row 802, column 'size'" in cli(f"{line} streamed.margrave", 1).err
 
 
-def test_a_file_without_answers_and_a_field_that_comes_late():
+def test_a_file_without_answers_and_a_field_that_comes_late(monkeypatch):
+    monkeypatch.setattr(dataset, "PARTITION_BYTES", 0)
     first = pl.DataFrame({"x": [1.5, 2.5, 3.5, 0.5], "y": ["a", "b", "a", "b"]})
     batches = [first, first.with_columns(y=None), first.with_columns(z=pl.Series([4.5, 1.5, 2.0, 2.5]))]
-    file = [margrave.tables.Table(each, rows=np.arange(4)) for each in batches]
-    spread = Spread.read(survey.survey(ThisProcess(), [file], "it", "y", None, lambda _: {}), 0, 0)
-    assert (len(spread), spread.unanswered, spread.missing) == (8, 4, {"x": 0, "z": 4})
-    assert spread.fit(TableModel(margrave.GaussianNB())).estimator_.theta_.tolist() == [
+    found = read_dataset(partitions.ThisProcess(), [list(map(as_table, batches))], "y")
+    assert (found.rows, found.skipped.total(), found.missing) == (8, 4, {"x": 0, "z": 4})
+    assert TableModel(margrave.GaussianNB()).fit_dataset(found).estimator_.theta_.tolist() == [
         [2.5, 3.25],
         [1.5, 2.0],
     ]
@@ -255,10 +255,10 @@ def test_no_scheduler_is_one_clear_line(cli, monkeypatch):
 
 def test_streaming_a_pipe_imports_no_dask(cli):
     script = (
-        "import sys; from margrave.cli import run, training_data; from margrave.tables import streams\n"
-        "training_data.STREAMED_BYTES, streams.FIRST_BLOCK = 0, 20_000\n"
-        "assert run('train - -t kind -m gaussian-nb'.split()) == 0\n"
-        "assert 'margrave.tables.spread' in sys.modules and 'dask' not in sys.modules"
+        "import sys; from margrave.cli import run; from margrave.tables import dataset, partitions\n"
+        "from margrave.tables.files import streams\n"
+        "partitions.MEMORY_BYTES, dataset.PARTITION_BYTES, streams.FIRST_BLOCK = 0, 0, 20_000\n"
+        "assert run('train - -t kind -m gaussian-nb'.split()) == 0 and 'dask' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], input=Path("whole.csv").read_bytes(), check=True)
 
@@ -305,11 +305,13 @@ def test_a_table_model_predicts_lazily_and_refuses_to_fit(client, estimator, met
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_a_glob_passes_over_parts_with_no_rows(kind, tmp_path):
+def test_a_glob_passes_over_parts_with_no_rows(cli, kind, tmp_path):
+    (tmp_path := tmp_path / "parts").mkdir()
     (tmp_path / "_SUCCESS").touch()
     for name, part in ("a", TABLE[:1]), ("b", TABLE[:0]), ("c", TABLE):
         getattr(part, f"write_{kind}")(tmp_path / f"{name}.{kind}")
-    assert [path.stem for path in expand(tmp_path / "*")] == ["a", "c"]
+    assert cli("train 'parts/*' -t kind -m gaussian-nb -o m.margrave --json").json["rows"] == ROWS + 1
+    assert len(cli("predict m.margrave 'parts/*' --json").json) == ROWS + 1
 
 
 def test_a_glob_is_in_natural_order(tmp_path):
@@ -322,16 +324,16 @@ def test_a_glob_is_in_natural_order(tmp_path):
 def test_train_outlives_a_worker_that_holds_its_partitions(cli, client, address, monkeypatch):
     line = "train 'part-*' -t kind -m naive-bayes -o"
     cli(f"{line} expected.margrave")
-    fit, killed = Spread.fit, []
+    fit, killed = TableModel.fit_dataset, []
 
-    def kill_and_fit(spread, *given):
+    def kill_and_fit(model, spread, *given):
         if not killed:
             (holder, *_), *_ = client.who_has(spread.partitions.files).values()
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], signal.SIGKILL)
-        return fit(spread, *given)
+        return fit(model, spread, *given)
 
-    monkeypatch.setattr(Spread, "fit", kill_and_fit)
+    monkeypatch.setattr(TableModel, "fit_dataset", kill_and_fit)
     cli(f"{line} found.margrave --scheduler {address}")
     client.wait_for_workers(2)
     assert killed and killed[0] not in client.run(os.getpid).values()

@@ -1,9 +1,13 @@
 """Each picture shows the model's own numbers."""
 
 import io
+import warnings
 
 import numpy as np
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
@@ -121,3 +125,32 @@ def test_contributions_sum_to_the_log_odds(ax):
 def test_a_plot_that_does_not_suit_the_model_says_why(ax, plot, message):
     with pytest.raises(ValueError, match=message):
         getattr(plots, plot)(margrave.SVC().fit(X, Y), X, Y, ax=ax)
+
+
+def write_font(path, letters):
+    """A font with a triangle for each letter."""
+    pen, builder = TTGlyphPen(None), FontBuilder(1000)
+    pen.moveTo((0, 0))
+    for point in (400, 800), (800, 0):
+        pen.lineTo(point)
+    pen.closePath()
+    builder.setupGlyphOrder(names := [".notdef", "shape"])
+    builder.setupCharacterMap(dict.fromkeys(map(ord, letters), "shape"))
+    builder.setupGlyf(dict.fromkeys(names, pen.glyph()))
+    builder.setupHorizontalMetrics(dict.fromkeys(names, (900, 0)))
+    builder.setupHorizontalHeader(ascent=800, descent=-200)
+    builder.setupNameTable({"familyName": "Triangles", "styleName": "Regular"})
+    builder.setupOS2()
+    builder.setupPost()
+    builder.save(path)
+
+
+@pytest.mark.parametrize("kind", ["regions", "confusion", "roc"])
+def test_chinese_labels_are_drawn_with_an_installed_font(kind, tmp_path, monkeypatch):
+    write_font(tmp_path / "font.ttf", "猫狗长宽")
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", list(font_manager.fontManager.ttflist))
+    font_manager.fontManager.addfont(tmp_path / "font.ttf")
+    rows, labels = PAIR.set_axis(["长", "宽"], axis=1), np.where(TWO == TWO[0], "猫", "狗")
+    ax = getattr(plots, kind)(margrave.GaussianNB().fit(rows, labels), rows, labels, ax=Figure().subplots())
+    with warnings.catch_warnings(action="error"):  # Matplotlib warns of each letter that it cannot draw.
+        ax.figure.savefig(io.BytesIO(), format="png")

@@ -3,22 +3,57 @@
 import datetime
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from margrave.tables.columns import understand
-from margrave.tables.dates import read_dates
-from margrave.tables.numbers import read_numbers
-from margrave.tables.table import ReadOptions, Source, Table
-from margrave.tables.targets import understand_target
+from margrave.runtime.errors import InputError
+from margrave.tables import ReadOptions, Table
+from margrave.tables.cells.categories import NO_CODE, UNSEEN
+from margrave.tables.columns import Column, Schema
+from margrave.tables.columns.target import Target
+from margrave.tables.dataset import read_dataset
+from margrave.tables.files.frames import as_table
+from margrave.tables.partitions import ThisProcess
 
 NAN = np.nan
 
 
 def table(cells, name="x", separator=None, **options):
-    return Table(pl.DataFrame({name: cells}), Source(options=ReadOptions(**options), separator=separator))
+    made = as_table({name: cells}, ReadOptions(**options))
+    made.source.separator = separator
+    return made
+
+
+def read(column, later):
+    return Schema([column]).read(later)[column.name]
+
+
+def read_numbers(cells, unit=""):
+    return read(Column("x", "number", unit=unit), cells)
+
+
+def read_dates(cells):
+    return read(Column("x", "date"), cells)
+
+
+def dataset_of(cells, target, task, kinds):
+    """A column of measurements keeps the table usable if the other is left out."""
+    cells.frame = cells.frame.append_column("spare", pa.array(np.arange(len(cells)) + 0.5))
+    return read_dataset(ThisProcess(), [[cells]], target, task, lambda _: kinds)
+
+
+def understand(cells, name, kind=None):
+    """The column as training sees it, and its values."""
+    dataset = dataset_of(
+        cells, Target("regression", np.zeros(len(cells))), None, {name: kind} if kind else {}
+    )
+    return dataset.schema.columns[0], dataset.fold(lambda examples: [examples.values.get(name)], None)[0]
+
+
+def understand_target(cells, name, task=None):
+    return dataset_of(cells, name, task, {}).target
 
 
 @pytest.mark.parametrize(
@@ -31,18 +66,19 @@ def table(cells, name="x", separator=None, **options):
         (["1\u00a0234\u00a0567,5", "1'234"], [1234567.5, 1234]),
         (["(3.5)", "3.5-", "−3.5", "-$3.5", "３.５"], [-3.5, -3.5, -3.5, -3.5, 3.5]),
         (["$5", "5 €", "12.5%"], [5, 5, 0.125]),
+        (["3.2万", "1.1亿", "500", "暂无数据"], [32_000, 110_000_000, 500, NAN]),
         (["70 kg", "80.5kg", "90"], [70, 80.5, 90]),
         (["1", "?", "NA", "n/a", "-", "None", "#DIV/0!", "", None, "nan"], [1] + [NAN] * 9),
     ],
 )
 def test_spellings_of_numbers(cells, values):
-    np.testing.assert_array_equal(read_numbers(table(cells), "x").values, values)
+    np.testing.assert_array_equal(read_numbers(table(cells), "kg"), values)
 
 
 @given(st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=5), st.sampled_from([",.", ".,", " ,"]))
 def test_grouped_numbers_come_back(cents, marks):
     cells = [f"{each / 100:,.2f}".translate(str.maketrans(",.", marks)) for each in cents]
-    assert read_numbers(table(cells), "x").values.tolist() == [each / 100 for each in cents]
+    assert read_numbers(table(cells)).tolist() == [each / 100 for each in cents]
 
 
 @pytest.mark.parametrize(
@@ -57,11 +93,11 @@ def test_grouped_numbers_come_back(cents, marks):
 )
 def test_a_mark_that_could_be_either(cell, separator, value):
     if value is not None:
-        assert read_numbers(table([cell], separator=separator), "x").values[0] == value
+        assert read_numbers(table([cell], separator=separator))[0] == value
         return
     with pytest.raises(ValueError, match=r"row 0, column 'x'.* could be .* --decimal"):
-        read_numbers(table([cell], separator=separator), "x")
-    assert read_numbers(table([cell], separator=separator, decimal=cell[1]), "x").values[0] == 1.234
+        read_numbers(table([cell], separator=separator))
+    assert read_numbers(table([cell], separator=separator, decimal=cell[1]))[0] == 1.234
 
 
 @pytest.mark.parametrize("slip", ["about 3", "3..5", "inf", "5k", "(3"])
@@ -76,15 +112,15 @@ def test_a_slip_does_not_turn_numbers_into_categories(slip):
 
 def test_mixed_units_are_refused():
     with pytest.raises(ValueError, match="'150 lb'"):
-        read_numbers(table(["70 kg", "80 kg", "150 lb"]), "x")
+        understand(table(["70 kg", "80 kg", "150 lb"]), "x")
     column, _ = understand(table(["70 kg", "80 kg"]), "x")
-    with pytest.raises(ValueError, match="is in 'lb', and the model learnt it in 'kg'"):
-        column.read(table(["150 lb"]), "x")
+    with pytest.raises(ValueError, match="is in 'lb', and the column is read in 'kg'"):
+        read(column, table(["150 lb"]))
 
 
 def test_a_number_can_stand_for_missing():
     for cells in (["-999", "1"], [-999.0, 1]):
-        np.testing.assert_array_equal(read_numbers(table(cells, missing=["-999"]), "x").values, [NAN, 1])
+        np.testing.assert_array_equal(read_numbers(table(cells, missing=["-999"])), [NAN, 1])
 
 
 def days(text):
@@ -100,7 +136,7 @@ def days(text):
 )
 def test_spellings_of_dates(moment, date, time):
     moments = [moment, datetime.datetime(2024, 1, 31)]  # The second shows which part is the day.
-    values = read_dates(table([each.strftime(date + time) for each in moments]), "x").values
+    values = read_dates(table([each.strftime(date + time) for each in moments]))
     assert values.tolist() == [days(each.strftime("%Y-%m-%dT%H:%M")) for each in moments]
 
 
@@ -117,31 +153,31 @@ def test_spellings_of_dates(moment, date, time):
     ],
 )
 def test_one_moment_in_many_forms(cell):
-    assert read_dates(table([cell]), "x").values[0] == days("2024-03-04")
+    assert read_dates(table([cell]))[0] == days("2024-03-04")
 
 
 def test_day_or_month_first_is_never_guessed():
     with pytest.raises(ValueError, match=r"'03/04/2024' could have the day or the month first.*--date-order"):
-        read_dates(table(["03/04/2024"]), "x")
-    assert read_dates(table(["03/04/2024"], date_order="mdy"), "x").values[0] == days("2024-03-04")
-    both = Table(pl.DataFrame({"x": ["03/04/2024"], "other": ["25/04/2024"]}))
-    assert read_dates(both, "x").values[0] == days("2024-04-03")
+        read_dates(table(["03/04/2024"]))
+    assert read_dates(table(["03/04/2024"], date_order="mdy"))[0] == days("2024-03-04")
+    both = as_table({"x": ["03/04/2024"], "other": ["25/04/2024"]})
+    assert read_dates(both)[0] == days("2024-04-03")
     with pytest.raises(ValueError, match="'04/25/2024' is not a date in the order dmy"):
-        read_dates(table(["25/04/2024", "26/04/2024", "04/25/2024"]), "x")
+        read_dates(table(["25/04/2024", "26/04/2024", "04/25/2024"]))
 
 
 def test_a_later_file_has_the_order_of_training_unless_it_shows_another():
     column, _ = understand(table(["25/04/2024", "26/04/2024"]), "x")
-    assert column.read(table(["03/04/2024"]), "x")[0] == days("2024-04-03")
-    assert column.read(table(["03/04/2024", "03/25/2024"]), "x")[0] == days("2024-03-04")
+    assert read(column, table(["03/04/2024"]))[0] == days("2024-04-03")
+    assert read(column, table(["03/04/2024", "03/25/2024"]))[0] == days("2024-03-04")
 
 
 def test_a_later_batch_cannot_contradict_the_order_that_earlier_ones_were_given():
     column, _ = understand(table(["25/04/2024", "26/04/2024"]), "x")
-    column.read(first := table(["03/04/2024"]), "x")
+    read(column, first := table(["03/04/2024"]))
     assert "as in training: dmy" in first.source.notes[0]
-    with pytest.raises(ValueError, match=r"earlier rows were read as dmy.*--date-order"):
-        column.read(Table(pl.DataFrame({"x": ["03/25/2024"]}), first.source), "x")
+    with pytest.raises(ValueError, match=r"earlier rows were read with 'dmy'.*--date-order"):
+        read(column, Table(pa.table({"x": ["03/25/2024"]}), first.source))
 
 
 RANDOM = np.random.default_rng(0)
@@ -173,6 +209,20 @@ WHOLE = RANDOM.permutation(1000)[:40]
         ("review", [f"it was number {each} for me" for each in WHOLE], "text"),
         ("review", [f"这家店的服务很好{each}" for each in WHOLE], "text"),
         ("day", 20240100 + WHOLE % 28 + 1, "date"),
+        ("BldgType", ["1Fam", "1Fam", "2fmCon"], "category"),
+        ("HouseStyle", ["1Story", "2Story", "1Story", "1.5Fin"] * 9, "category"),
+        ("race", ["1. White", "2. Black"] * 20, "category"),
+        ("class", ["1st", "2nd", "3rd", "3rd", "3rd"] * 8, "category"),
+        ("InvoiceNo", [*map(str, 537_000 + WHOLE), "C537893"], "ignore"),
+        ("sampled", RANDOM.permutation(4000)[:400], "ignore"),
+        ("salary", 30_000 + 50 * WHOLE, "number"),
+        ("客户编号", 10**7 + 977 * WHOLE, "ignore"),
+        ("contact", 13_800_000_001 + 99_991 * WHOLE, "ignore"),
+        ("revenue", 13_800_000_000 + 1000 * WHOLE, "number"),
+        ("account", [str(10**17 + each % 3 + 1) for each in WHOLE], "category"),
+        ("diagnosis", ["071", "0071", "25"] * 9, "category"),
+        ("month", ["2024年3月", "2024年11月", "暂无数据"] * 9, "date"),
+        ("season", ["2011-12", "2010-11", "2012-13"] * 9, "category"),
         ("constant", [5] * 40, "ignore"),
         ("constant", ["a"] * 40, "ignore"),
         ("empty", ["NA", None] * 20, "ignore"),
@@ -192,6 +242,10 @@ def test_kinds(name, cells, kind):
         (["Y", "Y", "y", "N", "N", "n"], ["N", "Y"]),
         (["AA", "Aa", "aa"], ["AA", "Aa", "aa"]),
         (["None", "-", "+", "NA", "?"], ["+", "-", "None"]),
+        (["071", "0071", "V22"], ["0071", "071", "V22"]),
+        (["EU", "NA", "SA"], ["EU", "NA", "SA"]),
+        (["M", "NA", "F"], ["F", "M"]),
+        (["YES", "NA", "NO"], ["NO", "YES"]),
         (["7", "7", "07", "7.0", "x"], ["7", "x"]),
     ],
 )
@@ -202,9 +256,9 @@ def test_spellings_of_categories(cells, levels):
 def test_a_later_files_categories():
     column, _ = understand(table(["Red", "7", "Red"]), "x", "category")
     later = table([" RED", "7.0", "green", None])
-    assert column.read(later, "x").tolist() == [1, 0, -1, -1]
+    assert read(column, later).tolist() == [1, 0, UNSEEN, NO_CODE]
     assert "'green'" in later.source.notes[0]
-    assert column.read(table([7.0]), "x").tolist() == [0]
+    assert read(column, table([7.0])).tolist() == [0]
 
 
 @pytest.mark.parametrize(
@@ -212,13 +266,13 @@ def test_a_later_files_categories():
     [
         (["False", "True"], ["1", "0", "WAHR", "no"], [1, 0, 1, 0]),
         (["no", "yes"], [True, False], [1, 0]),
-        (["F", "M"], ["0", "1"], [-1, -1]),
+        (["F", "M"], ["0", "1"], [UNSEEN, UNSEEN]),
         (["0.5", "1.5"], ["1,5", "0,5"], [1, 0]),
     ],
 )
 def test_categories_in_another_programs_spelling(levels, later, codes):
     column, _ = understand(table(levels), "x", "category")
-    assert column.read(table(later), "x").tolist() == codes
+    assert read(column, table(later)).tolist() == codes
 
 
 @pytest.mark.parametrize(
@@ -227,6 +281,9 @@ def test_categories_in_another_programs_spelling(levels, later, codes):
         (["0", "1.0", "1"], [0, 1]),
         ([20250101, 20250102] * 2, [20250101, 20250102]),
         (["007", "010", "7"] * 2, ["007", "010"]),
+        (["071", "0071", "V22"] * 2, ["0071", "071", "V22"]),
+        (["071", "0071", "25"] * 2, ["0071", "071", "25"]),
+        (["EU", "NA", "SA"] * 2, ["EU", "NA", "SA"]),
         (["0.5", "1.5", "0.5"], ["0.5", "1.5"]),
         (["1", "2", "3+"] * 5, ["1", "2", "3+"]),
         (["9007199254740993", "9007199254740992"] * 2, ["9007199254740992", "9007199254740993"]),
@@ -257,3 +314,38 @@ def test_the_task_follows_from_the_target(cells, classes):
 def test_an_impossible_target_is_refused(cells, task, message):
     with pytest.raises(ValueError, match=message):
         understand_target(table(cells), "x", task)
+
+
+def test_a_code_without_its_zeros_matches_only_if_one_level_fits():
+    column, _ = understand(table(["071", "0071", "025", "V22"]), "x", "category")
+    assert column.levels == ["0071", "025", "071", "V22"]
+    assert read(column, table([71, 25])).tolist() == [UNSEEN, 1]
+
+
+@pytest.mark.parametrize("options", [{}, {"decimal": ","}])
+def test_a_typed_number_keeps_its_value_beside_text(options):
+    assert understand(table([1.125, "2,5", 3.375], **options), "x")[1].tolist() == [1.125, 2.5, 3.375]
+    assert understand(table([1.125, 3.375], **options), "x")[1].tolist() == [1.125, 3.375]
+
+
+def test_the_mistakes_of_all_columns_come_together():
+    cells = as_table(
+        {"a": ["1.5", "x", "2.5", "y", "3"], "b": ["1", "2.5", "3", "4", "z"], "y": list("ppqqq")}
+    )
+    with pytest.raises(InputError, match=r"row 1, column 'a': 'x' .*2 such cells.* row 4, column 'b': 'z'"):
+        dataset_of(cells, "y", None, {})
+
+
+def test_a_model_of_a_spreadsheets_days_takes_dates():
+    column, _ = understand(table([45_000, 45_355, 44_000]), "x")
+    assert read(column, table(["2024-03-04", "45000"])).tolist() == [45_355, 45_000]
+    column, _ = understand(table([3, 1, 20]), "x")
+    with pytest.raises(InputError, match=r"is a date, and the model learnt numbers.*--date 'x'"):
+        read(column, table(["2024-03-04"]))
+
+
+def test_a_later_batch_cannot_contradict_the_decimal_mark_of_earlier_ones():
+    first = table(["1.234"])
+    assert read_numbers(first)[0] == 1.234
+    with pytest.raises(InputError, match=r"earlier rows were read with '\.'.*--decimal"):
+        read_numbers(Table(pa.table({"x": ["2,5"]}), first.source))

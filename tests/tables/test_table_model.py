@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -15,23 +16,26 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn import metrics, naive_bayes, svm
 from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import margrave
-from margrave.tables import TableModel, model
+from margrave.tables import TableModel
 from margrave.tables.bare import as_table_model
-from margrave.tables.examples import prepare
-from margrave.tables.explaining import explain_row
-from margrave.tables.frames import as_table
-from margrave.tables.scores import Scorecard
-from margrave.tables.table import ReadOptions
-from margrave.tables.targets import Target
-from margrave.tables.validation import fold_numbers, held_out_rows, score_held_out
+from margrave.tables.columns.target import Target
+from margrave.tables.dataset import read_dataset
+from margrave.tables.evaluation.explanations import explain_row
+from margrave.tables.evaluation.metrics import Scorecard
+from margrave.tables.evaluation.splits import deal, in_fold, in_sample
+from margrave.tables.evaluation.validation import score_rows
+from margrave.tables.files.frames import as_table
+from margrave.tables.partitions import ThisProcess
 
 SAVED = Path(__file__).parent / "saved"
 CLASSIFIERS = ["SVC", "NuSVC", "NaiveBayes", "NormalBayes", "GaussianNB", "CategoricalNB"]
@@ -167,29 +171,35 @@ def test_a_weekday_can_be_learnt():
 
 
 @pytest.mark.parametrize("name", ["SVC", "NaiveBayes"])
-def test_held_out_rows_teach_nothing(monkeypatch, name):
-    monkeypatch.setattr(model, "LARGE_TABLE", 10)
-    held = np.arange(120) >= 90
+def test_held_out_rows_teach_nothing(name):
+    choose = partial(in_sample, 30, 120)
+    held = choose(ranks_of(np.unique(PEOPLE.mood, return_inverse=True)[1]))
     rows = PEOPLE.assign(city=np.where(held, "Bern", PEOPLE.city), income=PEOPLE.income * (1 + held))
     rows["review"] += np.where(held, " unheard", "")
-    examples = prepare(as_table(rows, ReadOptions()), "mood")
-    ours = TableModel(getattr(margrave, name)(), target="mood").fit_examples(examples, ~held)
+    dataset = read_dataset(ThisProcess(), [[as_table(rows)]], "mood")
+    ours = TableModel(getattr(margrave, name)(), target="mood").fit_dataset(
+        dataset, lambda ranks: ~choose(ranks)
+    )
     alone = TableModel(getattr(margrave, name)(), target="mood").fit(rows[~held])
     method = "decision_function" if name == "SVC" else "predict_proba"
     np.testing.assert_allclose(getattr(ours, method)(rows), getattr(alone, method)(rows), rtol=1e-9)
-    assert score_held_out(ours, examples, held).score == alone.score(rows[held])
+    assert score_rows(ours, dataset, choose)["score"] == alone.score(rows[held])
+
+
+def ranks_of(codes, seed=0, pieces=1):
+    runs = dict(zip([(0, at) for at in range(pieces)], np.array_split(codes, pieces), strict=True))
+    sizes = {place: np.bincount(run, minlength=codes.max() + 1) for place, run in runs.items()}
+    return np.concatenate([deal(sizes, True, seed, place, run) for place, run in runs.items()])
 
 
 def test_splits_keep_the_classes_in_proportion():
-    codes = np.repeat([0, 1, 2], [80, 20, 1])
-    target = Target("classification", codes)
-    assert np.bincount(codes[held_out_rows(target, 0.2)], minlength=3).tolist() == [16, 4, 0]
-    assert (held_out_rows(target, 0.2, seed=1) != held_out_rows(target, 0.2)).any()
-    many = np.repeat(np.arange(52), [900_000, 200_000, *[1] * 50])
-    held = np.bincount(many, held_out_rows(Target("classification", many), 0.2))
-    np.testing.assert_allclose(held, [180_000, 40_000, *[0] * 50], rtol=0.02)
-    folds = fold_numbers(target, 4)
-    assert [np.bincount(codes[folds == fold]).tolist() for fold in range(4)] == [[20, 5]] * 4
+    ranks = ranks_of(codes := np.repeat([0, 1, 2], [80, 20, 1]))
+    assert np.bincount(codes[in_sample(20, 101, ranks)], minlength=3).tolist() == [16, 4, 0]
+    assert (in_sample(20, 101, ranks_of(codes, seed=1)) != in_sample(20, 101, ranks)).any()
+    assert [np.bincount(codes[in_fold(fold, 4, ranks)]).tolist() for fold in range(4)] == [[20, 5]] * 4
+    many = np.random.default_rng(0).permutation(np.repeat(np.arange(52), [90_000, 20_000, *[1] * 50]))
+    np.testing.assert_array_equal(ranks_of(many, pieces=7), ranks := ranks_of(many))
+    assert np.bincount(many, in_sample(22_010, len(many), ranks)).tolist() == [18_000, 4000, *[0] * 50]
 
 
 def test_scores_add_up_over_batches():
@@ -197,10 +207,12 @@ def test_scores_add_up_over_batches():
     true, given = random.integers(3, size=(2, 100))
     amounts = 1e9 + random.normal(size=100)
     guesses = amounts + random.normal(size=100) / 2
-    classes, errors = Scorecard("classification"), Scorecard("regression")
-    for rows in np.split(np.arange(100), [1, 40]):
-        classes.add(Target("classification", true[rows], np.arange(3)), given[rows])
-        errors.add(Target("regression", amounts[rows]), guesses[rows])
+    runs = np.split(np.arange(100), [1, 40])
+    cards = [Scorecard.of(Target("classification", true[rows], np.arange(3)), given[rows]) for rows in runs]
+    classes = reduce(Scorecard.merge, cards)
+    errors = reduce(
+        Scorecard.merge, [Scorecard.of(Target("regression", amounts[rows]), guesses[rows]) for rows in runs]
+    )
     summary = classes.summary()
     assert summary["confusion"] == metrics.confusion_matrix(true, given).tolist()
     found = [[each[key] for each in summary["classes"]] for key in ("precision", "recall", "f1", "rows")]
@@ -281,8 +293,8 @@ def test_one_row_is_read_as_it_is_among_many(estimator, tmp_path):
     odd = ["Bern", " bern", "ZUG.", "NA", None, "Sion", "Chur"]
     later = pd.DataFrame({"town": pd.Categorical(odd * 20), "floor": [1.0, 7, 2, 3, 9, np.nan, 2] * 20})
     codes = fitted.values(later)
-    assert codes["town"][:7].tolist() == [0, 0, 2, -1, -1, -1, 1]
-    assert codes["floor"][:7].tolist() == [0, 3, 1, 2, -1, -1, 1]
+    assert codes["town"][:7].tolist() == [0, 0, 2, -1, -1, -2, 1]
+    assert codes["floor"][:7].tolist() == [0, 3, 1, 2, -2, -1, 1]
     for at, row in enumerate(later[:7].to_dict("records")):
         assert fitted.values(row) == {name: own[at] for name, own in codes.items()}
     predicted = fitted.predict(later)
@@ -291,24 +303,94 @@ def test_one_row_is_read_as_it_is_among_many(estimator, tmp_path):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_forked_child_is_refused_and_does_not_hang():
+def test_a_forked_child_predicts_and_trains_without_polars(tmp_path):
+    PEOPLE.to_csv(tmp_path / "people.csv", index=False)
     script = """if True:
-        import os, signal
-        from margrave.tables import forks, read_table
-        def in_child():
-            if not os.fork():
-                signal.alarm(20)
-                try:
-                    print(len(read_table("examples/wine.csv")), flush=True)
-                except RuntimeError as error:
-                    print(error, flush=True)
-                os._exit(0)
-            os.wait()
-        in_child()
-        read_table("examples/wine.csv")
-        forks._PATIENCE = 0.2
-        in_child()
+        import os, signal, sys
+        import pandas as pd, pyarrow as pa
+        from margrave import NaiveBayes
+        from margrave.tables import TableModel
+        frame = pd.read_csv("people.csv")
+        def answers():
+            models = [TableModel(each, target="mood").fit("people.csv") for each in (None, NaiveBayes())]
+            forms = "people.csv", frame, pa.table(frame), frame.iloc[0].to_dict()
+            return [model.predict(form).tolist() for model in models for form in forms]
+        expected = answers()
+        if not os.fork():
+            signal.alarm(120)
+            os._exit(answers() != expected)
+        assert os.wait()[1] == 0 and "polars" not in sys.modules
     """
-    root = Path(__file__).parents[2]
-    before, after = subprocess.check_output([sys.executable, "-c", script], cwd=root, text=True).splitlines()
-    assert before == "178" and "spawn" in after
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("change", [{"errors": 500}, {"errors": 1}, {"city": "Bern"}, {"mode": "debug"}])
+def test_a_value_that_training_never_saw_is_an_outlier(change):
+    rows = PEOPLE[["age", "income", "city"]].assign(errors=0, mode="normal")
+    fitted = TableModel(margrave.OneClassSVM(nu=0.1)).fit(rows)
+    assert (fitted.predict(rows) == 1).mean() > 0.8
+    assert (fitted.predict(rows.assign(**change)) == -1).all()
+
+
+class Renamed(margrave.MultinomialNB):
+    pass
+
+
+def searched(estimator):
+    return GridSearchCV(estimator, {"alpha": [1.0]}, cv=2)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "plain"),
+    [
+        (Renamed(), margrave.MultinomialNB()),
+        (searched(Renamed()), margrave.MultinomialNB()),
+        (searched(naive_bayes.MultinomialNB()), margrave.MultinomialNB()),
+        (searched(margrave.NaiveBayes()), margrave.NaiveBayes()),
+        (naive_bayes.CategoricalNB(), margrave.CategoricalNB()),
+    ],
+)
+def test_preprocessing_follows_what_the_estimator_declares(estimator, plain):
+    rows = TRAIN.dropna()
+    ours, expected = (
+        TableModel(each, target="mood").fit(rows).predict_proba(rows) for each in (estimator, plain)
+    )
+    np.testing.assert_allclose(ours, expected, atol=1e-9)
+
+
+def test_the_default_model_gets_stratified_folds_and_knows_its_columns():
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    assert cross_val_score(TableModel(), X, y, cv=3).min() > 0.9
+    assert cross_val_score(TableModel(), X, X.sum(axis=1), cv=2).shape == (2,)
+    fitted = TableModel(target="y").fit(X.assign(y=y))
+    assert fitted.feature_names_in_.tolist() == list(X) and fitted.n_features_in_ == 4
+    assert not hasattr(fitted.fit(X.to_numpy(), y), "feature_names_in_")
+
+
+def test_edited_attributes_rename_or_are_refused():
+    fitted = TableModel(target="mood").fit(TRAIN)
+    before = fitted.predict(TEST)
+    fitted.classes_ = np.array(["HAPPY", "SAD"], object)
+    assert fitted.predict(TEST).tolist() == [label.upper() for label in before]
+    fitted.n_features_in_ = 99
+    with pytest.raises(ValueError, match="n_features_in_ was changed"):
+        fitted.predict(TEST)
+
+
+def excused(model):
+    wordings = (
+        "check_n_features_in_after_fitting",
+        "check_estimators_empty_data_messages",
+        "check_fit2d_predict1d",
+    )
+    checks = dict.fromkeys(
+        wordings, "It refuses the input, but in terms of tables and not scikit-learn's words."
+    )
+    if model.estimator is None:
+        checks["check_classifiers_regression_target"] = "Amounts make the default model a regressor."
+    return checks
+
+
+@parametrize_with_checks([TableModel(), TableModel(margrave.SVR())], expected_failed_checks=excused)
+def test_estimator_checks(estimator, check):
+    check(estimator)

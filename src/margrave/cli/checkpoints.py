@@ -5,16 +5,19 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from margrave.cli.console import tell
 from margrave.runtime.files import replacing
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 
 class Checkpoints:
     """The last fit uses the model's `checkpoint`. The first fit, and then its score, have files beside it."""
 
-    def __init__(self, estimator: Any, inputs: Sequence[Path], settings: Any) -> None:
+    def __init__(self, estimator: "BaseEstimator", inputs: Sequence[Path], settings: object) -> None:
         """`settings` is whatever, beside the inputs and the model, decides the score."""
         self._estimator, self._key = estimator, None
         self._path = getattr(estimator, "checkpoint", None)

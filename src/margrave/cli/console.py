@@ -5,13 +5,15 @@ import errno
 import json
 import math
 import sys
+import traceback
 import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+
+from margrave.runtime.errors import InputError
 
 
-def printable(value: Any) -> str:
+def printable(value: object) -> str:
     """Text with its control characters spelt out, so that a terminal does not obey them."""
     return "".join(repr(char)[1:-1] if unicodedata.category(char) == "Cc" else char for char in str(value))
 
@@ -29,12 +31,14 @@ def shows_progress() -> bool:
     return sys.stderr.isatty()
 
 
-def say_json(result: Any) -> None:
+def say_json(result: object) -> None:
     print(json.dumps(_plain(result), indent=2, allow_nan=False))
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
+def _plain(value: object) -> object:
+    import numpy as np
+
+    if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -45,7 +49,7 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def say_table(header: Sequence[Any], rows: Iterable[Sequence[Any]], align: str) -> None:
+def say_table(header: Sequence[object], rows: Iterable[Sequence[object]], align: str) -> None:
     """Print aligned columns. `align` has "<" or ">" for each, and its last sign serves for the rest."""
     lines = [[printable(cell) for cell in line] for line in [header, *rows] if line]
     widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
@@ -70,6 +74,15 @@ def figure(value: float | None) -> str:
 def amount(value: float) -> str:
     """A quantity to four digits, or to the unit if it is longer."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def is_users_fault(error: Exception) -> bool:
+    """Whether one line says all that matters. Any other error is a bug, and is shown with its traceback."""
+    if isinstance(error, InputError | OSError | ImportError | MemoryError | ValueError):
+        return True
+    # scikit-learn checks some of the user's data and parameters for us, and has no error type of its own.
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return isinstance(error, ValueError) and frame.f_globals["__name__"].startswith("sklearn.")
 
 
 def explain(error: Exception) -> str:

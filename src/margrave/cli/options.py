@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from margrave.runtime.errors import InputError
+
 if TYPE_CHECKING:
     from margrave.tables import ReadOptions, TableModel
 
 Data = Annotated[
     Path,
-    Argument(
-        metavar="DATA", help="CSV, TSV, Excel, Parquet, JSON Lines, LIBSVM or .npz; - is standard input."
-    ),
+    Argument(metavar="DATA", help="CSV, Excel, Parquet, JSON, ARFF, LIBSVM or .npz; - is standard input."),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -95,7 +95,7 @@ class Meaning:
         for kind in ("ignore", "number", "category", "date", "text"):
             for name in column_list(getattr(self, kind), names):
                 if kinds.setdefault(name, kind) != kind:
-                    raise ValueError(f"{name!r} is given to both --{kinds[name]} and --{kind}. Choose one.")
+                    raise InputError(f"{name!r} is given to both --{kinds[name]} and --{kind}. Choose one.")
         return kinds
 
 

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
 
 STANDARD = Path("-")
@@ -22,11 +23,11 @@ def check_paths(output: Path | None, *inputs: Path | None) -> None:
     for path, status in found.items():
         if output.is_file() and status is not None and os.path.samestat(output.stat(), status):
             name = "standard input" if path == STANDARD else path
-            raise ValueError(
+            raise InputError(
                 f"Writing {output} would overwrite the input, {name}. Choose another name for the output."
             )
     if output.exists() and not os.access(output, os.W_OK):
-        raise ValueError(
+        raise InputError(
             f"{output} is read-only. Choose another name for the output, or allow writing to it."
         )
     with suppress(_RehearsalError), replacing(output):

@@ -1,32 +1,32 @@
 """Pieces of text that several commands print."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from margrave.cli.console import amount, figure, say, say_table
+
+if TYPE_CHECKING:
+    from margrave.tables.columns import Schema
 
 COLUMNS_LISTED = 40  # In a wider table, the plain numeric columns share one line.
 METRIC_NAMES = {"accuracy": "accuracy", "r2": "R²", "outlier_share": "share of outliers"}
 
 
-def describe_columns(columns: Sequence[Any], values: dict[str, Any] | None = None) -> list[dict[str, Any]]:
-    """How each column is read, and with `values`, how many of its cells are empty."""
-    from margrave.tables.columns import count_missing
-    from margrave.tables.examples import MATRIX
-
+def describe_columns(schema: "Schema", missing: Mapping[str, int]) -> list[dict[str, Any]]:
+    """Say how each column is read, and how many of its cells are `missing` where that is known."""
     described = []
-    for column in columns:
-        entry = {"name": column.name, "kind": column.kind}
-        entry |= {
-            key: vars(column)[key] for key in ("remark", "unit", "date_order", "levels") if vars(column)[key]
-        }
-        if values is not None and column.name in values:
-            cells = values[column.name]
-            entry |= (
-                {"width": cells.shape[1]}
-                if column.kind == MATRIX
-                else {"missing": count_missing(column, cells)}
-            )
+    for column in schema.columns:
+        entry: dict[str, Any] = {"name": column.name, "kind": column.kind}
+        if column.kind != "target":
+            entry |= {
+                key: vars(column)[key]
+                for key in ("remark", "unit", "date_order", "levels")
+                if vars(column)[key]
+            }
+        if column.kind == "features":
+            entry["width"] = schema.matrix_width
+        elif column.kind != "ignore" and column.name in missing:
+            entry["missing"] = missing[column.name]
         described.append(entry)
     return described
 

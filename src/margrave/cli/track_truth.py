@@ -6,8 +6,8 @@ import numpy as np
 
 from margrave.cli.console import tell
 from margrave.runtime.errors import InputError
-from margrave.tables.numbers import parse_numbers
-from margrave.tables.reading import read_table
+from margrave.tables.columns.reading import numbers_in
+from margrave.tables.files.reading import read_table
 from margrave.tables.table import Table, name_key
 from margrave.tracking.scores import is_labelled
 
@@ -33,7 +33,7 @@ def read_truth(path: Path, needs_first: bool) -> np.ndarray:
 
 def _box_columns(table: Table, path: Path) -> list[str]:
     """Other names may mean centres or far corners, so a header is never read by position."""
-    columns = table.frame.columns
+    columns = table.names
     if not table.source.has_header and len(columns) == 4:
         return columns
     named = [[column for column in columns if name_key(column) in names] for names in _SPELLINGS]
@@ -48,17 +48,17 @@ def _box_columns(table: Table, path: Path) -> list[str]:
 
 
 def _numbers(table: Table, column: str) -> np.ndarray:
-    numbers = parse_numbers(table, column)
-    if len(numbers.strays):
-        raise InputError(f"{table.place(column, numbers.strays[0])} is not a number. Correct it.")
+    numbers = numbers_in(table, column)
+    if numbers.is_stray.any():
+        raise InputError(f"{table.place(column, int(numbers.is_stray.argmax()))} is not a number. Correct it.")
     return numbers.values
 
 
 def _require_frame_order(table: Table) -> None:
     """Rows meet frames by position, so rows that were sorted some other way would score wrongly."""
-    for column in table.frame.columns:
+    for column in table.names:
         if name_key(column) == "frame":
-            backwards = np.flatnonzero(np.diff(parse_numbers(table, column).values) <= 0)
+            backwards = np.flatnonzero(np.diff(numbers_in(table, column).values) <= 0)
             if len(backwards):
                 raise InputError(
                     f"{table.place(column, backwards[0] + 1)} is out of order. "

@@ -1,9 +1,15 @@
 """The part of a `TableModel`'s preprocessing that an export can carry: scaling columns of numbers."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from sklearn.base import BaseEstimator
+
+from margrave.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from margrave.tables import TableModel
 
 
 @dataclass
@@ -29,48 +35,50 @@ class Preprocessing:
         return keeps_all and not self.shift.any() and bool((self.gain == 1).all())
 
 
-def unwrap(model: Any) -> tuple[Any, Preprocessing | None]:
+def unwrap(model: BaseEstimator) -> tuple[BaseEstimator, Preprocessing | None]:
     """The estimator inside a table model or a search, and what prepares its input."""
-    preprocessing = None
-    if hasattr(model, "encoder_"):
-        model, preprocessing = model.estimator_, _preprocessing_of(model)
-    return getattr(model, "best_estimator_", model), preprocessing
+    from margrave.tables.model import TableModel
+    from margrave.tables.training import best_of
+
+    if isinstance(model, TableModel):
+        return best_of(model.estimator_), _preprocessing_of(model)
+    return best_of(model), None
 
 
-def _preprocessing_of(model: Any) -> Preprocessing:
-    from margrave.tables.examples import MATRIX
-    from margrave.tables.matching import UNUSED
-    from margrave.tables.parts import NumberPart
+def _preprocessing_of(model: "TableModel") -> Preprocessing:
+    from margrave.tables.columns import MATRIX, UNUSED
+    from margrave.tables.encoding.parts import NumberPart, SparsePart
 
     for column in model.columns_:
         if column.kind not in ("number", MATRIX, *UNUSED):
-            raise ValueError(
+            raise InputError(
                 f"its column {column.name!r} is read as a {column.kind}, and an export takes numbers only. "
                 "Keep it as .margrave, or train on columns of numbers"
             )
     parts = model.encoder_.parts
-    if model.columns_[-1].kind == MATRIX and not parts[0].tf_idf:
-        kept, gain = parts[0].kept, parts[0].weights
+    numbers = [part for part in parts if isinstance(part, NumberPart)]
+    if isinstance(parts[0], SparsePart) and not parts[0].tf_idf:
+        kept, gain = np.asarray(parts[0].kept), parts[0].weights
         zeros = np.zeros(len(kept))
         gain = zeros + 1 if gain is None else gain
         steps = Preprocessing(
             model.n_features_in_, kept.astype(np.intp), zeros, gain, zeros + np.nan, zeros > 0
         )
-        steps.first_index = model._first_index
-    elif all(isinstance(part, NumberPart) for part in parts):
+        steps.first_index = model.schema_.first_index
+    elif len(numbers) == len(parts):
         rows = [
             (column, 0.0, 1.0, 0.0, True)
             if is_flag
             else (column, part.shift, 1 / part.scale, part.fill, False)
-            for column, part in enumerate(parts)
+            for column, part in enumerate(numbers)
             for is_flag in range(part.width)
         ]
         columns, shift, gain, fill, is_flag = map(np.array, zip(*rows, strict=True))
         steps = Preprocessing(len(parts), columns, shift, gain, fill, is_flag)
     else:
-        raise ValueError(
+        raise InputError(
             "its preprocessing bins or reweights values, which an export cannot. Keep it as .margrave"
         )
-    target = model._target_scale
+    target = model.target_scale_
     steps.target_shift, steps.target_scale = target.shift, target.scale if np.isfinite(target.scale) else 0.0
     return steps

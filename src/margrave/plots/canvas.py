@@ -1,15 +1,29 @@
 """What the plots share: axes, colours, users' text, and reading the rows to show."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from margrave.runtime.aliases import ArrayLike
+from margrave.runtime.errors import InputError
 from margrave.runtime.extras import require
 from margrave.tables.bare import as_table_model
-from margrave.tables.examples import take_values
-from margrave.tables.frames import as_table
+from margrave.tables.cells.categories import label_text
+from margrave.tables.columns.schema import Values, take_rows
+from margrave.tables.columns.target import OUTLIERS
+from margrave.tables.files.frames import as_table
 from margrave.tables.model import TableModel
-from margrave.tables.targets import CLASSIFICATION, OUTLIERS, label_text, match_target
+from margrave.tables.table import find_column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.image import AxesImage
+    from sklearn.base import BaseEstimator
 
 mpl = require("matplotlib", "plot", "Plotting")
 Figure = require("matplotlib.figure", "plot", "Plotting").Figure
@@ -22,44 +36,94 @@ LONGEST_LABEL = 32
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"]
 
 
+# The docstrings of the plots share these.
+PARAMETERS = {
+    "model": """model : estimator
+    A fitted `TableModel`, or any of Margrave's fitted estimators.""",
+    "X": """X : table
+    The rows to show, in any form that a `TableModel` takes.""",
+    "answers": """y : array-like of shape (n_samples,), default=None
+    The right answers. Without them, they are read from X.
+target : str, default=None
+    The column of X that holds the answers, if it is not the one that the model was trained on.""",
+    "ax": """ax : matplotlib.axes.Axes, default=None
+    Where to draw. None makes a new pyplot figure.
+
+Returns
+-------
+matplotlib.axes.Axes
+    The axes that were drawn on.""",
+}
+
+
 class Rows(NamedTuple):
     model: TableModel
-    values: dict[str, Any]
-    truth: Any  # A Target, or None.
+    values: Values
+    truth: Any  # A Target, which only `regions` can do without.
 
 
-def read_rows(model: Any, X: Any, y: Any, target: str | None, *, needs_truth: bool = True) -> Rows:
-    """The rows of X that have an answer; or all, if it holds no answers and none are needed."""
+def read_rows(
+    model: BaseEstimator, X: ArrayLike, y: ArrayLike, target: str | None, *, needs_truth: bool = True
+) -> Rows:
+    """Return the rows of X that have an answer; or all, if it holds no answers and none are needed."""
     model = as_table_model(model)
-    table = model.as_table(X)
-    if y is not None and model.task_ != OUTLIERS:
+    answers = table = model.as_table(X)
+    if target is not None:
+        table.source.target = find_column(target, table.names, table.source.name)
+    values = model.values(table)
+    if model.task_ == OUTLIERS:
+        return Rows(model, values, None)
+    if y is not None:
         answers = as_table({"y": np.ravel(y)}, table.source.options)
+        answers.source.target = "y"
         if len(answers) != len(table):
-            raise ValueError(
+            raise InputError(
                 f"X has {len(table)} rows and y has {len(answers)}. Give an answer for each row."
             )
-        truth = match_target(answers, "y", model.classes_ if model.task_ == CLASSIFICATION else None)
-        known = truth.known(answers, "y")
-    else:
-        try:
-            truth, known = model.truth(table, target)
-        except ValueError:
-            if needs_truth or (target is not None and model.task_ != OUTLIERS):
-                raise
-            return Rows(model, model.values(table), None)
-    if model.task_ == OUTLIERS or not (known.any() or needs_truth):
-        return Rows(model, model.values(table), None)
-    if not known.any():
-        raise ValueError("No row has an answer to compare with. Fill in the target column.")
-    return Rows(model, take_values(model.values(table), known), truth.take(known))
+    try:
+        truth, known = model.read_answers(answers)
+        if not known.any():
+            raise InputError("No row has an answer to compare with. Fill in the target column.")
+    except InputError:
+        if needs_truth or y is not None:
+            raise
+        return Rows(model, values, None)
+    return Rows(model, take_rows(values, known), truth.take(known))
 
 
-def require_task(model: Any, task: str, plot: str) -> None:
+def legible(ax: Axes) -> Axes:
+    """Let each label fall back on installed fonts for letters that its own lacks, such as Chinese ones."""
+    for text in [*ax.get_xticklabels(), *ax.get_yticklabels(), *ax.findobj(mpl.text.Text)]:
+        if not text.get_text().isascii():
+            own = mpl.font_manager.findfont(text.get_fontproperties())
+            lacking = [letter for letter in set(text.get_text()) if not _has_letter(own, letter)]
+            families = dict.fromkeys([*text.get_fontfamily(), *sorted(filter(None, map(_font_for, lacking)))])
+            text.set_fontfamily(list(families))
+    return ax
+
+
+def _has_letter(font_file: str, letter: str) -> bool:
+    return bool(mpl.font_manager.get_font(font_file).get_char_index(ord(letter)))
+
+
+@cache
+def _font_for(letter: str) -> str | None:
+    fonts = sorted(
+        mpl.font_manager.fontManager.ttflist, key=lambda font: ("Sans" not in font.name, font.name)
+    )
+    # The font of last resort has only placeholders.
+    usable = (
+        font for font in fonts if not font.name.startswith("Last Resort") and Path(font.fname).is_file()
+    )
+    return next((font.name for font in usable if _has_letter(font.fname, letter)), None)
+
+
+def require_task(model: BaseEstimator, task: str, plot: str) -> None:
     if (own := as_table_model(model).task_) != task:
-        raise ValueError(f"The {plot} plot is for {task}, and this model is for {own}. Plot its regions.")
+        raise InputError(f"The {plot} plot is for {task}, and this model is for {own}. Plot its regions.")
 
 
-def axes(ax: Any) -> Any:
+def axes(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
@@ -77,21 +141,26 @@ def colours(count: int) -> np.ndarray:
     )
 
 
-def plain(value: Any) -> str:
+def plain(value: object) -> str:
     """Users' text as a label: short, and neither mathematics nor hidden from the legend."""
     text = "".join(char if char.isprintable() else " " for char in label_text(value))
     text = text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
     return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
-def class_name(model: TableModel, label: Any) -> str:
+def class_name(model: TableModel, label: object) -> str:
     """A number alone says little, so it follows the target's name."""
     return plain(label if isinstance(label, str) else f"{model.target_ or 'class'} {label_text(label)}")
 
 
 def heat_map(
-    ax: Any, shades: np.ndarray, texts: Any, down: list[str], across: list[str], **style: Any
-) -> Any:
+    ax: Axes,
+    shades: np.ndarray,
+    texts: Sequence[Sequence[str]],
+    down: list[str],
+    across: list[str],
+    **style: Any,
+) -> AxesImage:
     """A grid of shaded cells, with `texts` written in them if there is room."""
     image = ax.imshow(shades, aspect="auto", **style)
     size = min(10, 110 / max(shades.shape))

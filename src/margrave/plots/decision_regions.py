@@ -1,18 +1,41 @@
 """What a model answers across a plane, with the rows, and its margins and support vectors or its ellipses."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from margrave.bayes import GaussianNB, NaiveBayes, NormalBayes
 from margrave.kernels.rows import dense
-from margrave.plots.canvas import LEGEND_CLASSES, Rows, axes, class_name, colours, mpl, plain, read_rows
+from margrave.plots.canvas import (
+    LEGEND_CLASSES,
+    PARAMETERS,
+    Rows,
+    axes,
+    class_name,
+    colours,
+    legible,
+    mpl,
+    plain,
+    read_rows,
+)
 from margrave.plots.plane import Plane
+from margrave.runtime.aliases import ArrayLike, Matrix
+from margrave.runtime.docstrings import substitute
+from margrave.svm.base import BaseSVM
 from margrave.svm.pairs import class_pairs
-from margrave.tables.examples import take_values
-from margrave.tables.scores import class_positions
-from margrave.tables.targets import CLASSIFICATION, OUTLIERS, REGRESSION, Target
+from margrave.tables.columns.schema import take_rows
+from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, REGRESSION, Target
+from margrave.tables.evaluation.metrics import class_positions
+from margrave.tables.model import TableModel
+from margrave.tables.training import best_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
 MOST_POINTS = 3000
 MOST_RINGS = 600  # More support vectors would hide the rows.
@@ -21,16 +44,34 @@ GRID_VALUES = 5_000_000  # A wide table gets a coarser grid.
 ELLIPSE_RADIUS = np.sqrt(-2 * np.log(0.05))  # Holds 95% of a Gaussian in two dimensions.
 
 
+@substitute(PARAMETERS)
 def regions(
-    model: Any,
-    X: Any,
-    y: Any = None,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike = None,
     *,
     columns: Sequence[str | int] | None = None,
     target: str | None = None,
-    ax: Any = None,
-) -> Any:
-    """Draw over two `columns`, by name or index. The default is the two that say most about the answers."""
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw what the model answers over two columns, with the rows.
+
+    Parameters
+    ----------
+    %(model)s
+    %(X)s
+    %(answers)s
+    columns : pair of str or int, default=None
+        The two columns, by name or index. The default is the two that say most about the answers.
+    %(ax)s
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from margrave import SVC, plots
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plots.regions(SVC().fit(X, y), X, y).figure.savefig("regions.png")
+    """
     rows = _thinned(read_rows(model, X, y, target, needs_truth=False))
     model, plane = rows.model, Plane(rows, columns)
     low, high = np.nan_to_num([np.fmin.reduce(plane.points), np.fmax.reduce(plane.points)])
@@ -40,7 +81,7 @@ def regions(
     features = plane.features(np.column_stack([axis.ravel() for axis in grid]))
     predicted = model.predict_features(features)
     truth = rows.truth or _as_target(model, model.predict_features(model.encode(rows.values)))
-    ax, estimator = axes(ax), getattr(model.estimator_, "best_estimator_", model.estimator_)
+    ax, estimator = axes(ax), best_of(model.estimator_)
     if model.task_ == REGRESSION:
         _draw_amounts(ax, grid, predicted, plane.points, truth.values)
     else:
@@ -50,11 +91,11 @@ def regions(
             zip(truth.classes, palette, strict=True) if len(palette) <= LEGEND_CLASSES else ()
         ):
             ax.scatter([], [], color=colour, s=24, label=class_name(model, label))
-        if hasattr(estimator, "machine_") and model.task_ == CLASSIFICATION:
+        if isinstance(estimator, BaseSVM) and model.task_ == CLASSIFICATION:
             _draw_margins(ax, grid, estimator, features, winners)
         _draw_ellipses(ax, plane, estimator, palette)
     # Nearly every row of a large regression is a support vector.
-    if hasattr(estimator, "machine_") and (
+    if isinstance(estimator, BaseSVM) and (
         model.task_ != REGRESSION or estimator.n_support_[0] <= MOST_RINGS
     ):
         _draw_support(ax, plane, estimator.support_vectors_)
@@ -76,10 +117,10 @@ def regions(
             frameon=False,
             columnspacing=1,
         )
-    return ax
+    return legible(ax)
 
 
-def _as_target(model: Any, predicted: np.ndarray) -> Target:
+def _as_target(model: TableModel, predicted: np.ndarray) -> Target:
     if model.task_ == OUTLIERS:
         return Target(OUTLIERS, (predicted != 1).astype(int), np.array(["inside", "outside"]))
     if model.task_ == REGRESSION:
@@ -90,18 +131,21 @@ def _as_target(model: Any, predicted: np.ndarray) -> Target:
 def _thinned(rows: Rows) -> Rows:
     count = next(iter(rows.values.values())).shape[0]
     kept = np.random.default_rng(0).permutation(count) < MOST_POINTS
-    return Rows(rows.model, take_values(rows.values, kept), rows.truth and rows.truth.take(kept))
+    return Rows(rows.model, take_rows(rows.values, kept), rows.truth and rows.truth.take(kept))
 
 
 def _dot_size(points: np.ndarray) -> float:
     return float(np.clip(8000 / len(points), 6, 24))
 
 
-def _draw_amounts(ax: Any, grid: Any, predicted: np.ndarray, points: np.ndarray, amounts: np.ndarray) -> None:
-    style = {"norm": mpl.colors.Normalize(amounts.min(), amounts.max()), "cmap": "viridis"}
+def _draw_amounts(
+    ax: Axes, grid: Sequence[np.ndarray], predicted: np.ndarray, points: np.ndarray, amounts: np.ndarray
+) -> None:
+    style: dict[str, Any] = {"norm": mpl.colors.Normalize(amounts.min(), amounts.max()), "cmap": "viridis"}
     ax.pcolormesh(*grid, predicted.reshape(grid[0].shape), rasterized=True, **style)
     dots = ax.scatter(
-        *points.T,
+        points[:, 0],
+        points[:, 1],
         c=amounts,
         s=_dot_size(points),
         edgecolors="white",
@@ -112,15 +156,30 @@ def _draw_amounts(ax: Any, grid: Any, predicted: np.ndarray, points: np.ndarray,
 
 
 def _draw_classes(
-    ax: Any, grid: Any, winners: np.ndarray, points: np.ndarray, truth: Target, palette: np.ndarray
+    ax: Axes,
+    grid: Sequence[np.ndarray],
+    winners: np.ndarray,
+    points: np.ndarray,
+    truth: Target,
+    palette: np.ndarray,
 ) -> None:
     pale, winners = mpl.colors.ListedColormap(0.22 * palette + 0.78), winners.reshape(grid[0].shape)
     ax.pcolormesh(*grid, winners, cmap=pale, vmin=-0.5, vmax=len(palette) - 0.5, rasterized=True)
     size = _dot_size(points)
-    ax.scatter(*points.T, c=palette[truth.values], s=size, edgecolors="white", linewidths=0.3, zorder=3)
+    ax.scatter(
+        points[:, 0],
+        points[:, 1],
+        c=palette[truth.values],
+        s=size,
+        edgecolors="white",
+        linewidths=0.3,
+        zorder=3,
+    )
 
 
-def _draw_margins(ax: Any, grid: Any, estimator: Any, features: Any, winners: np.ndarray) -> None:
+def _draw_margins(
+    ax: Axes, grid: Sequence[np.ndarray], estimator: BaseSVM, features: Matrix, winners: np.ndarray
+) -> None:
     """The margin is where the closest of the winning class's duels has a raw score of 1."""
     if not 2 <= len(estimator.classes_) <= LEGEND_CLASSES:
         return
@@ -135,7 +194,7 @@ def _draw_margins(ax: Any, grid: Any, estimator: Any, features: Any, winners: np
         ax.plot([], [], color="dimgrey", linestyle="--", linewidth=0.8, label="margin")
 
 
-def _draw_support(ax: Any, plane: Plane, vectors: Any) -> None:
+def _draw_support(ax: Axes, plane: Plane, vectors: Matrix) -> None:
     if (placements := plane.placements()) is None or not vectors.shape[0]:
         return
     indices, scales, shifts = map(list, zip(*placements, strict=True))
@@ -144,11 +203,18 @@ def _draw_support(ax: Any, plane: Plane, vectors: Any) -> None:
     label = "support vectors" + (f" (1 in {step})" if step > 1 else "")
     size = 2.6 * _dot_size(plane.points)
     ax.scatter(
-        *points.T, s=size, facecolors="none", edgecolors="black", linewidths=0.5, zorder=4, label=label
+        points[:, 0],
+        points[:, 1],
+        s=size,
+        facecolors="none",
+        edgecolors="black",
+        linewidths=0.5,
+        zorder=4,
+        label=label,
     )
 
 
-def _draw_ellipses(ax: Any, plane: Plane, estimator: Any, palette: np.ndarray) -> None:
+def _draw_ellipses(ax: Axes, plane: Plane, estimator: BaseEstimator, palette: np.ndarray) -> None:
     if (gaussians := _gaussians(plane, estimator)) is None:
         return
     angles = np.linspace(0, 2 * np.pi, 200)
@@ -161,9 +227,9 @@ def _draw_ellipses(ax: Any, plane: Plane, estimator: Any, palette: np.ndarray) -
     ax.plot([], [], color="dimgrey", linewidth=1.3, label="95% of a class")
 
 
-def _gaussians(plane: Plane, estimator: Any) -> tuple[np.ndarray, np.ndarray] | None:
+def _gaussians(plane: Plane, estimator: BaseEstimator) -> tuple[np.ndarray, np.ndarray] | None:
     """Each class's mean and covariance in the plane's two columns, if the model has them."""
-    if hasattr(estimator, "distributions_"):
+    if isinstance(estimator, NaiveBayes):
         own = estimator.distributions_
         pair = [own.get(plane.names[at], own.get(at, {})) for at in plane.pair]
         if not all("mean" in column for column in pair):
@@ -172,9 +238,9 @@ def _gaussians(plane: Plane, estimator: Any) -> tuple[np.ndarray, np.ndarray] | 
         return means, variances[:, :, None] * np.eye(2)
     if (placements := plane.placements()) is None:
         return None
-    pair = [index for index, _, _ in placements]
-    if hasattr(estimator, "theta_"):
-        return estimator.theta_[:, pair], estimator.var_[:, pair, None] * np.eye(2)
-    if hasattr(estimator, "means_"):
-        return estimator.means_[:, pair], estimator.covariance_[:, pair][:, :, pair]
+    chosen = [index for index, _, _ in placements]
+    if isinstance(estimator, GaussianNB):
+        return estimator.theta_[:, chosen], estimator.var_[:, chosen, None] * np.eye(2)
+    if isinstance(estimator, NormalBayes):
+        return estimator.means_[:, chosen], estimator.covariance_[:, chosen][:, :, chosen]
     return None

@@ -1,21 +1,46 @@
 """Why a model is as it is, and why it answers as it does."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from margrave.plots.canvas import axes, class_name, colours, heat_map, plain
+from margrave.plots.canvas import PARAMETERS, axes, class_name, colours, heat_map, legible, plain
+from margrave.runtime.aliases import ArrayLike
+from margrave.runtime.docstrings import substitute
+from margrave.runtime.errors import InputError
 from margrave.tables.bare import as_table_model
-from margrave.tables.explaining import explain_row
+from margrave.tables.evaluation.explanations import explain_row
+from margrave.tables.model import TableModel
+from margrave.tables.training import best_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from sklearn.base import BaseEstimator
 
 MOST_BARS = 14
 
 
-def tuning(model: Any, *, ax: Any = None) -> Any:
-    """The cross-validated score over the two parameters with the most values, at the best of any others."""
-    search = getattr(model, "estimator_", model)
-    if not hasattr(search, "cv_results_"):
-        raise ValueError("This model was not tuned. Train it with --tune, or use AutoSVC or AutoSVR.")
+@substitute(PARAMETERS)
+def tuning(model: BaseEstimator, *, ax: Axes | None = None) -> Axes:
+    """Draw the cross-validated score over the two parameters with the most values, at the best of the rest.
+
+    Parameters
+    ----------
+    %(model)s
+    %(ax)s
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from margrave import AutoSVC, plots
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plots.tuning(AutoSVC(param_grid={"C": [0.1, 10]}).fit(X, y)).figure.savefig("tuning.png")
+    """
+    search = model.estimator_ if isinstance(model, TableModel) else model
+    if best_of(search) is search:
+        raise InputError("This model was not tuned. Train it with --tune, or use AutoSVC or AutoSVR.")
     candidates, scores = search.cv_results_["params"], search.cv_results_["mean_test_score"]
     tried = {name: _ordered([each.get(name) for each in candidates]) for name in search.best_params_}
     down, across = [*sorted(tried, key=lambda name: -len(tried[name])), "", ""][:2]
@@ -44,7 +69,7 @@ def tuning(model: Any, *, ax: Any = None) -> Any:
     )
     best = ", ".join(f"{name} {_tick(value)}" for name, value in search.best_params_.items())
     ax.set(xlabel=across, ylabel=down, title=f"Best: {best}")
-    return ax
+    return legible(ax)
 
 
 def _ordered(values: list[Any]) -> list[Any]:
@@ -52,16 +77,33 @@ def _ordered(values: list[Any]) -> list[Any]:
     return sorted(distinct) if all(isinstance(value, int | float) for value in distinct) else distinct
 
 
-def _tick(value: Any) -> str:
+def _tick(value: object) -> str:
     return f"{value:.3g}" if isinstance(value, float) else "" if value is None else plain(value)
 
 
-def contributions(model: Any, X: Any, *, row: int = 0, ax: Any = None) -> Any:
-    """What each column or word adds to the log-odds of a row's predicted class against the next best."""
+@substitute(PARAMETERS)
+def contributions(model: BaseEstimator, X: ArrayLike, *, row: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw what each column or word adds to the log-odds of a row's class against the next likeliest.
+
+    Parameters
+    ----------
+    %(model)s
+    %(X)s
+    row : int, default=0
+        The position of the row to explain.
+    %(ax)s
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from margrave import GaussianNB, plots
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plots.contributions(GaussianNB().fit(X, y), X, row=70).figure.savefig("contributions.png")
+    """
     model = as_table_model(model)
     table = model.as_table(X)
     if not 0 <= row < len(table):
-        raise ValueError(f"There is no such row: the table has {len(table):,}. Choose one of them.")
+        raise InputError(f"There is no such row: the table has {len(table):,}. Choose one of them.")
     reasons = explain_row(model, model.values(table.take(np.arange(len(table)) == row)))
     ranked = sorted(
         ((name, share) for name, share in reasons.contributions.items() if share),
@@ -87,4 +129,4 @@ def contributions(model: Any, X: Any, *, row: int = 0, ax: Any = None) -> Any:
         xlabel=f"← for {against}     log-odds     for {label} →",
         title=f"{label} rather than {against}: log-odds {sum(shares):.2f}",
     )
-    return ax
+    return legible(ax)

@@ -1,18 +1,21 @@
 """A plane through a table's numbers, on which a model can be drawn."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 from scipy import sparse
 
 from margrave.plots.canvas import Rows
-from margrave.tables.categories import NO_CODE
-from margrave.tables.examples import MATRIX
-from margrave.tables.parts import NumberPart, SparsePart
+from margrave.runtime.errors import InputError
+from margrave.tables.cells.categories import NO_CODE
+from margrave.tables.cells.words import count_words
+from margrave.tables.columns import MATRIX
+from margrave.tables.columns.target import CLASSIFICATION, Target
+from margrave.tables.encoding.parts import NumberPart, SparsePart
 from margrave.tables.table import find_column, numbered_names
-from margrave.tables.targets import CLASSIFICATION
 
 WIDEST = 2000
 _COMMON_LEVELS = 10
@@ -28,7 +31,7 @@ class Plane:
         self.model, self._values, truth = rows
         if MATRIX in self._values and sparse.issparse(matrix := self._values[MATRIX]):
             if matrix.shape[1] > WIDEST:
-                raise ValueError(
+                raise InputError(
                     f"No two of {matrix.shape[1]:,} sparse features show a model. Plot its confusion or roc."
                 )
             self.names, self._numbers = numbered_names(matrix.shape[1]), matrix.toarray()
@@ -36,7 +39,7 @@ class Plane:
             self.names = [column.name for column in self.model.columns_ if column.kind == "number"]
             self._numbers = np.array([self._values[name] for name in self.names]).T
         if len(self.names) < 2:
-            raise ValueError(
+            raise InputError(
                 "Regions are drawn over two numeric columns, which this model lacks. Choose another plot."
             )
         present = ~np.isnan(self._numbers)
@@ -50,10 +53,10 @@ class Plane:
                 self.names.index(find_column(name, self.names, "The model's numeric part")) for name in wanted
             ]
             if len(set(self.pair)) != 2 or len(self.pair) != 2:
-                raise ValueError("Name two different columns to plot, as in --columns height,weight.")
+                raise InputError("Name two different columns to plot, as in --columns height,weight.")
         self.points = self._numbers[:, self.pair]
 
-    def _most_telling(self, truth: Any) -> list[int]:
+    def _most_telling(self, truth: Target | None) -> list[int]:
         """The pair from which a straight line best predicts the answers, or else the first that vary."""
         spread = self._centred.std(axis=0)
         # A column of a few values would pile the points on a few lines.
@@ -82,9 +85,11 @@ class Plane:
 
     def _usual(self, kind: str, values: Any, points: np.ndarray) -> Any:
         if kind == "text":
-            return pl.Series([None] * len(points), dtype=pl.List(pl.String))
+            return count_words(pa.nulls(len(points), pa.string()))
         if kind == "category":
-            common = np.bincount(values - NO_CODE).argsort(kind="stable")[-_COMMON_LEVELS:] + NO_CODE
+            common = (
+                np.bincount(values.clip(NO_CODE) - NO_CODE).argsort(kind="stable")[-_COMMON_LEVELS:] + NO_CODE
+            )
             return common[self._trend((values[:, None] == common).astype(float), points).argmax(axis=1)]
         return np.full(len(points), np.nan if np.isnan(values).all() else np.nanmedian(values))
 
@@ -104,8 +109,10 @@ class Plane:
 
     def placements(self) -> list[tuple[int, float, float]] | None:
         """For each of the pair: its feature's index, and the scale and shift that turn that back into it."""
-        found = {}
-        for part, start in zip(self.model.encoder_.parts, self.model.encoder_.starts(), strict=True):
+        found, encoder = {}, self.model.encoder_
+        for part, start in zip(
+            encoder.parts, accumulate(map(encoder.width, encoder.parts), initial=0), strict=False
+        ):
             if isinstance(part, NumberPart):
                 found[part.column] = start, part.scale, part.shift
             elif isinstance(part, SparsePart) and part.kept is not None and not part.tf_idf:

@@ -1,113 +1,104 @@
 """An estimator without preprocessing, such as one from an OpenCV or LIBSVM file, applied to tables."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from margrave.tables.categories import differ_by_case
-from margrave.tables.columns import Column, mostly, probe
-from margrave.tables.dates import SECONDS_A_DAY, parse_dates, read_dates
-from margrave.tables.encoding import Encoder
-from margrave.tables.examples import MATRIX
-from margrave.tables.matching import match_columns, read_matrix
-from margrave.tables.model import TableModel, task_of
-from margrave.tables.numbers import parse_numbers
-from margrave.tables.parts import NumberPart
-from margrave.tables.table import Table, numbered_names
-from margrave.tables.targets import label_text
+from margrave.runtime.aliases import ArrayLike
+from margrave.runtime.errors import InputError
+from margrave.tables.cells.categories import NO_CODE, differ_by_case, label_text
+from margrave.tables.cells.text import SECONDS_A_DAY
+from margrave.tables.columns.schema import MATRIX, Column, Schema, Values, read_matrix
+from margrave.tables.columns.statistics import ColumnStats
+from margrave.tables.encoding.encoder import Encoder
+from margrave.tables.encoding.parts import NumberPart
+from margrave.tables.files.frames import as_column
+from margrave.tables.model import TableModel
+from margrave.tables.table import numbered_names
+from margrave.tables.training import Trained, best_of, style_for
 
 WIDEST_TABLE = 100_000  # A wider model takes only sparse data.
 
 
-def as_table_model(model: Any) -> TableModel:
-    return model if isinstance(model, TableModel) else BareModel.around(model)
+def as_table_model(model: BaseEstimator) -> TableModel:
+    return model if isinstance(model, TableModel) else BareModel(model)
 
 
 class BareModel(TableModel):
     """Matches a table's columns to a fitted estimator's features and parses them, but changes no value."""
 
-    _categories: dict[str, np.ndarray]
-
-    @classmethod
-    def around(cls, estimator: Any) -> "BareModel":
-        model = cls(estimator)
-        model.estimator_, model.task_ = estimator, task_of(estimator)
-        model.n_features_in_ = width = estimator.n_features_in_
-        model._has_header, model._first_index = hasattr(estimator, "feature_names_in_"), 1
-        model._word_model, model._target_scale = None, NumberPart("")
-        names = (
-            list(estimator.feature_names_in_)
-            if model._has_header
-            else numbered_names(min(width, WIDEST_TABLE))
-        )
-        model._categories = {names[at]: known for at, known in _known_categories(estimator).items()}
-        number = _NumberOrDate if hasattr(estimator, "likelihoods_") else Column
-        model.columns_ = [
-            _category(name, model._categories[name]) if name in model._categories else number(name, "number")
+    def __init__(self, estimator: BaseEstimator) -> None:
+        super().__init__(estimator)
+        given, width = list(getattr(estimator, "feature_names_in_", ())), estimator.n_features_in_
+        names, fitted = given or numbered_names(min(width, WIDEST_TABLE)), best_of(estimator)
+        known = dict(enumerate(getattr(fitted, "categories_", ())))
+        known |= {
+            at: own["categories"]
+            for at, own in enumerate(getattr(fitted, "distributions_", {}).values())
+            if "categories" in own
+        }
+        # The last of a column's values is None, which the code for a gap picks.
+        self._categories = {names[at]: np.fromiter([*values, None], object) for at, values in known.items()}
+        levels = {names[at]: list(map(label_text, values)) for at, values in known.items()}
+        columns = [
+            Column(name, "category", levels=levels[name], keeps_case=differ_by_case(levels[name]))
+            if name in levels
+            else Column(name, "number")
             for name in names
         ]
-        model.encoder_ = Encoder("plain", [NumberPart(name) for name in names])
-        return model
+        encoder = Encoder("plain", [NumberPart(name) for name in names])
+        self._adopt(Schema(columns, bool(given)), Trained(encoder, NumberPart(""), estimator, None, 0))
+        self.n_features_in_ = width
 
-    def values(self, X: Any) -> dict[str, Any]:
-        table = self.as_table(X)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BareModel, (self.estimator_,)
+
+    def values(self, X: ArrayLike) -> Values:
+        table, schema = self.as_table(X), self.schema_
         # A LIBSVM file states no width. Its model takes any, and counts features that no vector has.
-        first_index = getattr(getattr(self.estimator_, "_origin", None), "first_index", None)
+        first_index = getattr(getattr(self.estimator_, "origin_", None), "first_index", None)
         if table.matrix is not None and first_index is not None:
             width = table.matrix.shape[1] - first_index * table.indexed
             return {MATRIX: read_matrix(table, first_index, max(width, self.n_features_in_))}
-        if table.matrix is not None and not self._categories and not self._has_header:
+        if table.matrix is not None and not self._categories and not schema.has_header:
             is_zero_based = table.indexed and (table.matrix.indices == 0).any()
             return {MATRIX: read_matrix(table, int(not is_zero_based), self.n_features_in_)}
-        values = super().values(table)
-        if not get_tags(self.estimator_).input_tags.allow_nan:
-            for name, cells in values.items():
-                if (gaps := np.isnan(cells)).any():
-                    place = table.place(
-                        match_columns(table, self.columns_, self._has_header)[name], int(gaps.argmax())
-                    )
-                    raise ValueError(f"{place} is empty, and this model needs every value. Fill it in.")
+        matches, dates = {} if table.matrix is not None else schema.match(table), set()
+        if (
+            style_for(self.estimator_) == "frame"
+        ):  # It takes dates as seconds, and does not say which columns.
+            stats = {
+                each.name: ColumnStats.of(table, matches[each.name])[0]
+                for each in schema.used
+                if each.kind == "number" and matches
+            }
+            dates = {name for name, own in stats.items() if own.dates.count > own.numbers.count}
+            schema = replace(
+                schema,
+                columns=[
+                    Column(each.name, "date") if each.name in dates else each for each in schema.columns
+                ],
+            )
+        values = {
+            name: own * SECONDS_A_DAY if name in dates else own for name, own in schema.read(table).items()
+        }
+        for name, own in {} if get_tags(self.estimator_).input_tags.allow_nan else values.items():
+            if (gaps := np.isnan(own)).any():
+                place = table.place(matches[name], int(gaps.argmax()))
+                raise InputError(f"{place} is empty, and this model needs every value. Fill it in.")
         return values
 
-    def encode(self, values: dict[str, Any]) -> Any:
-        if MATRIX in values and not self._has_header:
+    def encode(self, values: Values) -> Any:
+        if MATRIX in values and not self.schema_.has_header:
             return values[MATRIX]
         cells = {
-            name: self._categories[name][own] if name in self._categories else own
+            name: self._categories[name][own.clip(NO_CODE)] if name in self._categories else own
             for name, own in values.items()
         }
-        if not self._has_header:
+        if not self.schema_.has_header:
             return np.column_stack(list(cells.values()))
-        return pl.DataFrame([_series(name, own) for name, own in cells.items()])
-
-
-class _NumberOrDate(Column):
-    """`NaiveBayes` takes dates as seconds, and does not record which of its columns held them."""
-
-    def read(self, table: Table, name: str) -> np.ndarray:
-        if not table.cells(name).dtype.is_numeric():
-            sample = probe(table, name)
-            numbers, strays, _ = parse_numbers(sample, name, guess=True)
-            if not mostly(numbers, strays) and mostly(*parse_dates(sample, name, guess=True)[:2]):
-                return read_dates(table, name).values * SECONDS_A_DAY
-        return super().read(table, name)
-
-
-def _category(name: str, categories: np.ndarray) -> Column:
-    levels = list(map(label_text, categories[:-1]))
-    return Column(name, "category", levels=levels, keeps_case=differ_by_case(levels))
-
-
-def _series(name: str, cells: np.ndarray) -> pl.Series:
-    return pl.Series(name, cells.tolist(), strict=False) if cells.dtype == object else pl.Series(name, cells)
-
-
-def _known_categories(estimator: Any) -> dict[int, np.ndarray]:
-    """By position, each categorical column's values and then None, which the code for "missing" picks."""
-    known = dict(enumerate(getattr(estimator, "categories_", [])))
-    for at, fields in enumerate(getattr(estimator, "distributions_", {}).values()):
-        if "categories" in fields:
-            known[at] = fields["categories"]
-    return {at: np.fromiter([*values, None], object) for at, values in known.items()}
+        return pa.table({name: as_column(own) for name, own in cells.items()})

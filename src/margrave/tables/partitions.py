@@ -1,134 +1,192 @@
-"""A table as a sequence of partitions, which are mapped and merged: here, or on a cluster's workers."""
+"""A table as a sequence of partitions, whose results are merged. The workers may be threads or a cluster."""
 
-from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from pathlib import Path
-from typing import Any, Protocol
+import pickle
+import threading
+import weakref
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
+from scipy import sparse
 
+from margrave.runtime.aliases import ArrayLike, Matrix
 from margrave.runtime.threads import thread_count
-from margrave.tables.categories import as_text
-from margrave.tables.reading import read_batches
-from margrave.tables.shelf import Held, Shelf
-from margrave.tables.table import ReadOptions
+from margrave.tables.table import Source
 
+MEMORY_BYTES = 128 << 20  # The command line keeps this much of a table in memory, and the rest in a file.
 _MOST_THREADS = 4  # Each holds a partition, and more would only wait for the interpreter.
 
+Result = TypeVar("Result")
 
-@dataclass
-class TableFile:
-    """A file that is not yet open. Iterating over it reads its batches."""
 
-    path: Path
-    options: ReadOptions
-    expected: Collection[str] = ()
-    as_text: Collection[str] | None = ()
+def merged(ours: Any, theirs: Any) -> Any:
+    """Merge two partitions' results: dicts by key, counts and lists by adding, and objects by `merge`."""
+    if ours is None or theirs is None:
+        return theirs if ours is None else ours
+    if isinstance(ours, Counter | int | float | list | np.ndarray):
+        return ours + theirs
+    if isinstance(ours, dict):
+        return ours | {key: merged(ours.get(key), value) for key, value in theirs.items()}
+    return ours.merge(theirs)
 
-    def __iter__(self) -> Iterator[Any]:
-        return read_batches(self.path, self.options, self.expected, self.as_text)
+
+class Stored(NamedTuple):
+    """A column between two passes. `get` fetches it, and `size` is the memory that it takes meanwhile."""
+
+    get: Callable[[], Any]
+    size: int = 0
+
+
+def _same(value: Result) -> Result:
+    return value
+
+
+def in_memory(value: object) -> Stored:
+    return Stored(partial(_same, value), value.nbytes if isinstance(value, np.ndarray | pa.Array) else 0)
+
+
+class Store:
+    """Keeps columns in memory up to a budget, and the others in an unnamed temporary file."""
+
+    def __init__(self) -> None:
+        self._room, self._lock = MEMORY_BYTES, threading.Lock()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        weakref.finalize(self, (file := TemporaryFile(buffering=0)).close)  # noqa: SIM115
+        return file
+
+    def put(self, value: object) -> Stored:
+        self._room -= (stored := in_memory(value)).size
+        if self._room >= 0:
+            return stored
+        buffers: list[pickle.PickleBuffer] = []
+        header, places = pickle.dumps(value, 5, buffer_callback=buffers.append), []
+        try:
+            with self._lock:
+                for data in map(pickle.PickleBuffer.raw, buffers):
+                    places.append((self._file.seek(0, 2), len(data)))
+                    while data := data[self._file.write(data) :]:
+                        pass
+        except OSError as error:
+            raise OSError(
+                f"Cannot keep the rows in a temporary file ({error.strerror}). "
+                "Set TMPDIR to a folder with room for three times the table."
+            ) from error
+        return Stored(partial(self._get, header, places))
+
+    def _get(self, header: bytes, places: list[tuple[int, int]]) -> object:
+        buffers = [np.empty(size, np.uint8) for _, size in places]
+        with self._lock:
+            for buffer, (offset, _) in zip(buffers, places, strict=True):
+                self._file.seek(offset)
+                self._file.readinto(buffer)  # type: ignore[attr-defined]
+        return pickle.loads(header, buffers=[buffer.data for buffer in buffers])
+
+
+Put = Callable[[object], Stored]
 
 
 @dataclass
 class Partition:
-    """A run of one file's rows. Each column is kept apart, so that a pass fetches only those it needs."""
+    """A run of one file's rows. Each column is stored apart, so that a pass fetches only those it needs."""
 
-    place: tuple[int, int]  # The file's number, and the partition's within it.
+    place: tuple[int, int]  # The file's number, and the partition's number within the file.
     length: int
-    columns: dict[Any, Any]
-    facts: Any = None
+    source: Source
+    columns: dict[Hashable, Stored]
+    facts: dict[str, Any] = field(default_factory=dict)  # What the pass that made it found out.
 
     def __sizeof__(self) -> int:
-        """Tells a worker when to move partitions to its disk."""
-        return sum(getattr(column, "memory", 0) for column in self.columns.values())
-
-    def drawn(self, share: float) -> np.ndarray:
-        """About this share of the rows' positions, the same on every call."""
-        random = np.random.default_rng(self.place)
-        return np.sort(random.choice(self.length, random.binomial(self.length, min(share, 1)), replace=False))
+        """Dask asks this to decide when a worker must move partitions to its disk."""
+        return sum(column.size for column in self.columns.values())
 
 
 class Workers(Protocol):
-    """Where the work on each file is done. `function` takes what there is of one file, and yields results."""
+    """Where the work on each file is done. A `function` takes one file or its partitions."""
 
     @property
     def threads(self) -> int:
         """How many of one file's partitions to work on at once."""
 
-    def stream(self, function: Callable[[Any], Iterable[Any]], files: Sequence[Any]) -> Iterator[Any]:
-        """All the results, in order."""
+    def stream(self, function: Callable[[Any], Iterable[Result]], files: Sequence[Any]) -> Iterator[Result]:
+        """Yield all the results, in order."""
 
-    def keep(self, function: Callable[[Any, Any], Iterable[Any]], files: Sequence[Any]) -> list[Any]:
-        """Leave each file's results where they are. `function` also gets the call that keeps a column."""
+    def keep(self, function: Callable[[Any, Put], Iterable[Partition]], files: Sequence[Any]) -> list[Any]:
+        """Leave each file's new partitions where they were made, and return a handle on each file's."""
+
+    def stack(self, function: Callable[[Partition], Matrix], files: Sequence[Any]) -> ArrayLike:
+        """Return one matrix of all the partitions' rows, in a form that an estimator takes."""
 
 
 @dataclass
 class ThisProcess:
-    """Works on a few partitions at a time. With a `shelf`, the others wait there."""
+    """`Workers` that handle a few partitions at a time, in threads."""
 
-    shelf: Shelf | None = None
-    threads: int = min(thread_count(None), _MOST_THREADS)
+    put: Put = in_memory
+    threads: int = field(default_factory=lambda: min(thread_count(None), _MOST_THREADS))
 
-    def stream(self, function: Callable[[Any], Iterable[Any]], files: Sequence[Any]) -> Iterator[Any]:
+    def stream(self, function: Callable[[Any], Iterable[Result]], files: Sequence[Any]) -> Iterator[Result]:
         for file in files:
             yield from function(file)
 
-    def keep(self, function: Callable[[Any, Any], Iterable[Any]], files: Sequence[Any]) -> list[Any]:
-        put = Held.put if self.shelf is None else self.shelf.put
-        return [list(function(file, put)) for file in files]
+    def keep(self, function: Callable[[Any, Put], Iterable[Partition]], files: Sequence[Any]) -> list[Any]:
+        return [list(function(file, self.put)) for file in files]
+
+    def stack(self, function: Callable[[Partition], Matrix], files: Sequence[Any]) -> Matrix:
+        return stacked(list(_in_threads(self.threads, function, [each for file in files for each in file])))
+
+
+def stacked(blocks: Sequence[Matrix]) -> Matrix:
+    if len(blocks := [block for block in blocks if block.shape[0]] or blocks[:1]) == 1:
+        return blocks[0]
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack(list(map(sparse.csr_matrix, blocks)), "csr")
+    return np.concatenate(blocks)
 
 
 @dataclass
 class Partitions:
     workers: Workers
-    files: list[Any]  # Each file's partitions, or a future of them.
+    files: list[Any]  # Each file's list of partitions, or a cluster's handle on it.
 
-    def fold(self, function: Callable[[Partition], Any]) -> Any:
-        """The results for all the partitions, `merged` in order."""
-        each = partial(_side_by_side, self.workers.threads)
-        results = self.workers.stream(lambda file: [reduce(merged, each(function, file), None)], self.files)
-        return reduce(merged, results, None)
+    def fold(self, function: Callable[[Partition], Result | None]) -> Result:
+        """Apply a function to every partition, and merge the results in order."""
+        each = partial(_in_threads, self.workers.threads, function)
+        results = self.workers.stream(lambda file: [reduce(merged, each(file), None)], self.files)
+        return reduce(merged, results)
 
-    def map(self, function: Callable[[Partition, Any], Partition]) -> "Partitions":
-        each = partial(_side_by_side, self.workers.threads)
+    def map(self, function: Callable[[Partition, Put], Partition]) -> "Partitions":
+        each = partial(_in_threads, self.workers.threads)
         kept = self.workers.keep(lambda file, put: each(lambda one: function(one, put), file), self.files)
         return replace(self, files=kept)
 
+    def facts(self) -> dict[str, Any]:
+        return self.fold(lambda partition: partition.facts)
 
-def _side_by_side(threads: int, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    if min(threads, len(items)) == 1:
+
+def _in_threads(
+    threads: int, function: Callable[[Partition], Result], items: Sequence[Partition]
+) -> Iterator[Result]:
+    if min(threads, len(items)) <= 1:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(threads) as pool:
         yield from in_order((pool.submit(function, item) for item in items), threads)
 
 
-def in_order(tasks: Iterator[Any], ahead: int) -> Iterator[Any]:
-    """The results of futures. Only a few are made `ahead` of the one awaited, so results do not pile up."""
-    waiting: deque[Any] = deque()
+def in_order(tasks: Iterator["Future[Result]"], ahead: int) -> Iterator[Result]:
+    """Yield the results of futures. Only a few are made `ahead` of the one awaited, so few results wait."""
+    waiting: deque[Future[Result]] = deque()
     for task in tasks:
         waiting.append(task)
         if len(waiting) > ahead:
             yield waiting.popleft().result()
     while waiting:
         yield waiting.popleft().result()
-
-
-def merged(ours: Any, theirs: Any) -> Any:
-    """Dicts merge by key, and what has a `merge` by that. Counts add up, and lists join. None is nothing."""
-    if ours is None or theirs is None:
-        return theirs if ours is None else ours
-    if isinstance(ours, dict):
-        return ours | {key: merged(ours.get(key), value) for key, value in theirs.items()}
-    return ours.merge(theirs) if hasattr(ours, "merge") else ours + theirs
-
-
-def stacked_cells(pieces: Sequence[pl.Series]) -> pl.Series:
-    """Runs of one column, which a reader may have given as text in one batch and as numbers in another."""
-    if len({piece.dtype for piece in pieces}) > 1:
-        pieces = list(map(as_text, pieces))
-    return pl.concat(pieces, rechunk=True)

@@ -23,7 +23,9 @@ def people(rows, seed):
     days = pd.Timestamp("2020-01-13") + pd.to_timedelta(random.integers(0, 20_000, rows), "h")
     return {
         "id": list(range(rows)),
-        "age": [None if at % 7 == 3 else round(random.normal(40 + 9 * is_happy[at], 8), 1) for at in range(rows)],
+        "age": [
+            None if at % 7 == 3 else round(random.normal(40 + 9 * is_happy[at], 8), 1) for at in range(rows)
+        ],
         "weight": [f"{each:.1f} kg" for each in random.normal(70, 9, rows)],
         "visits": random.poisson(1 + 2 * is_happy).tolist(),
         "member": random.integers(2, size=rows).tolist(),
@@ -46,9 +48,9 @@ def counts(rows, seed, width=12, density=0.4):
 
 def variants():
     m, table, y = margrave, people(30, 0), np.arange(30) % 2
-    for name in "SVC NuSVC NaiveBayes NormalBayes GaussianNB CategoricalNB".split():
+    for name in ["SVC", "NuSVC", "NaiveBayes", "NormalBayes", "GaussianNB", "CategoricalNB"]:
         yield name, TableModel(getattr(m, name)(), target="mood").fit(table), "people"
-    for name in "MultinomialNB BernoulliNB ComplementNB".split():
+    for name in ["MultinomialNB", "BernoulliNB", "ComplementNB"]:
         yield name, TableModel(getattr(m, name)(), target="grade").fit(table), "people"
     for scaling in "standard", "range", "none":
         yield f"SVR-{scaling}", TableModel(m.SVR(), target="weight", scaling=scaling).fit(table), "people"
@@ -61,7 +63,11 @@ def variants():
     yield "foreign", TableModel(LogisticRegression(), target="mood").fit(table), "people"
     yield "array", TableModel(m.SVC()).fit(counts(30, 0), y), "array"
     for name in "SVC", "NaiveBayes":
-        yield f"sparse-{name}", TableModel(getattr(m, name)()).fit(sparse.csr_matrix(counts(30, 0)), y), "sparse"
+        yield (
+            f"sparse-{name}",
+            TableModel(getattr(m, name)()).fit(sparse.csr_matrix(counts(30, 0)), y),
+            "sparse",
+        )
     yield "bag", TableModel(m.SVC()).fit(sparse.csr_matrix(counts(30, 0, 1500, 0.045)), y), "bag"
 
 
@@ -72,13 +78,19 @@ def main():
     plain = {name: sparse.coo_matrix(X) for name, X in queries.items() if name != "people"}
     record = {
         "people": queries["people"],
-        "matrices": {name: [X.data.tolist(), X.row.tolist(), X.col.tolist(), X.shape] for name, X in plain.items()},
+        "matrices": {
+            name: [X.data.tolist(), X.row.tolist(), X.col.tolist(), X.shape] for name, X in plain.items()
+        },
         "models": {},
     }
     path = Path(__file__).with_name("0.2.0.zip")
     with zipfile.ZipFile(path, "w", zipfile.ZIP_LZMA) as archive, TemporaryDirectory() as folder:
         for name, model, query in variants():
-            answers = {each: getattr(model, each)(queries[query]).tolist() for each in METHODS if hasattr(model, each)}
+            answers = {
+                each: getattr(model, each)(queries[query]).tolist()
+                for each in METHODS
+                if hasattr(model, each)
+            }
             record["models"][name] = {"query": query, "answers": answers}
             archive.writestr(f"{name}.pickle", pickle.dumps(model))  # After use, so it holds its caches.
             if name != "foreign":

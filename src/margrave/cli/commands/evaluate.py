@@ -2,13 +2,11 @@
 
 from typing import Any
 
-from margrave.cli.applying import apply_to_files
 from margrave.cli.console import amount, figure, say, say_json, say_table
-from margrave.cli.inputs import open_model
+from margrave.cli.inputs import expand, open_model, score_files
 from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, with_groups
 from margrave.cli.paths import check_paths
 from margrave.cli.reports import say_score
-from margrave.cli.sources import expand
 
 WIDEST_CONFUSION = 30  # Classes. Above this, only the commonest mistakes are listed.
 
@@ -23,12 +21,8 @@ def evaluate(
     model = open_model(model_file)
 
     from margrave.tables.partitions import ThisProcess
-    from margrave.tables.scores import Scorecard
 
-    card = Scorecard(model.task_)
-    for batch in apply_to_files(ThisProcess(), iter, model, paths, reading, target):
-        card.add_table(model, batch)
-    summary = card.summary()
+    summary = score_files(ThisProcess(), model, paths, reading, target).summary()
     if as_json:
         say_json(summary)
         return
@@ -41,7 +35,7 @@ def evaluate(
 
 
 def _say_classes(summary: dict[str, Any]) -> None:
-    from margrave.tables.targets import label_text
+    from margrave.tables.cells.categories import label_text
 
     labels = [label_text(each["label"]) for each in summary["classes"]]
     say(f"Balanced accuracy: {figure(summary['balanced_accuracy'])}")

@@ -1,6 +1,6 @@
 """`margrave inspect`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from margrave.cli import models
 from margrave.cli.console import figure, say, say_json, say_table
@@ -8,6 +8,9 @@ from margrave.cli.inputs import open_model
 from margrave.cli.options import Json, ModelFile
 from margrave.cli.paths import check_paths
 from margrave.cli.reports import describe_columns, say_columns
+
+if TYPE_CHECKING:
+    from margrave.tables import TableModel
 
 CLASSES_LISTED = 50
 
@@ -19,22 +22,27 @@ def inspect(model_file: ModelFile, as_json: Json = False) -> None:
     (say_json if as_json else _say)(facts)
 
 
-def _describe(model: Any) -> dict[str, Any]:
+def _describe(model: "TableModel") -> dict[str, Any]:
+    from margrave.svm.base import BaseSVM
     from margrave.tables.bare import BareModel
+    from margrave.tables.training import best_of
 
-    search = model.estimator_
-    estimator = getattr(search, "best_estimator_", search)
-    facts = {"model": type(estimator).__name__, "title": models.title(estimator), "task": model.task_}
+    search, estimator = model.estimator_, best_of(model.estimator_)
+    facts: dict[str, Any] = {
+        "model": type(estimator).__name__,
+        "title": models.title(estimator),
+        "task": model.task_,
+    }
     facts |= {"parameters": estimator.get_params(), "features": estimator.n_features_in_}
     facts["preprocessing"] = not isinstance(model, BareModel)
     if facts["preprocessing"]:
         facts |= {"target": model.target_, "rows": model.n_rows_}
-    if facts["preprocessing"] or hasattr(search, "feature_names_in_"):
-        facts["columns"] = describe_columns(model.columns_)
-    if hasattr(search, "best_params_"):
+    if facts["preprocessing"] or model.schema_.has_header:
+        facts["columns"] = describe_columns(model.schema_, {})
+    if search is not estimator:
         facts["tuning"] = {"best_params": search.best_params_, "best_score": search.best_score_}
         facts["tuning"]["candidates"] = len(search.cv_results_["params"])
-    if hasattr(estimator, "n_support_"):
+    if isinstance(estimator, BaseSVM):
         facts |= {"kernel": estimator.kernel, "support_vectors": int(estimator.n_support_.sum())}
         if estimator.kernel not in ("linear", "precomputed", "intersection"):
             facts["gamma"] = estimator.gamma_
@@ -51,7 +59,7 @@ def _describe(model: Any) -> dict[str, Any]:
 
 
 def _say(facts: dict[str, Any]) -> None:
-    from margrave.tables.targets import label_text
+    from margrave.tables.cells.categories import label_text
 
     lines = {"Model": facts["title"], "Task": facts["task"], "Target": facts.get("target")}
     lines["Training rows"] = facts.get("rows") and f"{facts['rows']:,}"

@@ -1,15 +1,19 @@
 """`margrave plot`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from margrave.cli.console import say_json, tell
-from margrave.cli.inputs import open_model
+from margrave.cli.inputs import open_model, with_target
 from margrave.cli.options import Json, ModelFile, Reading, Truth, column_list, with_groups
 from margrave.cli.paths import check_paths
 from margrave.cli.pictures import check_picture, picture
+from margrave.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from margrave.tables import TableModel
 
 Kind = Literal["regions", "confusion", "roc", "calibration", "errors", "tuning", "contributions"]
 
@@ -42,7 +46,7 @@ def plot(
     model = open_model(model_file)
 
     from margrave import plots
-    from margrave.tables.reading import read_table
+    from margrave.tables.files.reading import read_table
 
     names = [column.name for column in model.columns_]
     chosen = kind or ("contributions" if row else "regions" if columns else _usual_kind(model, data))
@@ -50,10 +54,10 @@ def plot(
         with picture(output) as ax:
             plots.tuning(model, ax=ax)
     elif data is None:
-        raise ValueError(f"The {chosen} plot needs a table. Give DATA after the model.")
+        raise InputError(f"The {chosen} plot needs a table. Give DATA after the model.")
     else:
         table = read_table(data, reading.options(model), [*names, *filter(None, [target])])
-        table.name_target(target)
+        with_target(table, target)
         extras: dict[str, Any] = {"row": (row or 1) - 1} if chosen == "contributions" else {"target": target}
         if chosen == "regions":
             extras["columns"] = column_list(columns, names) or None
@@ -65,10 +69,11 @@ def plot(
         say_json({"kind": chosen, "output": output})
 
 
-def _usual_kind(model: Any, data: Path | None) -> str:
+def _usual_kind(model: "TableModel", data: Path | None) -> str:
     from margrave.plots.plane import WIDEST
+    from margrave.tables.training import best_of
 
-    if data is None and hasattr(model.estimator_, "cv_results_"):
+    if data is None and best_of(model.estimator_) is not model.estimator_:
         return "tuning"
     kinds = [column.kind for column in model.columns_]
     if (kinds.count("number") >= 2 or "features" in kinds) and model.n_features_in_ <= WIDEST:

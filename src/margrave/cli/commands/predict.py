@@ -1,21 +1,27 @@
 """`margrave predict`."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from margrave.cli.applying import apply_to_files
 from margrave.cli.console import say_json, shows_progress, tell
-from margrave.cli.imports import is_large
-from margrave.cli.inputs import open_model
+from margrave.cli.inputs import apply_to_files, expand, open_model
 from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, column_list, with_groups
 from margrave.cli.paths import STANDARD, check_paths
-from margrave.cli.scheduler import Scheduler
-from margrave.cli.sources import expand, workers_at
+from margrave.cli.scheduler import Scheduler, workers_at
+from margrave.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from margrave.tables import Table, TableModel
+    from margrave.tables.partitions import Workers
+
+WATCHED_BYTES = 20_000_000  # A smaller file is done before a progress bar could be read.
 
 
 @with_groups
@@ -40,6 +46,9 @@ def predict(
         Option(metavar="COLUMNS", help="Copy these input columns. Repeat, or part with commas."),
     ] = None,
     keep_all: Annotated[bool, Option("--keep-all", help="Copy every input column.")] = False,
+    output_encoding: Annotated[
+        str, Option(metavar="NAME", help="The output's encoding. Excel needs utf-8-sig to show all letters.")
+    ] = "utf-8",
     target: Truth = None,
     scheduler: Scheduler = None,
     as_json: Json = False,
@@ -51,9 +60,9 @@ def predict(
     model = open_model(model_file)
 
     from margrave.runtime.progress import progress_bar
-    from margrave.tables.predictions import require_outputs
+    from margrave.tables.evaluation.predictions import require_outputs
+    from margrave.tables.files.writing import format_of, write_file, write_stream
     from margrave.tables.table import counted
-    from margrave.tables.writing import format_of, write_file, write_stream
 
     output = None if output == STANDARD else output
     if output is not None:
@@ -61,52 +70,59 @@ def predict(
     require_outputs(model, probabilities, scores)
     rows = 0
 
-    def frames(workers: Any, advance: Any) -> Iterator[Any]:
+    def frames(workers: "Workers", advance: Callable[[float], None]) -> Iterator["pa.Table"]:
         nonlocal rows
         names = None
         function = partial(_predictions, model, probabilities, scores, keep, keep_all)
-        as_text = None if keep or keep_all else ()
-        for name, frame in apply_to_files(workers, function, model, paths, reading, target, as_text):
-            names = names or frame.columns
-            yield frame if frame.columns == names else _in_order(frame, names, name)
+        for name, frame in apply_to_files(workers, function, model, paths, reading, target):
+            names = names or frame.column_names
+            yield frame if frame.column_names == names else _in_order(frame, names, name)
             rows += len(frame)
             advance(len(frame))
 
     with workers_at(scheduler) as workers:
         if output is None:
-            write_stream(frames(workers, lambda _: None), sys.stdout.buffer, "json" if as_json else "csv")
+            write_stream(
+                frames(workers, lambda _: None),
+                sys.stdout.buffer,
+                "json" if as_json else "csv",
+                output_encoding,
+            )
             return
-        is_long = len(paths) > 1 or is_large(paths[0])
+        is_long = len(paths) > 1 or (paths[0].is_file() and paths[0].stat().st_size > WATCHED_BYTES)
         with progress_bar("Predicting", None, shows_progress() and is_long) as advance:
-            write_file(frames(workers, advance), output)
+            write_file(frames(workers, advance), output, output_encoding)
     tell(f"Wrote {counted(rows, 'prediction')} to {output}")
     if as_json:
         say_json({"rows": rows, "output": output})
 
 
 def _predictions(
-    model: Any, probabilities: bool, scores: bool, keep: list[str] | None, keep_all: bool, file: Iterable[Any]
-) -> Iterator[tuple[str, Any]]:
+    model: "TableModel",
+    probabilities: bool,
+    scores: bool,
+    keep: list[str] | None,
+    keep_all: bool,
+    file: Iterable["Table"],
+) -> Iterator[tuple[str, "pa.Table"]]:
     """For each batch of one file, the file's name and the rows to write."""
-    from margrave.tables.predictions import prediction_frame
+    from margrave.tables.evaluation.predictions import prediction_frame
     from margrave.tables.table import find_column
 
     kept = None
     for batch in file:
-        names = batch.frame.columns
+        names = batch.names
         if kept is None:
             asked = [find_column(name, names, batch.source.name) for name in column_list(keep, names)]
             kept = names if keep_all else list(dict.fromkeys(asked))
         yield batch.source.name, prediction_frame(model, batch, probabilities, scores, kept)
 
 
-def _in_order(frame: Any, names: list[str], file: str) -> Any:
+def _in_order(frame: "pa.Table", names: list[str], file: str) -> "pa.Table":
     """A later file's columns, in the order and the spelling of the first file's."""
-    import polars as pl
-
     from margrave.tables.table import match_names
 
-    found = match_names(names, frame.columns)
-    if not len(found) == len(names) == frame.width:
-        raise ValueError(f"{file} has other columns than the first file. Name those they share, with --keep.")
-    return pl.DataFrame({name: frame.get_column(found[name]) for name in names})
+    found = match_names(names, frame.column_names)
+    if not len(found) == len(names) == frame.num_columns:
+        raise InputError(f"{file} has other columns than the first file. Name those they share, with --keep.")
+    return frame.select([found[name] for name in names]).rename_columns(names)

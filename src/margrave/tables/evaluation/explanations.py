@@ -1,12 +1,20 @@
 """Why a naive Bayes model gave a row its class, in terms of the table's own columns and words."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from margrave.kernels.rows import dense
+from margrave.runtime.errors import InputError
+from margrave.tables.columns.schema import Values
+from margrave.tables.encoding.parts import SparsePart
 from margrave.tables.model import TableModel
-from margrave.tables.parts import SparsePart
+from margrave.tables.training import TextBayes, best_of
+
+
+@runtime_checkable
+class _Explainable(Protocol):
+    def explain(self, X: Any, label: Any, against: Any) -> Any: ...
 
 
 class Reasons(NamedTuple):
@@ -18,22 +26,24 @@ class Reasons(NamedTuple):
     contributions: dict[str, float]
 
 
-def explain_row(model: TableModel, values: dict[str, Any]) -> Reasons:
+def explain_row(model: TableModel, values: Values) -> Reasons:
     """Explain the one row in `values`: its predicted class against the next likeliest."""
-    estimator, features = model.estimator_, model.encode(values)
-    if not hasattr(estimator, "explain"):
-        raise ValueError(
+    estimator, features = best_of(model.estimator_), model.encode(values)
+    if not isinstance(estimator, _Explainable):
+        raise InputError(
             f"Only a naive Bayes model is a sum over its columns, and this is {type(estimator).__name__}. "
             "Train one with --model naive-bayes."
         )
-    best, second = np.argsort(-model.scorer_.predict_joint_log_proba(features)[0], kind="stable")[:2]
+    scorer = model.scorer_
+    best, second = np.argsort(-scorer.predict_joint_log_proba(features)[0], kind="stable")[:2]
     label, against = model.classes_[[best, second]].tolist()
-    has_words = model.scorer_ is not estimator
-    explanation = estimator.explain(features[0] if has_words else features, label, against)
+    explanation = estimator.explain(
+        features[0] if isinstance(scorer, TextBayes) else features, label, against
+    )
     shares = dense(explanation.contributions)[0]
     parts = model.encoder_.parts
-    if has_words:
-        weights = model.scorer_.words.feature_log_prob_
+    if isinstance(scorer, TextBayes):
+        weights = scorer.words.feature_log_prob_
         shares = np.concatenate([shares, features[1].toarray()[0] * (weights[best] - weights[second])])
         parts = sorted(parts, key=lambda part: isinstance(part, SparsePart))
     columns = {column.name: column for column in model.columns_}

@@ -1,0 +1,115 @@
+"""Cells as numbers, however they are spelt: 1,234.5 or 1.234,5, (12) or 12-, $5, 7%, 3.2万 or 70 kg."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from margrave.tables.cells import text as strings
+
+MULTIPLIERS = {"万亿": 1e12, "万": 1e4, "萬": 1e4, "亿": 1e8, "億": 1e8}
+PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+# The digits of a number under each decimal mark. A cell such as 1,234 or 1.234 matches both.
+_DIGITS = {
+    ".": r"^((\d+|[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+)([eE][-+]?\d+)?$",
+    ",": r"^((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)([eE][-+]?\d+)?$",
+}
+_OTHER = {".": ",", ",": "."}
+_LETTER = "a-zA-ZÀ-ɏͰ-ԯ"
+_UNIT = rf"%|[{_LETTER}°][{_LETTER}/23]{{0,5}}|[一-鿿][{_LETTER}一-鿿/]{{0,5}}"
+_NUMBER = r"^(?P<sign>[-+(]?)(?P<digits>[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?) ?"
+_NUMBER += r"(?P<multiplier>{})(?P<unit>{})?(?P<end>[-)]?)$"
+_BEFORE, _AFTER = r"^[^\w.,]{0,4}", r"[^\d.,]{0,9}$"  # Room for a sign, a currency and a unit.
+UNCLEAR = _BEFORE + r"[1-9]\d{0,2}[.,]\d{3}" + _AFTER
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray  # NaN where a cell holds no number.
+    is_stray: np.ndarray  # The cells that are neither finite numbers nor missing.
+    units: pa.Array | None = None  # Each cell's unit or null, if any cell has one.
+    is_unclear: np.ndarray | None = None  # The cells whose other mark was taken to group thousands.
+
+
+def shown_marks(text: pa.Array) -> list[str]:
+    """Return the decimal marks that some cell shows, or else "implied ." if one is like 1,234,567."""
+    held, blank = [mark for mark in _OTHER if strings.may_hold(text, mark)], " '’\u00a0\u202f"
+
+    def some_cell(*forms: str) -> bool:
+        return strings.any_match(text, f"{_BEFORE}({'|'.join(forms)}){_AFTER}")
+
+    def shows(mark: str) -> bool:
+        return some_cell(
+            rf"[\d{blank}]*[{mark}](\d\d?|\d{{4,}}|\d+[eE][-+]?\d+)",
+            rf"(0\d*|\d{{4,}}|\d+([{blank}]\d{{3}})+)?[{mark}]\d{{3}}",
+            rf"\d{{1,3}}([{_OTHER[mark]}]\d{{2,3}})+[{mark}]\d+",
+        )
+
+    grouping = (mark for mark in held if some_cell(rf"\d{{1,3}}([{mark}]\d{{2,3}})+[{mark}]\d{{3}}"))
+    return list(filter(shows, held)) or [f"implied {_OTHER[mark]}" for mark in grouping]
+
+
+def parse_numbers(cells: pa.Array, mark: str, missing: Sequence[str], multiplies: bool = True) -> Numbers:
+    """Read the numbers in a column. `mark` settles only the cells of text that could use either mark."""
+    typed, days, text = strings.split_by_type(cells)
+    if text is None:
+        numbers = Numbers(np.full(len(cells), np.nan) if typed is None else typed, np.zeros(len(cells), bool))
+    else:
+        numbers = _parse_plain(text, mark, missing) or _parse_spelt(text, mark, missing, multiplies)
+    values, is_stray = numbers.values, numbers.is_stray
+    if typed is not None and text is not None:
+        values = np.where(np.isnan(typed), values, typed)
+    if days is not None:
+        is_stray = is_stray | ~np.isnan(days)
+    if missing:  # A number such as -999 stands for a gap, however it is spelt or typed.
+        codes = strings.floats_where(pa.array(missing), rf"{PLAIN}|^(?i)[-+]?inf$")
+        values = np.where(np.isin(values, codes), np.nan, values)
+    if (is_infinite := np.isinf(values)).any():
+        values, is_stray = np.where(is_infinite, np.nan, values), is_stray | is_infinite
+    return numbers._replace(values=values, is_stray=is_stray)
+
+
+def _parse_plain(text: pa.Array, mark: str, missing: Sequence[str]) -> Numbers | None:
+    """Most columns need only Arrow's own parser, which is over ten times as fast as the patterns."""
+    if strings.may_hold(text, _OTHER[mark]):
+        return None
+    text = strings.nulled(pc.ascii_trim_whitespace(text) if strings.may_hold(text, " ") else text, missing)
+    numbers = strings.try_cast(pc.replace_substring(text, ",", ".") if mark == "," else text, pa.float64())
+    return None if numbers is None else Numbers(strings.as_floats(numbers), np.zeros(len(text), bool))
+
+
+def _parse_spelt(cells: pa.Array, mark: str, missing: Sequence[str], multiplies: bool) -> Numbers:
+    distinct, index = strings.factorise(cells)
+    text = strings.cleaned(distinct, missing)
+    is_present = strings.as_mask(text.is_valid())
+    is_candidate = pc.match_substring_regex(text, r"^[^a-zA-Z]{0,6}\d")
+    if not is_candidate.true_count:
+        return Numbers(np.full(len(cells), np.nan), is_present[index])
+    text = pc.replace_substring_regex(pc.if_else(is_candidate, text, None), " ?[$¢-¥֏৳฿៛₠-⃀] ?", "")
+    text = pc.replace_substring_regex(text, "[−–]", "-")
+    for _ in range(2):  # Groups of thousands overlap, so one pass removes only every other space.
+        text = pc.replace_substring_regex(text, r"(\d)[ '’](\d{3})", r"\1\2")
+    parts = strings.extract(text, _NUMBER.format("|".join(MULTIPLIERS) + "|" if multiplies else "", _UNIT))
+    preferred, other = (_under_mark(parts["digits"], each) for each in (mark, _OTHER[mark]))
+    with np.errstate(invalid="ignore"):
+        is_unclear = preferred > other
+    values = np.where(np.isnan(preferred), other, preferred)
+    signs = pc.index_in(
+        pc.binary_join_element_wise(parts["sign"], parts["end"], ""), pa.array(["", "+", "-", "()"])
+    )
+    values *= np.array([1, 1, -1, -1, np.nan])[signs.fill_null(-1).to_numpy()]
+    values[strings.as_mask(pc.equal(parts["unit"], "%"))] /= 100  # As a spreadsheet holds it.
+    for word in set(pc.unique(parts["multiplier"]).to_pylist()) & set(MULTIPLIERS):
+        rows = strings.as_mask(pc.equal(parts["multiplier"], word))
+        values[rows] = (values[rows] * MULTIPLIERS[word]).round(3)
+    has_unit = strings.matching(parts["unit"], "^[^%]") & ~np.isnan(values)
+    units = pc.if_else(has_unit, parts["unit"], None).take(index) if has_unit.any() else None
+    return Numbers(values[index], (np.isnan(values) & is_present)[index], units, is_unclear[index])
+
+
+def _under_mark(digits: pa.Array, mark: str) -> np.ndarray:
+    digits = pc.if_else(pc.match_substring_regex(digits, _DIGITS[mark]), digits, None)
+    digits = pc.replace_substring(pc.replace_substring(digits, _OTHER[mark], ""), mark, ".")
+    return strings.as_floats(digits.cast(pa.float64()))

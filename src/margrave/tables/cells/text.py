@@ -1,0 +1,145 @@
+"""What all the parsers of cells share: the words for "no value", and helpers for Arrow's strings."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from margrave.tables.table import MIXED, TIME
+
+SECONDS_A_DAY = 86_400
+# These mean "no value" in any column. "None" and "-" are absent, because they are often real answers.
+MISSING = frozenset(
+    ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
+)
+# Among numbers or dates these do too, in any letter case.
+_NO_AMOUNT = pa.array(
+    [
+        "-",
+        "--",
+        "–",
+        "—",
+        ".",
+        "..",
+        "/",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "-nan",
+        "+nan",
+        "null",
+        "none",
+        "nil",
+        "missing",
+        "unknown",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+        "#name?",
+        "#null!",
+        "#n/a",
+        "#spill!",
+        "#calc!",
+        "暂无数据",
+        "暂无",
+        "无数据",
+        "无",
+        "未知",
+        "不详",
+        "缺失",
+        "空",
+    ]
+)
+_HEAD = 64  # A test that the first cells settle is not run on the others.
+
+
+def split_by_type(cells: pa.Array) -> tuple[np.ndarray | None, np.ndarray | None, pa.Array | None]:
+    """Return the typed numbers, the typed times in days since 1970 and the text. An absent type is None."""
+    if cells.type == MIXED:
+        numbers, times, text = cells.flatten()
+        return as_floats(numbers), as_days(times), text
+    if cells.type in (pa.float64(), pa.int64()):
+        return as_floats(cells), None, None
+    return (None, as_days(cells), None) if cells.type == TIME else (None, None, cells.cast(pa.string()))
+
+
+def as_floats(numbers: pa.Array) -> np.ndarray:
+    return np.asarray(numbers.to_numpy(zero_copy_only=False), np.float64)
+
+
+def as_days(times: pa.Array) -> np.ndarray:
+    return as_floats(times.cast(pa.int64())) / 1e6 / SECONDS_A_DAY
+
+
+def as_mask(flags: pa.Array) -> np.ndarray:
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+
+
+def factorise(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """Return the distinct cells, among which may be a null, and each row's index into them."""
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary_decode()
+    coded = pc.dictionary_encode(cells, null_encoding="encode")
+    return coded.dictionary, coded.indices.to_numpy()
+
+
+def matching(text: pa.Array, pattern: str) -> np.ndarray:
+    return as_mask(pc.match_substring_regex(text, pattern))
+
+
+def any_match(text: pa.Array, pattern: str) -> bool:
+    return bool(
+        matching(text[:_HEAD], pattern).any() or (len(text) > _HEAD and matching(text, pattern).any())
+    )
+
+
+def may_hold(text: pa.Array, character: str) -> bool:
+    """False if no cell has this ASCII character. It scans the bytes, which is much quicker than a search."""
+    _, offsets, data = text.buffers()
+    if not len(text) or data is None:
+        return False
+    start, end = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1)[[text.offset, -1]]
+    return bool((np.frombuffer(data, np.uint8)[start:end] == ord(character)).any())
+
+
+def try_cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    """Return the cells in another type, or None unless Arrow can parse every one."""
+    try:
+        text[:_HEAD].cast(kind)
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+@lru_cache(16)
+def _missing_words(extra: tuple[str, ...]) -> pa.Array:
+    return pa.array([*MISSING, *extra])
+
+
+def nulled(text: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Put a null in each cell that is exactly a word for "no value"."""
+    is_missing = pc.is_in(text, _missing_words(tuple(missing)))
+    return pc.if_else(is_missing, None, text) if is_missing.true_count else text
+
+
+def cleaned(text: pa.Array, missing: Sequence[str]) -> pa.Array:
+    """Trim and normalise cells that may be numbers or dates, and put a null in those that have no value."""
+    text = nulled(pc.utf8_trim_whitespace(text), missing)
+    if pc.string_is_ascii(text).false_count:
+        text = pc.utf8_normalize(text, "NFKC")
+    return pc.if_else(pc.is_in(pc.ascii_lower(text), _NO_AMOUNT), None, text)
+
+
+def extract(text: pa.Array, pattern: str) -> dict[str, pa.Array]:
+    """Return each named group of the pattern. A cell that does not match has a null in all of them."""
+    groups = pc.extract_regex(text, pattern)
+    return dict(zip(groups.type.names, groups.flatten(), strict=True))
+
+
+def floats_where(text: pa.Array, pattern: str) -> np.ndarray:
+    """Parse the cells that match a pattern of plain numbers, and give NaN for the others."""
+    return as_floats(pc.if_else(pc.match_substring_regex(text, pattern), text, None).cast(pa.float64()))

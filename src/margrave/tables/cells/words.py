@@ -1,0 +1,79 @@
+"""Cells as bags of words."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from margrave.tables.cells.categories import distinct_cells, spell
+from margrave.tables.cells.text import factorise, nulled
+
+# Chinese and Japanese put no spaces between words, so each of their letters counts as one.
+_UNSPACED = "[⺀-⿕々〇〡-〩〸-〻ぁ-ゖゝ-ゟァ-ヺヽ-ヿㇰ-ㇿ㐀-䶿一-鿿\uf900-\ufad9\U00020000-\U000323af]"
+
+
+class _Spacing(dict[int, str]):
+    """A table for `str.translate` that leaves only words, parted by spaces. A symbol is a word of its own."""
+
+    def __missing__(self, point: int) -> str:
+        kind = unicodedata.category(letter := chr(point))
+        is_alone = kind in ("Sc", "So") or re.match(_UNSPACED, letter)
+        is_letter = kind[0] in "LM" or kind in ("Nd", "Nl", "Pc") or letter in "\u200c\u200d"
+        self[point] = f" {letter} " if is_alone else letter if is_letter else " "
+        return self[point]
+
+
+_SPACING = _Spacing()
+
+
+@dataclass(frozen=True)
+class Words:
+    """How often each row of a text column has each word of `vocabulary`."""
+
+    counts: sparse.csr_matrix
+    vocabulary: pa.Array
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.counts.shape
+
+    def __getitem__(self, rows: np.ndarray) -> "Words":
+        return Words(self.counts[rows], self.vocabulary)
+
+
+def count_words(cells: pa.Array, missing: Sequence[str] = ()) -> Words:
+    """Arrow splits the cells at their spaces, and each distinct piece is then split into words only once."""
+    if cells.type != pa.string():
+        distinct, index = distinct_cells(cells)
+        cells = pa.array(spell(distinct), pa.string()).take(index)
+    pieces = pc.ascii_split_whitespace(nulled(pc.utf8_trim_whitespace(cells), missing).fill_null(""))
+    distinct, piece_index = factorise(pieces.flatten())
+    split = [
+        unicodedata.normalize("NFKC", each).lower().translate(_SPACING).split()
+        for each in distinct.to_pylist()
+    ]
+    vocabulary, word_index = factorise(pa.array(chain.from_iterable(split), pa.string()))
+    by_row = _ones(piece_index, pieces.offsets.to_numpy(), len(distinct))
+    by_piece = _ones(word_index, np.cumsum([0, *map(len, split)]), len(vocabulary))
+    return Words(by_row @ by_piece, vocabulary)
+
+
+def _ones(columns: np.ndarray, offsets: np.ndarray, width: int) -> sparse.csr_matrix:
+    return sparse.csr_matrix((np.ones(len(columns)), columns, offsets), (len(offsets) - 1, width))
+
+
+def total_length(text: pa.Array) -> float:
+    """The number of words in all the cells, counting two Chinese or Japanese letters as one."""
+    length = (
+        pc.sum(pc.list_value_length(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text)))).as_py() or 0
+    )
+    if pc.string_is_ascii(text).false_count:
+        length += pc.sum(pc.count_substring_regex(text, _UNSPACED)).as_py() / 2
+        length -= pc.match_substring_regex(text, _UNSPACED).true_count
+    return length

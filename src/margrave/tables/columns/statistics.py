@@ -1,0 +1,178 @@
+"""What a run of rows shows of one column. Merging two runs gives exactly what the two together would show."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from margrave.tables.cells import text as strings
+from margrave.tables.cells.categories import distinct_cells, spell
+from margrave.tables.cells.dates import compact_dates, parse_dates, parse_iso
+from margrave.tables.cells.numbers import Numbers
+from margrave.tables.cells.words import total_length
+from margrave.tables.columns.reading import parse_column
+from margrave.tables.partitions import merged
+from margrave.tables.table import Table
+
+KEPT_VALUES = 1001  # One more than the most classes that a target may have.
+QUOTED_NA = '"NA"'  # A tally's name for the cells that were written so.
+
+
+@dataclass
+class Summary:
+    """The moments of some numbers, their greatest, and their least KEPT_VALUES values with counts."""
+
+    least: np.ndarray = field(default_factory=lambda: np.empty(0))
+    repeats: np.ndarray = field(default_factory=lambda: np.empty(0))
+    count: int = 0
+    gaps: int = 0
+    high: float = -math.inf
+    mean: float = 0.0
+    deviation: float = 0.0
+    is_whole: bool = True
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Summary":
+        ordered = np.sort(values)
+        if not (count := int(ordered.searchsorted(np.nan))):
+            return cls(gaps=len(values))
+        ordered = ordered[:count]
+        ends = np.append(np.flatnonzero(ordered[1:] != ordered[:-1])[:KEPT_VALUES], count - 1)[:KEPT_VALUES]
+        summary = cls(
+            ordered[ends], np.diff(ends, prepend=-1), count, len(values) - count, float(ordered[-1])
+        )
+        summary.is_whole = all((np.floor(each) == each).all() for each in (summary.least, ordered))
+        size = max(-summary.low, summary.high) or 1.0  # Dividing by it keeps the squares finite.
+        ordered /= size
+        ordered -= (mean := ordered.mean())
+        summary.mean = float(mean) * size
+        summary.deviation = math.sqrt(np.einsum("i,i", ordered, ordered) / count) * size
+        return summary
+
+    @property
+    def low(self) -> float:
+        return float(self.least[0]) if self.count else math.inf
+
+    def merge(self, other: "Summary") -> "Summary":
+        """With shares p and q of the values, σ² = p σ₁² + q σ₂² + p q (μ₂ − μ₁)²."""
+        count, step = self.count + other.count, other.mean - self.mean
+        p, q = (each.count / max(count, 1) for each in (self, other))
+        deviation = math.hypot(p**0.5 * self.deviation, q**0.5 * other.deviation, (p * q) ** 0.5 * step)
+        least, index = np.unique(np.concatenate([self.least, other.least]), return_inverse=True)
+        repeats = np.bincount(index, np.concatenate([self.repeats, other.repeats]))[:KEPT_VALUES]
+        extent = count, self.gaps + other.gaps, max(self.high, other.high)
+        is_whole = self.is_whole and other.is_whole
+        return Summary(least[:KEPT_VALUES], repeats, *extent, self.mean + q * step, deviation, is_whole)
+
+
+@dataclass
+class ColumnStats:
+    """`cells` counts the cells that are:
+
+    stray: neither a finite number nor missing;  month: a date without its day;
+    ordered: a date that reads differently with the month first;  compact: a number such as 20240131;
+    code: like C537893;  padded: like 007;  long: a whole number that float64 would round;
+    declared: of a type that says "category". Its entry "words" counts the words in all the strays.
+    """
+
+    numbers: Summary
+    dates: Summary  # Of the strays that are dates.
+    units: Counter[str]
+    cells: Counter[str]
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> tuple["ColumnStats", np.ndarray | None]:
+        """Measure a column. If it holds only gaps and numbers without a unit, return their values too."""
+        cells, missing = table.cells(name), table.source.options.missing
+        if cells.type == pa.string() and (days := parse_iso(cells, missing)) is not None:
+            dates = Summary.of(days)
+            return cls(Summary(gaps=len(cells)), dates, Counter(), Counter(stray=dates.count)), None
+        numbers = parse_column(table, name)
+        stats = cls(Summary.of(numbers.values), Summary(), Counter(), Counter())
+        stats.cells["declared"] = len(cells) * (
+            pa.types.is_dictionary(cells.type) or cells.type == pa.bool_()
+        )
+        if numbers.units is not None:
+            units, counts = pc.value_counts(numbers.units.drop_null()).flatten()
+            stats.units.update(dict(zip(units.to_pylist(), counts.to_pylist(), strict=True)))
+        if stats.numbers.count and stats.numbers.is_whole:
+            stats._count_whole_numbers(cells, numbers)
+        if numbers.is_stray.any():
+            stats._count_strays(cells if numbers.is_stray.all() else cells.filter(numbers.is_stray))
+        is_plain = not (stats.cells["stray"] or stats.units or numbers.is_unclear is not None)
+        return stats, numbers.values if is_plain else None
+
+    def _count_whole_numbers(self, cells: pa.Array, numbers: Numbers) -> None:
+        if self.numbers.low > 19e6 and self.numbers.high < 21e6:
+            self.cells["compact"] = int(np.isfinite(compact_dates(numbers.values)).sum())
+        text = strings.split_by_type(cells)[2]
+        if text is not None:
+            zeros = text.filter(pc.and_(pc.starts_with(text, "0"), numbers.values > 0))
+            self.cells["padded"] = int(strings.matching(zeros, r"^\d+$").sum()) if len(zeros) else 0
+        if self.numbers.high >= 2**53 and (text is not None or cells.type == pa.int64()):
+            digits = (cells if text is None else text).filter(numbers.values >= 2**53).cast(pa.string())
+            self.cells["long"] = int(strings.matching(digits, r"^\s*\d+[1-9]0{0,2}\s*$").sum())
+
+    def _count_strays(self, strays: pa.Array) -> None:
+        self.cells["stray"], (_, days, text) = len(strays), strings.split_by_type(strays)
+        if text is not None:
+            self.cells["words"] = total_length(text)  # type: ignore[assignment]
+            # No l, I or O leads a code here, because those are slips for 1 and 0.
+            self.cells["code"] = int(
+                strings.matching(text, r"^\s*[A-HJ-NP-Z][A-Z]{0,2}[-_/ ]?\d\d+\s*$").sum()
+            )
+        if days is not None or (text is not None and strings.any_match(text, _MAY_BE_DATE)):
+            dates = parse_dates(strays, ())
+            self.dates = Summary.of(np.fmin(dates.day_first, dates.month_first))
+            is_date = ~np.isnan(np.fmin(dates.day_first, dates.month_first))
+            self.cells["month"] = int((is_date & dates.is_month).sum())
+            self.cells["ordered"] = int((is_date & (dates.day_first != dates.month_first)).sum())
+
+    def merge(self, other: "ColumnStats") -> "ColumnStats":
+        return ColumnStats(**merged(vars(self), vars(other)))
+
+    @property
+    def present(self) -> int:
+        """The number of cells that are not missing."""
+        return self.numbers.count + self.cells["stray"]
+
+    @property
+    def unit(self) -> str:
+        """The unit on most cells. A rarer one is not a unit, but part of a word such as 5k or 3a."""
+        return next((unit for unit, count in self.units.items() if 2 * count > self.present), "")
+
+    @property
+    def misfits(self) -> int:
+        """The number of cells that a column of numbers could not hold."""
+        return self.cells["stray"] + self.units.total() - self.units[self.unit]
+
+
+_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|[-, ]\d{4}\s*$)"
+
+
+class Tally(NamedTuple):
+    """How many cells have each spelling. `counts` is None once there are more than `limit` spellings."""
+
+    counts: Counter[str] | None
+    limit: float
+
+    @classmethod
+    def of(cls, table: Table, name: str, limit: float) -> "Tally":
+        distinct, index = distinct_cells(table.cells(name))
+        if len(distinct) > 2 * limit:  # Leaving room for spellings that differ only in their spaces.
+            return cls(None, limit)
+        counts: Counter[str] = Counter()
+        for spelling, count in zip(spell(distinct), np.bincount(index).tolist(), strict=True):
+            if spelling is not None:
+                counts[spelling] += count
+        if name in table.quoted_na:
+            counts.update({QUOTED_NA: (count := int(table.quoted_na[name].sum())), "NA": -count})
+        return cls(+counts if len(+counts) <= limit else None, limit)
+
+    def merge(self, other: "Tally") -> "Tally":
+        counts = None if self.counts is None or other.counts is None else self.counts + other.counts
+        return Tally(counts if counts is not None and len(counts) <= self.limit else None, self.limit)

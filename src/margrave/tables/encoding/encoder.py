@@ -1,0 +1,95 @@
+"""The parts of all the columns, side by side."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from margrave.runtime.aliases import Matrix, State
+from margrave.runtime.errors import InputError
+from margrave.tables.columns.schema import MATRIX, Schema, Values
+from margrave.tables.encoding.parts import PARTS, LevelsPart, NumberPart, Part, SparsePart
+
+# "scaled" is finite numbers of like size. "plain" and "counts" leave numbers as they are, without and with
+# words. "frame" is a table of numbers and categories beside a matrix of words, and "binned" all categories.
+STYLES = ("scaled", "plain", "counts", "frame", "binned")
+WIDEST_DENSE_LEVELS = 300  # With more yes-or-no features than this, the matrix is sparse.
+
+
+@dataclass
+class Encoder:
+    style: str
+    parts: list[Part]
+
+    def transform(self, values: Values) -> "list[Matrix | pa.Table]":
+        """Return one input for each model: a matrix or a table, and in the style "frame" also the words."""
+        given: list[tuple[Any, Any]] = [(part, values[part.column]) for part in self.parts]
+        if self.style in ("frame", "binned"):
+            columns = {
+                self.label(part): part.as_column(own)
+                for part, own in given
+                if not isinstance(part, SparsePart)
+            }
+            counts = [part.block(own) for part, own in given if isinstance(part, SparsePart)]
+            return ([pa.table(columns)] if columns else []) + ([_side_by_side(counts)] if counts else [])
+        rows, thin = given[0][1].shape[0], [part for part in self.parts if not isinstance(part, NumberPart)]
+        thin_width = sum(part.width for part in thin)
+        if thin_width > WIDEST_DENSE_LEVELS or any(isinstance(part, SparsePart) for part in thin):
+            blocks = [part.block(own) for part, own in given]
+            filled = sum(
+                block.nnz
+                for part, block in zip(self.parts, blocks, strict=True)
+                if not isinstance(part, NumberPart)
+            )
+            joined = _side_by_side(blocks)
+            return [joined if 4 * filled < rows * thin_width else joined.toarray(order="F")]
+        matrix, start = np.zeros((rows, sum(part.width for part in self.parts)), order="F"), 0
+        for part, own in given:
+            part.write(own, matrix[:, start : (start := start + part.width)])
+        return [matrix]
+
+    def width(self, part: Part) -> int:
+        """How many features a part makes. In a table, a category is one."""
+        return 1 if self.style in ("frame", "binned") and isinstance(part, LevelsPart) else part.width
+
+    @staticmethod
+    def label(part: Part) -> str:
+        is_cycle = isinstance(part, LevelsPart) and part.aspect not in ("category", "bin")
+        return f"{part.column} ({part.aspect})" if is_cycle else part.column  # type: ignore[union-attr]
+
+    def export(self) -> State:
+        forms = {form: name for name, form in PARTS.items()}
+        return {"style": self.style, "parts": [[forms[type(part)], fields_of(part)] for part in self.parts]}
+
+    @classmethod
+    def restore(cls, state: State, schema: Schema) -> "Encoder":
+        encoder = cls(state["style"], [PARTS[form](**own) for form, own in state["parts"]])
+        columns = {column.name: column for column in schema.used}
+        if encoder.style not in STYLES or not encoder.parts:
+            raise InputError("its preprocessing is of an unknown kind")
+        for part in encoder.parts:
+            if part.column not in columns or isinstance(part, SparsePart) != (
+                columns[part.column].kind in ("text", MATRIX)
+            ):
+                raise InputError("its preprocessing names a column that it does not have")
+            most = len(columns[part.column].levels) + 24  # A date has up to 24 hours, and a number 20 bins.
+            if isinstance(part, LevelsPart) and not 0 <= part.seen.min() <= part.seen.max() < most:
+                raise InputError("its preprocessing names a category that it does not have")
+            if (
+                isinstance(part, SparsePart)
+                and part.weights is not None
+                and part.weights.shape != (part.width,)
+            ):
+                raise InputError("its weights do not match its words")
+        return encoder
+
+
+def _side_by_side(blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
+    return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+
+
+def fields_of(record: Any) -> State:
+    """What a file keeps of a column or a part, which omits the look-up tables that it has cached."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}

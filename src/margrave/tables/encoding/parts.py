@@ -1,0 +1,170 @@
+"""The pieces of a feature matrix. Each encodes one column, and holds only plain values.
+
+A part's features come as a sparse `block`. Numbers and levels can also `write` them into a matrix of zeros.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from margrave.tables.cells.categories import NO_CODE
+
+FAR = 1000.0  # A feature of this size puts a row beyond the reach of an RBF kernel on scaled columns.
+
+
+@dataclass
+class NumberPart:
+    """(value - shift) / scale, with `fill` for a missing value. `flags_gaps` adds a feature to mark those."""
+
+    column: str
+    fill: float = math.nan
+    shift: float = 0.0
+    scale: float = 1.0
+    flags_gaps: bool = False
+    stays_positive: bool = False  # A later value below the training range would otherwise be negative.
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_gaps
+
+    def scale_values(self, values: np.ndarray) -> np.ndarray:
+        if math.isnan(self.fill):
+            return values
+        scaled = (np.where(np.isnan(values), self.fill, values) - self.shift) / self.scale
+        return scaled.clip(0) if self.stays_positive else scaled
+
+    def as_column(self, values: np.ndarray) -> pa.Array:
+        return pa.array(values)
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        out[:, 0] = self.scale_values(values)
+        if self.flags_gaps:
+            out[:, 1] = np.isnan(values)
+
+    def block(self, values: np.ndarray) -> sparse.csr_matrix:
+        self.write(values, out := np.empty((len(values), self.width)))
+        return sparse.csr_matrix(out)
+
+
+@dataclass
+class LevelsPart:
+    """One of a few levels: a category, a date's month, weekday or hour, or the bin between two `edges`.
+
+    `seen` are the levels that training met, in order. Any other counts as missing, unless `flags_unseen`
+    gives it a last feature, which is FAR.
+    """
+
+    column: str
+    seen: np.ndarray
+    aspect: str = "category"
+    edges: np.ndarray | None = None
+    flags_unseen: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.seen) + self.flags_unseen
+
+    def levels(self, values: np.ndarray) -> np.ndarray:
+        if self.aspect == "category":
+            return values
+        known = np.nan_to_num(values)
+        if self.aspect == "month":
+            levels = np.floor(known).astype(np.int64).astype("M8[D]").astype("M8[M]").astype(np.int64) % 12
+        elif self.aspect == "weekday":
+            levels = (np.floor(known) + 3) % 7  # 1970 began on a Thursday.
+        elif self.aspect == "hour":
+            levels = np.rint(known * 86_400) // 3600 % 24
+        else:
+            levels = np.searchsorted(np.asarray(self.edges), known, side="right")
+        return np.where(np.isnan(values), NO_CODE, levels).astype(np.intp)
+
+    @cached_property
+    def _position_of(self) -> np.ndarray:
+        """By level. The last entry is for a gap, and the one before it for any level above those seen."""
+        position = np.full(
+            self.seen.max(initial=0) + 3, len(self.seen) if self.flags_unseen else NO_CODE, np.int32
+        )
+        position[self.seen], position[NO_CODE] = np.arange(len(self.seen)), NO_CODE
+        return position
+
+    def _positions(self, values: np.ndarray) -> np.ndarray:
+        return self._position_of[np.minimum(self.levels(values), len(self._position_of) - 2)]
+
+    @cached_property
+    def _names(self) -> pa.Array:
+        return pa.array(self.seen).cast(pa.string())
+
+    def as_column(self, values: np.ndarray) -> pa.Array:
+        positions = self._positions(values)
+        return pa.DictionaryArray.from_arrays(
+            pa.array(positions, mask=positions < 0), self._names, safe=False
+        )
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        positions = self._positions(values)
+        out[np.arange(len(values)), positions] = np.where(positions == len(self.seen), FAR, positions >= 0)
+
+    def block(self, values: np.ndarray) -> sparse.csr_matrix:
+        positions = self._positions(values)
+        offsets, positions = np.concatenate([[0], (positions >= 0).cumsum()]), positions[positions >= 0]
+        entries = np.where(positions == len(self.seen), FAR, 1.0), positions, offsets
+        return sparse.csr_matrix(entries, (len(values), self.width))
+
+
+@dataclass
+class SparsePart:
+    """The `words` of a text, or the `kept` columns of a sparse matrix, that training met.
+
+    With `weights`, each is multiplied by its own. `tf_idf` first takes 1 + ln(count), and last gives each
+    row a length of one.
+    """
+
+    column: str
+    words: list[str] | None = None
+    kept: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    tf_idf: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.words) if self.words is not None else len(np.asarray(self.kept))
+
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        return {word: at for at, word in enumerate(self.words or ())}
+
+    def block(self, values: Any) -> sparse.csr_matrix:
+        if self.words is not None:
+            known = [self._position_of.get(word, NO_CODE) for word in values.vocabulary.to_pylist()]
+            matrix = self._moved(values.counts, np.array(known, np.int32)[values.counts.indices])
+            matrix.sort_indices()
+        else:  # Unlike `values[:, kept]`, this takes memory that does not grow with the matrix's width.
+            kept = np.asarray(self.kept)
+            positions = kept.searchsorted(values.indices)
+            matrix = self._moved(
+                values, np.where(np.append(kept, NO_CODE)[positions] == values.indices, positions, NO_CODE)
+            )
+        if self.tf_idf:
+            matrix.data = np.where(matrix.data >= 1, 1 + np.log(np.maximum(matrix.data, 1)), matrix.data)
+        if self.weights is not None:
+            matrix.data *= self.weights[matrix.indices]
+        if self.tf_idf:
+            lengths = np.sqrt(np.asarray(matrix.power(2).sum(axis=1)).ravel())
+            matrix.data /= np.repeat(lengths, np.diff(matrix.indptr))
+        return matrix
+
+    def _moved(self, matrix: sparse.csr_matrix, positions: np.ndarray) -> sparse.csr_matrix:
+        """Move each entry to a new column, or drop it where that is NO_CODE."""
+        is_kept = (positions >= 0) & (matrix.data != 0)
+        offsets = np.concatenate([[0], is_kept.cumsum()])[matrix.indptr]
+        entries = matrix.data[is_kept].astype(np.float64, copy=False), positions[is_kept], offsets
+        return sparse.csr_matrix(entries, (matrix.shape[0], self.width))
+
+
+PARTS = {"number": NumberPart, "levels": LevelsPart, "sparse": SparsePart}
+Part = NumberPart | LevelsPart | SparsePart

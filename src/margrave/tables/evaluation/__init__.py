@@ -1,0 +1,1 @@
+"""Splits of the rows, scores, predictions as tables, and explanations."""
