@@ -107,7 +107,7 @@ def fields(owner):
 
 
 def edit(model, rng):
-    """Make one edit, or fail to. Return the first step of the path to what was edited, and a description."""
+    """Draw an edit. Return the path to what it changes, a description, and a function that makes it."""
     if rng.random() < 0.15:
         name, value = rng.choice(sorted(model.get_params(deep=False))), rng.choice(PARAMETERS)
         return "parameters", f"{name}={value!r}", partial(model.set_params, **{name: value})
@@ -149,9 +149,14 @@ def check_edits(family, rng, folder):
             model.predict(rows)  # What a model caches for prediction must not go stale either.
         path, description, apply = edit(model, rng)
         yield f"{original!r} on {type(rows).__name__}: {description}"
-        with suppress(*REFUSALS, LookupError):
+        is_edited = False
+        with suppress(*REFUSALS, LookupError, NotImplementedError):
             apply()
+            is_edited = True
+        if "feature_names_in_" in path and np.shape(getattr(model, "feature_names_in_", 0)) == (6,):
+            rows = rows.set_axis(model.feature_names_in_, axis=1)  # The columns have been renamed.
         live = answers(model, rows)
+        assert is_edited or live.keys() == expected.keys() >= {"predict"}, "A refused edit broke the model."
         if "classes_" in path and "predict" in live:
             holder = model.best_estimator_ if path[0] == "best_estimator_" else model
             expected["predict"] = np.asarray(holder.classes_)[expected["predict"]]

@@ -8,7 +8,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from inspect import signature
-from typing import ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
@@ -22,10 +22,11 @@ from margrave.inputs.columns import is_missing
 from margrave.inputs.estimator import Estimator, read_only
 from margrave.inputs.parameters import all_or_nothing, require_number
 from margrave.inputs.targets import read_class_weights
-from margrave.runtime.aliases import ArrayLike, State
+from margrave.runtime.aliases import State
 from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team
 
+Value = TypeVar("Value")
 Rows = TypeVar("Rows", bound=Shaped)
 Likelihood = TypeVar("Likelihood", bound=Scorer)
 
@@ -261,8 +262,8 @@ def _are_labels(labels: np.ndarray) -> bool:
     return labels.shape == (len(distinct),) and bool(distinct) and not any(map(is_missing, distinct))
 
 
-def detached(value: ArrayLike) -> ArrayLike:
+def detached(value: Value) -> Value:
     """Copy nested dicts and lists and make their arrays read-only, so that no edit reaches the model."""
     if isinstance(value, dict):
-        return {key: detached(item) for key, item in value.items()}
-    return list(map(detached, value)) if isinstance(value, list) else read_only(value)
+        return cast(Value, {key: detached(item) for key, item in value.items()})
+    return cast(Value, list(map(detached, value))) if isinstance(value, list) else read_only(value)

@@ -1,6 +1,7 @@
 """The classes' prior probabilities."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
@@ -22,11 +23,15 @@ def check_priors(priors: Priors, smoothing: float) -> None:
     if isinstance(priors, str):
         require_choice("priors", priors, ("empirical", "uniform"))
     elif priors is not None:
-        values = np.asarray(list(priors.values()) if isinstance(priors, Mapping) else priors, np.float64)
-        if values.ndim != 1 or not (values >= 0).all():
+        values = np.asarray(list(priors.values()) if isinstance(priors, Mapping) else priors)
+        if values.ndim != 1 or not all(
+            isinstance(value, Real) and not value < 0 for value in values.tolist()
+        ):
             raise InputError(f"Priors must be non-negative numbers, one for each class, not {priors!r}.")
-        if abs(values.sum() - 1) > _PRIOR_TOLERANCE:
-            raise InputError(f"The sum of the priors should be 1, not {values.sum():g}. Divide them by it.")
+        if not abs(values.sum() - 1) <= _PRIOR_TOLERANCE:
+            raise InputError(
+                f"The sum of the priors should be 1, not {float(values.sum()):g}. Divide them by it."
+            )
 
 
 def by_label(priors: ArrayLike, classes: np.ndarray) -> Priors:

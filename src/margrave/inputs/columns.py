@@ -7,7 +7,7 @@ frame is asked only to hand its columns over, because its thread pool does not s
 import datetime
 import decimal
 from numbers import Real
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, cast
 
 import narwhals as nw
 import numpy as np
@@ -114,7 +114,7 @@ def _from_polars(series: "pl.Series") -> Column:
     return _chunked(series.to_arrow())
 
 
-def _chunked(values: ArrayLike) -> "pa.ChunkedArray":
+def _chunked(values: "pa.Array | pa.ChunkedArray | pd.api.extensions.ExtensionArray") -> "pa.ChunkedArray":
     import pyarrow as pa
 
     array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
@@ -207,13 +207,13 @@ def as_numbers(column: Column) -> np.ndarray:
     return np.array([*numbers, np.nan])[codes]
 
 
-def _number(value: ArrayLike) -> float:
+def _number(value: object) -> float:
     if is_missing(value):
         return np.nan
     if isinstance(value, datetime.date):
         moment = value if isinstance(value, datetime.datetime) else datetime.datetime(*value.timetuple()[:3])
         return moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp()
-    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(value)
+    return value.total_seconds() if isinstance(value, datetime.timedelta) else float(cast(float, value))
 
 
 def holds_times(column: Column) -> bool:

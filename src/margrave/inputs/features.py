@@ -71,7 +71,7 @@ def as_input_error() -> Iterator[None]:
 
 def unmasked(X: np.ma.MaskedArray) -> np.ndarray:
     """Put NaN or None where X is masked. `np.asarray` would bring out whatever lies under the mask."""
-    gap: ArrayLike = np.nan if X.dtype.kind == "f" else None
+    gap = np.array(np.nan, X.dtype) if X.dtype.kind == "f" else np.array(None)
     return np.where(X.mask, gap, X.data) if np.ma.is_masked(X) else np.asarray(X.data)
 
 

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from margrave.inputs.columns import FEW_ROWS, factorize, is_missing, kind_of, read_series
 from margrave.inputs.features import as_input_error
+from margrave.inputs.parameters import require_number
 from margrave.kernels.rows import plain
 from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.errors import InputError
@@ -170,7 +171,7 @@ def read_class_weights(class_weight: ArrayLike, classes: np.ndarray, totals: np.
             f"class_weight names {sorted(unknown, key=str)}, which y lacks, and omits {sorted(unnamed)}. "
             "Use the labels exactly as they are in y."
         )
-    multipliers = np.array([class_weight.get(label, 1.0) for label in labels], dtype=np.float64)
-    if not (np.isfinite(multipliers) & (multipliers >= 0)).all():
-        raise InputError(f"class_weight must hold finite numbers of at least 0, not {class_weight!r}.")
-    return multipliers
+    multipliers = [class_weight.get(label, 1.0) for label in labels]
+    for label, multiplier in zip(labels, multipliers, strict=True):
+        require_number(f"class_weight[{label!r}]", multiplier, least=0)
+    return np.array(multipliers, np.float64)
