@@ -32,7 +32,7 @@ def read_labels(model: BaseEstimator, y: ArrayLike, rows: int) -> tuple[np.ndarr
         present = np.zeros(most - least + 1, bool)
         present[codes] = True
         classes = (np.flatnonzero(present) + least).astype(y.dtype)
-        return classes, np.asarray(codes if present.all() else (np.cumsum(present) - 1)[codes])
+        return classes, codes if present.all() else (np.cumsum(present) - 1)[codes]
     if y.dtype.kind in "OT":  # NumPy's `searchsorted` misplaces long strings of its variable-width type.
         return _read_object_labels(y)
     step = rows // _SAMPLE + 1

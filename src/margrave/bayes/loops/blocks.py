@@ -1,6 +1,7 @@
 """Cutting a matrix into blocks of rows, so that no step needs a copy of all of it."""
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from scipy import sparse
 
 from margrave.inputs.sparse import checked_sparse
@@ -46,7 +47,9 @@ def dense_rows(X: Matrix, rows: slice) -> np.ndarray:
     block = X[rows] if isinstance(X, np.ndarray) else X[rows].toarray()
     is_by_column = block.strides[0] == block.itemsize < block.strides[1] and block.flags.aligned
     if is_by_column and block.size > _CACHED_VALUES and block.dtype in _TRANSPOSED:
-        _copy_columns(block, out := np.empty(block.shape))
+        step = block.strides[1] // block.itemsize
+        memory = as_strided(block, ((block.shape[1] - 1) * step + len(block),), (block.itemsize,))
+        _copy_columns(memory, step, out := np.empty(block.shape))
         return out
     return plain(block, np.float32 if block.dtype == np.float32 else np.float64)
 
@@ -57,13 +60,13 @@ def sparse_rows(X: sparse.csr_matrix, rows: slice) -> tuple[np.ndarray, np.ndarr
 
 
 @jit
-def _copy_columns(columns: np.ndarray, out: np.ndarray) -> None:
-    """Copy a column-major array into a row-major one by squares, to fetch each cache line only once."""
-    (rows, width), step = out.shape, columns.strides[1] // columns.itemsize
+def _copy_columns(columns: np.ndarray, step: int, out: np.ndarray) -> None:
+    """Copy columns that start `step` apart into rows. Going by squares fetches each cache line only once."""
+    rows, width = out.shape
     if min(rows, width) < SQUARE:
         for row in range(rows):
             for j in range(width):
-                out[row, j] = columns[row, j]
+                out[row, j] = columns[np.uintp(j * step + row)]
         return
     for band in range(0, rows, _BAND):
         for j in range(0, width, SQUARE):
