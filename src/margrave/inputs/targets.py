@@ -28,7 +28,9 @@ def read_labels(model: BaseEstimator, y: ArrayLike, rows: int) -> tuple[np.ndarr
         and rows >= FEW_ROWS
         and -rows < (least := int(y.min())) <= (most := int(y.max())) < rows
     ):  # Small whole numbers index a table, and need no sorting.
-        codes = np.subtract(y, least, dtype=np.intp, casting="unsafe") if least else plain(y, np.intp)
+        codes: np.ndarray = (
+            np.subtract(y, least, dtype=np.intp, casting="unsafe") if least else plain(y, np.intp)
+        )
         present = np.zeros(most - least + 1, bool)
         present[codes] = True
         classes = (np.flatnonzero(present) + least).astype(y.dtype)
