@@ -118,6 +118,22 @@ def test_excel_errors_and_durations(workbook, tmp_path):
     assert values(read_table(path)) == values(read_table(tmp_path / "spilt.xlsx")) == expected
 
 
+def test_opendocument(tmp_path):
+    spaces = " ".join(
+        f'xmlns:{each}="urn:oasis:names:tc:opendocument:xmlns:{each}:1.0"' for each in ("office", "table")
+    )
+    cell = '<table:table-cell office:value-type="float" office:value="{}"/>'.format
+    rows = "".join(f"<table:table-row>{cell(at)}{cell(at / 8)}</table:table-row>" for at in (7, 9))
+    sheet = f'<office:spreadsheet><table:table table:name="Data">{rows}</table:table></office:spreadsheet>'
+    with zipfile.ZipFile(tmp_path / "data.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        book.writestr(
+            "content.xml", f"<office:document {spaces}><office:body>{sheet}</office:body></office:document>"
+        )
+    assert values(read_table(tmp_path / "data.ods")) == {"column1": [7, 9], "column2": [0.875, 1.125]}
+
+
 def test_parquet(tmp_path, save):
     india = pa.array([DAY] * 3, pa.timestamp("ns", "+05:30"))
     odd = {

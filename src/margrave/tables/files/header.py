@@ -20,6 +20,7 @@ Row = Sequence[str]
 
 # A number, date or time, with any sign, currency or short unit.
 _FIGURE = re.compile(r"\W*\d[\d\W]*([eET年][-+]?\d[\d\W月]*)?[^\W\d]{0,3}")
+_YEAR = re.compile(r"(19|20)\d\d")
 # A cell that stands in for a figure, and so is no sign of a heading.
 _GAP = re.compile(
     r"|[-–—?]|--|\.\.?|\\N|<?n[/.]?a\.?>?|na[nt]|null|none|nil|missing|unknown|#n/a|#[a-z/0]+[!?]|[-+]?inf",
@@ -152,7 +153,11 @@ def _is_header(first: Row, body: Sequence[Row], keys: set[str]) -> bool:
     novel = sum(
         cell not in columns[at] and 2 * len(set(columns[at])) < len(columns[at]) for at, cell in words.items()
     )
-    if figures:  # Numbers are names only as a series: 0, 1, 2 from pandas, or years.
+    years = [at for at, cell in enumerate(first) if _YEAR.fullmatch(cell)]
+    below = (cell for at in years for cell in _column(body[:3], at))
+    if len(years) == len(figures) > 1 and len(body) > 2 and not any(map(_YEAR.fullmatch, below)):
+        return figures == sorted(set(figures)) and not recurring
+    if figures:  # Other numbers are names only as a series, such as 0, 1, 2 from pandas.
         series = len(figures) > 2 and all(map(str.isdecimal, figures))
         series = series and all(int(after) - int(before) == 1 for before, after in pairwise(figures))
         whole = (cell.isdecimal() for row in body[:20] for cell in row if _is_figure(cell))
@@ -171,6 +176,6 @@ def _is_tensorflow_header(first: Row, body: Sequence[Row]) -> bool:
 
 
 def _is_units(row: Row, body: Sequence[Row]) -> bool:
-    """Words stand over figures, and nothing else in the row could be data."""
-    over = words_over_figures(row, body)
+    """Words, or dashes for no unit, stand over figures, and nothing else in the row could be data."""
+    over = [cell == "-" for cell in row] if set(row) == {"", "-"} else words_over_figures(row, body)
     return any(over) and all(over[at] or _GAP.fullmatch(cell) for at, cell in enumerate(row))

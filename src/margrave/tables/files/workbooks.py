@@ -46,7 +46,8 @@ def workbook_batches(contents: bytes, source: Source, expected: Collection[str])
             row[left] = grid[top][left]
     used = [at for at, cells in enumerate(zip(*grid, strict=True)) if any(map(_is_filled, cells))]
     head = [
-        text_cells(_column([row[at] for row in grid[:HEAD_ROWS]])).fill_null("").to_pylist() for at in used
+        text_cells(_column([row[at] for row in grid[: above + HEAD_ROWS]])).fill_null("").to_pylist()
+        for at in used
     ]
     names, start, header = find_layout(list(zip(*head, strict=True)), source, expected, len(used))
     for top, left, bottom, right in merges:
