@@ -30,11 +30,11 @@ class _Attribute(NamedTuple):
 
 def arff_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
     attributes: list[_Attribute] = []
-    names, number = list[str](), 0
+    names, first_line = list[str](), 1
     for block in blocks:
         rows, lines = {}, block.decode().removesuffix("\n").split("\n")
         require_shape(source.name, len(attributes), len(lines), len(block))
-        for number, line in enumerate(map(str.strip, lines), number + 1):  # noqa: B020
+        for number, line in enumerate(map(str.strip, lines), first_line):
             if not line or line.startswith("%"):
                 continue
             if names:
@@ -47,6 +47,7 @@ def arff_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
                 # Weka predicts the last column unless it is told otherwise.
                 targets = [name for name in names if name.lower() == "class"] or names
                 source.target = targets[-1] if targets else None
+        first_line += len(lines)
         if rows:
             columns = map(_column, zip(*rows.values(), strict=True), attributes)
             yield Table(pa.table(list(columns), names), source, np.fromiter(rows, np.intp))

@@ -75,6 +75,7 @@ class _Parser:
     def __init__(self, source: Source) -> None:
         self._source, self._separator = source, (source.separator or ",").encode()
         self._has_quoting = True
+        # A cell is either quoted, perhaps with spaces around it, or bare. A record is cells and a line end.
         mark = rb"\x%02x" % self._separator[0]
         between = rb"[ \t]++" if self._separator == b" " else mark
         padding = b"" if self._separator == b" " else b" *+"
@@ -84,7 +85,7 @@ class _Parser:
         before = rb"(?:%s%s)*+" % (cell, between)
         self._record = re.compile(before + cell + rb"(?:\r\n?|\n|\Z)")
         self._unfinished = re.compile(before + padding + _OPEN_QUOTE + rb"\Z")
-        # This one is for Arrow's matcher, which takes a few nanoseconds a byte.
+        # The same without spaces around quotes, for Arrow's matcher, which checks a whole block quickly.
         tidy_cell = f'(?:"(?:[^"]|"")*"| *(?:[^ "{mark.decode()}\\r\\n][^{mark.decode()}\\r\\n]*)?)'
         self._tidy_block = rf"\A(?:{tidy_cell}[{mark.decode()}\r\n])*{tidy_cell}\z"
 
@@ -103,11 +104,13 @@ class _Parser:
                 text = b"".join([self._evened(each, len(names), at) for at, each in enumerate(records, row)])
                 frame = self._parse(text, names) if text else None
             if frame is not None:
-                rows = np.arange(row, row := row + len(frame))
+                rows = row + np.arange(len(frame))
                 yield Table(frame, self._source, rows, quoted_na=self._quoted_na(text, frame))
+                row += len(frame)
             text = rest + following
 
     def _is_tidy(self, text: bytes) -> bool:
+        """Whether the text is whole records whose quotes Arrow reads as they were meant."""
         if self._separator == b" ":
             return False
         if not self._has_quoting or b'"' not in text:
@@ -156,6 +159,7 @@ class _Parser:
             return records, text[at:]
         if self._separator == b"\t":  # Many TSV files quote nothing, and hold stray quotes.
             self._has_quoting = False
+            self._source.note(f"Read quotes as plain text, as row {row + len(records)} has a stray one.")
             return self.records(text, row, is_last, most)
         raise InputError(
             f"{self._source.name}, row {row + len(records)} has a stray quote, which starts a cell but does "

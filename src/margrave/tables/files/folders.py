@@ -54,8 +54,8 @@ def folder_batches(folder: Path, source: Source) -> Iterator[Table]:
             )
             size += len(text)
         if rows and (size > streams.BLOCK or file is files[-1]):
-            yield Table(pa.Table.from_pylist(rows), source, np.arange(row, row := row + len(rows)))
-            rows, size = [], 0
+            yield Table(pa.Table.from_pylist(rows), source, row + np.arange(len(rows)))
+            row, rows, size = row + len(rows), [], 0
 
 
 def _read_text(path: Path, source: Source) -> str | None:

@@ -25,6 +25,7 @@ def parquet_batches(stream: io.BufferedReader, source: Source) -> Iterator[Table
         require_expansion(source.name, stream.seek(0, io.SEEK_END), max(sum(sizes), about.num_rows))
         for batch in file.iter_batches(1 + BATCH_CELLS // (1 + about.num_columns), use_threads=False):
             frame = flat_frame(pa.Table.from_batches([batch]), source)
-            yield Table(frame, source, np.arange(row, row := row + len(frame)))
+            yield Table(frame, source, row + np.arange(len(frame)))
+            row += len(frame)
     except (pa.ArrowException, OSError, UnicodeError, JSONDecodeError) as error:
         raise damaged(source.name, error) from error
