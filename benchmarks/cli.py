@@ -136,7 +136,7 @@ def reading(folder):
     from sklearn.datasets import load_svmlight_file
 
     from margrave.tables import read_table
-    from margrave.tables.libsvm import read_libsvm
+    from margrave.tables.files.libsvm import read_libsvm
 
     rows = []
     for name, target in (

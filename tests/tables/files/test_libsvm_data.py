@@ -38,7 +38,7 @@ def test_values_come_back_exactly(tmp_path_factory, grid):
     [
         ("1 2:1 1:1", "index 1 follows 2"),
         ("1 2:1 2:1", "index 2 follows 2"),
-        ("1 qid:x 1:1", "'qid:x'"),
+        ("1 qid:3 1:1", "'qid:3'"),
         ("1 1: 2:3", "'1:'"),
         ("1 1:", "'1:'"),
         ("1 :1", "'1'|':1'"),

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from margrave.cli.console import tell
 from margrave.runtime.errors import InputError
-from margrave.tables.libsvm import LibsvmData, LibsvmFormatError, libsvm_batches, read_libsvm
-from margrave.tables.streams import open_bytes, text_blocks
+from margrave.tables.files.libsvm import LibsvmData, LibsvmFormatError, libsvm_batches, read_libsvm
+from margrave.tables.files.streams import open_bytes, text_blocks
 
 
 class UsageError(Exception):

@@ -32,7 +32,7 @@ from margrave.runtime.files import replacing
 from margrave.runtime.threads import Team, spans
 from margrave.svm.machine import Machine
 from margrave.svm.origin import DENSITY_MARKS, Origin
-from margrave.tables import libsvm as data_files
+from margrave.tables.files import libsvm as data_files
 
 # LIBSVM's names, in the order in which it numbers them, with ours and the parameters that each uses.
 LIBSVM_KERNELS = {

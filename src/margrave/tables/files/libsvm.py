@@ -21,7 +21,6 @@ SHORT_BLOCK = 200_000  # Bytes. Python reads this much in less time than importi
 _PIECE = 1 << 19  # Bytes that are parsed at once. The working arrays then stay in the processor's cache.
 _MARKS = b" \t\r\n:"
 _IS_MARK = bytes(byte in _MARKS for byte in range(256))
-_QUERY = re.compile(rb"qid:(?<=[ \t]qid:) *\d+(?!\S)")  # SVMlight's ranking files give each row a query.
 
 
 class LibsvmData(NamedTuple):
@@ -74,7 +73,6 @@ def libsvm_batches(
     first_line, blanks = 1, list[int]()
     for block in blocks:
         block = block if block.endswith(b"\n") else block + b"\n"
-        block = _QUERY.sub(b"", block) if b"q" in block else block
         if not blanks and (data := _read_with_arrow(block, leading)) is not None:
             yield data._replace(lines=np.arange(first_line, first_line + len(data.lines)))
             first_line += len(data.lines)

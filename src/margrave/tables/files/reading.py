@@ -26,6 +26,7 @@ _JSON = re.compile(_COMMENTS + rb'(\[\s*)?\{\s*"')
 _ARFF = re.compile(_COMMENTS + rb"@(relation|attribute)\s", re.IGNORECASE)
 # Rows with only a label may come before the first pair.
 _LIBSVM = re.compile(_COMMENTS + rb"([-+.\deE]++\s++)+(qid|\d+): *[-+.\deE]+(\s|$)")
+_QUERY = re.compile(rb"qid:(?<=[ \t]qid:) *\d+(?!\S)")  # SVMlight's ranking files give each row a query.
 _TIME_OF_DAY = re.compile(rb"(?<!\S)([01]?\d|2[0-4]):[0-5]\d(:[0-5]\d)?(?!\S)")
 
 
@@ -170,11 +171,12 @@ def _is_libsvm(head: bytes) -> bool:
 def _libsvm_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
     from margrave.tables.files.libsvm import libsvm_batches
 
-    def noting_queries(block: bytes) -> bytes:
-        if b"qid:" in block[:_SNIFFED_BYTES]:
+    def without_queries(block: bytes) -> bytes:
+        block, count = _QUERY.subn(b"", block) if b"q" in block else (block, 0)
+        if count:
             source.note("Each row's qid was left out: it groups the rows for ranking, and is not a feature.")
         return block
 
     source.has_header, source.target = False, "label"
-    for features, labels, lines in libsvm_batches(map(noting_queries, blocks), source.name):
+    for features, labels, lines in libsvm_batches(map(without_queries, blocks), source.name):
         yield Table(pa.table({"label": labels}), source, lines, features, indexed=True)
