@@ -134,9 +134,10 @@ def _merged_column(ours: ColumnCounts, theirs: ColumnCounts) -> ColumnCounts:
         values = sorted({*values, *new_values}, key=_order)
         position, counts = dict(zip(values, itertools.count())), np.zeros((len(counts), len(values)))
         counts[:, [position[value] for value in ours[0]]] = ours[1]
-    places = [position[value] for value in new_values]
-    # A single row has one value, and a slice is several times quicker to index by than a list.
-    counts[:, slice(places[0], places[0] + 1) if len(places) == 1 else places] += new_counts
+    if len(new_values) == 1:  # A single row has one value, and a list is several times slower to index by.
+        counts[:, position[new_values[0]]] += new_counts[:, 0]
+    else:
+        counts[:, [position[value] for value in new_values]] += new_counts
     return values, counts
 
 

@@ -253,14 +253,15 @@ def measure_rows(
         even_step = math.ceil(rows / math.ceil(rows / step))  # Blocks of one size keep all threads busy.
         moments = merge_blocks(measure_block, spans(rows, even_step), team)
     is_tiny = np.ones(width, bool)
-    if loops.keep_tiny(moments.weight, moments.mean, moments.scatter.reshape(classes, -1, width), is_tiny):
-        if earlier is not None:
-            loops.keep_tiny(*earlier._triple(), is_tiny)
-        if (column := _nonzero_column(X, weights, moments, is_tiny)) >= 0:
-            raise InputError(
-                f"Column {names[column]!r} of X has values so small, or weights so small, that their squares "
-                "underflow. Rescale them."
-            )
+    if (
+        loops.keep_tiny(moments.weight, moments.mean, moments.scatter.reshape(classes, -1, width), is_tiny)
+        and (earlier is None or loops.keep_tiny(*earlier._triple(), is_tiny))
+        and (column := _nonzero_column(X, weights, moments, is_tiny)) >= 0
+    ):
+        raise InputError(
+            f"Column {names[column]!r} of X has values so small, or weights so small, that their squares "
+            "underflow. Rescale them."
+        )
     return moments
 
 
@@ -269,7 +270,7 @@ def _nonzero_column(X: Matrix, weights: np.ndarray, moments: Moments, is_tiny: n
     if (has_mean := is_tiny & ((moments.mean != 0) & (moments.weight > 0)).any(axis=0)).any():
         return int(has_mean.argmax())
     # Tiny values can also cancel to a mean of 0, which only the rows can show.
-    if not is_tiny.any() or X.dtype.kind != "f" or X.dtype.itemsize < 8:
+    if X.dtype.kind != "f" or X.dtype.itemsize < 8:
         return -1
     if isinstance(X, np.ndarray):
         return loops.nonzero_column(X.astype(np.float64, copy=False), np.flatnonzero(is_tiny), weights)

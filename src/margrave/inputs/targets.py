@@ -39,10 +39,10 @@ def read_labels(model: BaseEstimator, y: ArrayLike, rows: int) -> tuple[np.ndarr
         return _read_object_labels(y)
     step = rows // _SAMPLE + 1
     classes = np.unique(y[::step])
-    codes = classes.searchsorted(y)
+    codes = np.asarray(classes.searchsorted(y))
     if step > 1 and len(missed := y[classes.take(codes, mode="clip") != y]):
         classes = np.union1d(classes, missed)
-        codes = classes.searchsorted(y)
+        codes = np.asarray(classes.searchsorted(y))
     _require_discrete(y, classes)
     return classes, codes
 
