@@ -24,10 +24,10 @@ from pathlib import Path
 import numpy as np
 
 OTHER_LIBRARIES = """
-    chardet cv2 dask.array dask.dataframe distributed fastexcel joblib matplotlib.pyplot narwhals
+    chardet cv2 dask.array dask.dataframe distributed joblib matplotlib.pyplot narwhals typer
     numba.experimental onnx pandas pyarrow.compute pyarrow.csv pyarrow.dataset pyarrow.json pyarrow.parquet
-    rich.progress scipy.linalg scipy.ndimage scipy.optimize scipy.sparse.linalg scipy.special scipy.stats
-    sklearn.calibration sklearn.feature_extraction.text sklearn.metrics sklearn.model_selection typer
+    python_calamine rich.progress scipy.linalg scipy.ndimage scipy.optimize scipy.sparse.linalg scipy.special
+    scipy.stats sklearn.calibration sklearn.feature_extraction.text sklearn.metrics sklearn.model_selection
 """.split()  # noqa: SIM905
 
 
