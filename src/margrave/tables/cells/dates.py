@@ -27,7 +27,7 @@ _DATE = (
 )
 # A month without a day stands for its first day. These patterns put that day in.
 _WHOLE_MONTHS = {
-    r"^([12]\d{3})(?:[-/](\d\d)|年 ?(\d\d?)月)$": r"\1-\2\3-1",
+    rf"^([12]\d{{3}})(?:[-/](\d\d)|年 ?(\d\d?)月|[- ]({_MONTH}))$": r"\1-\2\3\4-1",
     rf"^({_MONTH})[-, ] ?(\d{{4}})$": r"\1 1 \2",
 }
 

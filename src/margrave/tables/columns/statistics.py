@@ -75,7 +75,7 @@ class ColumnStats:
 
     stray: neither a finite number nor missing;  month: a date without its day;
     ordered: a date that reads differently with the month first;  compact: a number such as 20240131;
-    code: like C537893;  padded: like 007;  long: a whole number that float64 would round;
+    code: like C537893 or 207a;  padded: like 007;  long: a whole number that float64 would round;
     declared: of a type that says "category". Its entry "words" counts the words in all the strays.
     """
 
@@ -99,6 +99,7 @@ class ColumnStats:
         if numbers.units is not None:
             units, counts = pc.value_counts(numbers.units.drop_null()).flatten()
             stats.units.update(dict(zip(units.to_pylist(), counts.to_pylist(), strict=True)))
+        stats.cells["code"] = sum(stats.units[letter] for letter in "abcdeABDE")
         if stats.numbers.count and stats.numbers.is_whole:
             stats._count_whole_numbers(cells, numbers)
         if numbers.is_stray.any():
@@ -122,7 +123,7 @@ class ColumnStats:
         if text is not None:
             self.cells["words"] = total_length(text)  # type: ignore[assignment]
             # No l, I or O leads a code here, because those are slips for 1 and 0.
-            self.cells["code"] = int(
+            self.cells["code"] += int(
                 strings.matching(text, r"^\s*[A-HJ-NP-Z][A-Z]{0,2}[-_/ ]?\d\d+\s*$").sum()
             )
         if days is not None or (text is not None and strings.any_match(text, _MAY_BE_DATE)):
@@ -151,7 +152,7 @@ class ColumnStats:
         return self.cells["stray"] + self.units.total() - self.units[self.unit]
 
 
-_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|[-, ]\d{4}\s*$)"
+_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|[-, ]\d{4}\s*$|\d{4}[- ]\w)"
 
 
 class Tally(NamedTuple):
