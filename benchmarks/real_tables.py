@@ -111,9 +111,7 @@ def survey(which, folder, tell):
                     counts["Row names taken for a feature"] += 1
                 if (kind not in AGREES[own]) != (label == "rownames"):
                     sample = cells.dropna().unique()[:4].tolist()
-                    tell(
-                        f"{own}->{kind} {name} {label}: {column.get('remark', '')} {cells.nunique()}/{len(cells)} {sample}"
-                    )
+                    tell(f"{own}->{kind} {name} {label}: {column.get('remark', '')} {sample}")
     return counts
 
 

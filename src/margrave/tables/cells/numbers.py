@@ -101,6 +101,7 @@ def _parse_spelt(cells: pa.Array, mark: str, missing: Sequence[str], multiplies:
     )
     values *= np.array([1, 1, -1, -1, np.nan])[signs.fill_null(-1).to_numpy()]
     values[strings.as_mask(pc.equal(parts["unit"], "%"))] /= 100  # As a spreadsheet holds it.
+    values[strings.matching(text, rf"(?i)^[12]\d{{3}} {strings.MONTH}$")] = np.nan  # A month is no unit.
     for word in set(pc.unique(parts["multiplier"]).to_pylist()) & set(MULTIPLIERS):
         rows = strings.as_mask(pc.equal(parts["multiplier"], word))
         values[rows] = (values[rows] * MULTIPLIERS[word]).round(3)

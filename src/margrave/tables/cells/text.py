@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from margrave.tables.table import MIXED, TIME
 
 SECONDS_A_DAY = 86_400
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 # These mean "no value" in any column. "None" and "-" are absent, because they are often real answers.
 MISSING = frozenset(
     ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
