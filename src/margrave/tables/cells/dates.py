@@ -48,10 +48,12 @@ def shown_orders(text: pa.Array) -> Counter[str]:
 
 def parse_iso(text: pa.Array, missing: Sequence[str]) -> np.ndarray | None:
     """Arrow parses a column of ISO dates over ten times as fast as the patterns do. None if it is not one."""
-    text = strings.nulled(text, missing)
-    for kind in TIME, pa.timestamp("us", "UTC"):
-        if (times := strings.try_cast(text, kind)) is not None:
-            return strings.as_days(times)
+    for kind in (TIME, pa.timestamp("us", "UTC")) if strings.head_matches(text, r"^\d{4}-\d\d-") else ():
+        if (times := strings.try_cast(text, kind, missing)) is not None:
+            # A date such as 9999-12-31 may itself be one of the user's words for "no value".
+            return strings.as_days(
+                pc.if_else(pc.is_in(text, pa.array(missing)), None, times) if missing else times
+            )
     return None
 
 

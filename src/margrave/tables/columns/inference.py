@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from margrave.runtime.errors import InputError
-from margrave.tables.cells.categories import are_capital_codes, group_spellings, zeros_are_deliberate
+from margrave.tables.cells.categories import are_capital_codes, group_spellings, tidy, zeros_are_deliberate
 from margrave.tables.cells.dates import parse_dates
 from margrave.tables.cells.numbers import parse_numbers
 from margrave.tables.cells.text import MISSING
@@ -86,7 +86,10 @@ def present_spellings(name: str, tally: Tally, source: Source) -> Counter[str] |
     if tally.counts is None:
         return None
     gaps = {*MISSING, *source.options.missing, QUOTED_NA}
-    counts = Counter({each: count for each, count in tally.counts.items() if each not in gaps})
+    counts: Counter[str] = Counter()
+    for cell, count in tally.counts.items():
+        if (spelling := tidy(cell)) not in gaps:
+            counts[spelling] += count
     as_value = tally.counts[QUOTED_NA] or tally.counts["NA"] * are_capital_codes(counts)
     if as_value and counts and "NA" not in source.options.missing:
         counts["NA"] = as_value
@@ -118,7 +121,7 @@ def _holds_dates(stats: ColumnStats) -> bool:
 
 def _is_wordy(stats: ColumnStats) -> bool:
     is_words = 2 * stats.misfits >= stats.present > 0 and not stats.cells["declared"]
-    return is_words and stats.cells["words"] >= WORDS_OF_TEXT * stats.present
+    return is_words and stats.cells["half words"] >= 2 * WORDS_OF_TEXT * stats.present
 
 
 def _are_long_codes(stats: ColumnStats) -> bool:
