@@ -230,11 +230,11 @@ def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
     expected, rounds, choose = in_process(SVC(C=10), X, y > 0), [], ClusterShards.choose
     victim = min(client.run(os.getpid).values())
 
-    def killing(self, verdict):
+    def killing(self, status):
         rounds.append(self._round)
         if len(rounds) == 4:
             os.kill(victim, signal.SIGKILL)
-        return choose(self, verdict)
+        return choose(self, status)
 
     monkeypatch.setattr(ClusterShards, "choose", killing)
     model = SVC(C=10).fit(lazy(X), y > 0)
@@ -245,7 +245,7 @@ def test_a_fit_outlives_a_worker(client, sharded, monkeypatch):
 
 def test_a_search_outlives_every_worker(client, monkeypatch):
     search, killed, completed = AutoSVC({"C": [1], "gamma": [0.1, 0.3, 1]}, cv=4), [], backend.completed
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
 
     def killing(*arguments):
         for result in completed(*arguments):
@@ -258,3 +258,15 @@ def test_a_search_outlives_every_worker(client, monkeypatch):
         scores = clone(search).fit(X, y).cv_results_["mean_test_score"]
     assert len(killed) == 2
     assert_allclose(scores, search.fit(X, y).cv_results_["mean_test_score"])
+
+
+def test_a_hard_problem_on_shards_ends_by_the_active_set_method(sharded, monkeypatch):
+    requests, choose = [], ClusterShards.choose
+    monkeypatch.setattr(
+        ClusterShards, "choose", lambda *arguments: requests.extend(arguments[2:]) or choose(*arguments)
+    )
+    rows, labels = make(600, 4)
+    model = SVC(C=1e7).fit(da.from_array(rows, (200, 4)), labels)
+    assert requests
+    assert_optimal(model, rows, labels)
+    assert model.n_iter_[0] < 3000 * len(rows)

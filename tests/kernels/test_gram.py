@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from margrave.kernels.cache import RowCache, from_table, tabulate
+from margrave.kernels.cache import RowCache, stored_gram, whole_matrix
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.gram import feature_gram
 from margrave.runtime.threads import Team
@@ -27,17 +27,16 @@ def test_values_are_right_to_within_their_stated_rounding(name, layout, seed, ro
     exact = feature_gram(Team(1), kernel, layout(X), zero_sum=False)
     assert_allclose(matrix_of(exact), expected, rtol=1e-13, atol=1e-14)
     assert_allclose(exact.diagonal, expected.diagonal(), rtol=1e-13)
-    coarse = exact.coarse()
-    errors = np.abs(matrix_of(coarse) - expected)
-    assert (errors.mean(axis=1) <= coarse.rounding + 1e-14).all()
-    assert (errors.max(axis=1) <= 3 * coarse.rounding + 1e-14).all()
+    single = exact.in_float32()
+    errors = np.abs(matrix_of(single) - expected)
+    assert (errors.max(axis=1) <= single.rounding).all() or single is exact
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
 def test_a_table_holds_the_same_bits(layout):
     X = np.maximum(np.random.default_rng(0).normal(size=(150, 9)), 0)
     gram = feature_gram(Team(1), Kernel("rbf", 0.2), layout(X), zero_sum=True)
-    assert_array_equal(matrix_of(from_table(gram, tabulate(gram))), matrix_of(gram))
+    assert_array_equal(matrix_of(stored_gram(gram, whole_matrix(gram))), matrix_of(gram))
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 5_000, 10**6]))

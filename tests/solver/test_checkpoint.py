@@ -17,10 +17,10 @@ from margrave.solver import checkpoint, decomposition
 from tests.solver.test_large_problems import make
 
 checkpoint.INTERVAL, checkpoint._SHARE_OF_TIME = 0, 1
-one_round = decomposition.Decomposition._round
-def dying(self, verdict):
-    return os._exit(9) if verdict["gap"] < 0.02 else one_round(self, verdict)
-decomposition.Decomposition._round = dying
+one_round = decomposition.Decomposition._smo_round
+def dying(self, status):
+    return os._exit(9) if status["gap"] < 0.02 else one_round(self, status)
+decomposition.Decomposition._smo_round = dying
 margrave.SVC(C=10, checkpoint=sys.argv[1]).fit(*make(5000, 6))
 """
 

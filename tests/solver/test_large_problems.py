@@ -74,3 +74,21 @@ def test_the_thread_count_changes_no_bit(model, shape, layout):
     one, three = (clone(model).set_params(n_jobs=n_jobs).fit(layout(X), y) for n_jobs in (1, 3))
     assert_array_equal(scores(one, X), scores(three, X))
     assert_optimal(one, X, y)
+
+
+@pytest.mark.parametrize("layout", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize(("rows", "columns"), [(301, 3), (2501, 150), (4301, 150)])
+@pytest.mark.parametrize("stale", [np.nan, 3e38])
+def test_no_fit_reads_memory_that_it_has_not_written(monkeypatch, stale, rows, columns, layout):
+    """Rows are padded to whole vectors, and a stale NaN there could win the choice of a variable."""
+    X, y = make(rows, columns)
+    expected, empty = SVC(C=10).fit(layout(X), y).dual_coef_, np.empty
+
+    def used_before(*arguments, **options):
+        array = empty(*arguments, **options)
+        if array.dtype.kind == "f":
+            array.fill(stale)
+        return array
+
+    monkeypatch.setattr(np, "empty", used_before)
+    assert (SVC(C=10).fit(layout(X), y).dual_coef_ != expected).sum() == 0

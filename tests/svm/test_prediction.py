@@ -29,7 +29,7 @@ def test_labels_on_the_boundary_are_those_of_float64(classes, kernel, layout):
         near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
     queries = np.vstack([near, far, [[1e200, 0, 0]]])
     assert_array_equal(model.predict(queries), exact(queries))
-    assert "_coarse" in vars(model.machine_.predictor._expansion)
+    assert "_float32" in vars(model.machine_.predictor._expansion)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

@@ -92,12 +92,10 @@ def _apply(
     function: Callable[[Iterable["Table"]], Iterable[Result]], target: str | None, file: Iterable["Table"]
 ) -> Iterator["Result | Source"]:
     """Yield the results, and last the file's source if it had any rows."""
-    from margrave.tables.partitions import read_ahead
-
     sources: list[Source] = []
 
     def batches() -> Iterator["Table"]:
-        for batch in read_ahead(file):
+        for batch in file:
             sources[:] = [batch.source]
             yield with_target(batch, target)
 

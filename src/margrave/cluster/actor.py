@@ -12,12 +12,12 @@ from margrave.kernels.gram import FeatureGram, Gram, feature_gram
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.memory import available_bytes
 from margrave.runtime.threads import Team
-from margrave.solver.problem import VERDICT, Settings, Variables
+from margrave.solver.problem import KKT_STATUS, Settings, Variables
 from margrave.solver.shard import Shard
 
 # With these limits every variable that can move counts as a violator. A shard cannot rule one out by
 # itself, because the variable that it violates the conditions with may be on another shard.
-_ALL_VIOLATE = np.zeros(1, VERDICT)[0]
+_ALL_VIOLATE = np.zeros(1, KKT_STATUS)[0]
 _ALL_VIOLATE["top"], _ALL_VIOLATE["bottom"] = np.inf, -np.inf
 
 Call: TypeAlias = tuple[str, *tuple[object, ...]]  # The name of a method, and then its arguments.
@@ -36,7 +36,7 @@ class GramFactory(NamedTuple):
 
     def fast(self, exact: FeatureGram) -> FeatureGram:
         """Use float32 for the exponential kernels. The others' error bounds depend on every shard's rows."""
-        return exact.coarse() if exact.formula.link == EXP else exact
+        return exact.in_float32() if exact.formula.link == EXP else exact
 
 
 class PortableSettings(NamedTuple):
@@ -57,9 +57,9 @@ class PortableSettings(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """A shard's verdict, and its candidates for the next working set with their rows of X."""
+    """A shard's status, and its candidates for the next working set with their rows of X."""
 
-    verdict: np.ndarray
+    status: np.ndarray
     places: np.ndarray
     variables: Variables
     X: Matrix
@@ -73,7 +73,7 @@ class _ShardGram(Gram):
         super().__init__(own.team)
         self._own, self._actor = own, actor
         self.diagonal, self.rounding, self.dtype = own.diagonal, own.rounding, own.dtype
-        self.cost, self.is_coarse = own.cost, own.is_coarse
+        self.cost, self.is_float32 = own.cost, own.is_float32
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         numbers, X = self._actor.source_rows
@@ -110,11 +110,11 @@ class ShardActor:
             result = (getattr(self, name, None) or getattr(self._shard, name))(*arguments)
         return result
 
-    def coarse(self) -> bool:
-        return self._shard.is_coarse
+    def is_float32(self) -> bool:
+        return self._shard.is_float32
 
-    def has_doubts(self, verdict: np.void, slack: float) -> bool:
-        return len(self._shard.doubtful(verdict, slack)) > 0
+    def has_doubts(self, status: np.void, slack: float) -> bool:
+        return len(self._shard.doubtful(status, slack)) > 0
 
     def go_exact(self) -> None:
         self._shard.use_exact(cached=False)
@@ -125,12 +125,15 @@ class ShardActor:
         own, is_own = self._find(places)
         self._shard.move(own, beta[is_own], sources, weights, self._find(kept)[0])
 
+    def keep(self, places: np.ndarray) -> None:
+        self._shard.keep(self._find(places)[0])
+
     def candidates(self, count: int) -> Candidates:
-        verdict = self._shard.assess()
+        status = self._shard.assess()
         chosen = self._shard.take(self._shard.worst(_ALL_VIOLATE, count))
         X = self._X[chosen.variables.rows]
         return Candidates(
-            np.array([verdict]), self._places[chosen.places], chosen.variables, X, len(self._shard.places)
+            np.array([status]), self._places[chosen.places], chosen.variables, X, len(self._shard.places)
         )
 
     def close(self) -> None:

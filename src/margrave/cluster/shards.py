@@ -1,7 +1,7 @@
 """The client's side of one large problem: the solver sees the shards on all the workers as one.
 
 A round is one round trip. The client sends the rows that moved; each worker updates its gradients and
-answers with its verdict and its worst violators.
+answers with its status and its worst violators.
 """
 
 from contextlib import suppress
@@ -14,10 +14,10 @@ from margrave.cluster.actor import Call, GramFactory, PortableSettings, ShardAct
 from margrave.cluster.partitions import stacked
 from margrave.cluster.rows import ClusterRows, worker_threads
 from margrave.runtime.threads import Team
-from margrave.solver.optimality import Rule, merged
+from margrave.solver.optimality import StoppingRule, merged
 from margrave.solver.problem import Problems, Settings, Variables
 from margrave.solver.selection import working_set
-from margrave.solver.shard import WorkingSet, working_set_size
+from margrave.solver.shard import Request, WorkingSet, working_set_size
 
 _HEARTBEAT = 1.0  # Seconds between checks that a silent worker is still there.
 
@@ -70,8 +70,8 @@ class ClusterShards:
                 pure=False,
             )
         self._actors = {worker: self._wait(worker, future) for worker, future in futures.items()}
-        self.is_coarse = all(self._call("coarse"))
-        if not self.is_coarse:
+        self.is_float32 = all(self._call("is_float32"))
+        if not self.is_float32:
             self._queued.append(("go_exact",))
 
     def close(self) -> None:
@@ -89,11 +89,15 @@ class ClusterShards:
         # Violators are seldom shared evenly, so each worker offers twice its share.
         count = (self._size - len(self._kept)) * min(2, len(self._actors)) // len(self._actors)
         self._candidates = self._call("candidates", max(count, 16))
-        rule = Rule(self._settings.tolerance, self._settings.per_margin, self.is_coarse)
-        return merged(np.concatenate([shard.verdict for shard in self._candidates]), rule)
+        rule = StoppingRule(self._settings.tolerance, self._settings.per_margin, self.is_float32)
+        return merged(np.concatenate([shard.status for shard in self._candidates]), rule)
 
-    def choose(self, verdict: np.void) -> WorkingSet:
-        self._queued.append(("shrink", verdict))
+    def choose(self, status: np.void, request: Request | None = None) -> WorkingSet:
+        if request:  # The candidates that came with the last assessment were chosen for SMO.
+            self._kept = request.kept
+            self._queued.append(("keep", request.kept))
+            self._candidates = self._call("candidates", request.more)
+        self._queued.append(("shrink", status))
         places = np.concatenate([shard.places for shard in self._candidates])
         order = places.argsort()
         pool = Variables(
@@ -101,14 +105,15 @@ class ClusterShards:
         )
         kept = np.flatnonzero(np.isin(places[order], self._kept))
         split = int(np.count_nonzero(places < self._split))
-        chosen = order[working_set(pool.take(order), split, verdict, kept, self._size - len(kept))]
+        more = request.more if request else self._size - len(kept)
+        chosen = order[working_set(pool.take(order), split, status, kept, more)]
         self._chosen = places[chosen], stacked(*(shard.X for shard in self._candidates))[chosen]
         gram = self._grams.exact(self._team, self._chosen[1])
         return WorkingSet(
             places[chosen],
             pool.take(chosen)._replace(rows=np.arange(len(chosen))),
             int(np.count_nonzero(places[chosen] < self._split)),
-            gram.coarse() if self.is_coarse else gram,
+            gram.in_float32() if self.is_float32 else gram,
             sum(shard.active for shard in self._candidates) - len(chosen),
         )
 
@@ -126,14 +131,14 @@ class ClusterShards:
         self._kept = self._kept[:0]
 
     def use_exact(self, *, cached: bool) -> None:
-        self.is_coarse = False
+        self.is_float32 = False
         self._queued.append(("go_exact",))
 
-    def confirm(self, verdict: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
-        if not any(self._call("has_doubts", verdict, slack)):
+    def confirm(self, status: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
+        if not any(self._call("has_doubts", status, slack)):
             return 0
         self._send_rows(sources)
-        return sum(self._call("confirm", verdict, slack, sources, weights))
+        return sum(self._call("confirm", status, slack, sources, weights))
 
     def objective(self) -> float:
         return float(sum(self._call("objective")))

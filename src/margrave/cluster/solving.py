@@ -18,7 +18,7 @@ from margrave.kernels.gram import Gram
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team
-from margrave.solver.batch import Batch, Job
+from margrave.solver.batch import BatchSolver, Job
 from margrave.solver.decomposition import Decomposition
 from margrave.solver.problem import Problems, Solutions
 
@@ -120,7 +120,7 @@ def _solve_whole(
 ) -> Solutions:
     with Team() as team:
         gram = grams.exact(team, X if len(kept) == X.shape[0] else X[kept])
-        return Batch(gram, Job(np.diff(problems.starts), problems.take, settings.local())).solve()
+        return BatchSolver(gram, Job(np.diff(problems.starts), problems.take, settings.local())).solve()
 
 
 class ClusterGram(Gram):

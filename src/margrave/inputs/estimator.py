@@ -67,7 +67,7 @@ class Estimator(BaseEstimator):
                 "Upgrade Margrave."
             )
         # A parameter that is newer than the pickle takes its default.
-        vars(self).update((type(self).__init__.__kwdefaults__ or {}) | attributes)
+        self.__dict__.update((type(self).__init__.__kwdefaults__ or {}) | attributes)
         if state is not None:
             self.import_state(self.migrate_state(state, version))
 
@@ -76,11 +76,10 @@ class Estimator(BaseEstimator):
 
         Every prediction, update and export calls this first. Renaming classes or columns is allowed.
         """
-        attributes = vars(self)
-        width = attributes.get("n_features_in_")
+        width = vars(self).get("n_features_in_")
         if not (isinstance(width, int | np.integer) and width == n_features):
             raise self._edited("n_features_in_", f"{n_features}")
-        if "feature_names_in_" in attributes:
+        if "feature_names_in_" in vars(self):
             self._require_labels("feature_names_in_", n_features)
         if n_classes is not None:
             self._require_labels("classes_", n_classes)
@@ -88,7 +87,8 @@ class Estimator(BaseEstimator):
     def _require_labels(self, name: str, count: int) -> None:
         labels = vars(self).get(name)
         if isinstance(labels, list | tuple) and all(map(np.isscalar, labels)):
-            labels = vars(self)[name] = np.array(labels, None if name == "classes_" else object)
+            labels = np.array(labels, None if name == "classes_" else object)
+            setattr(self, name, labels)
         if not (isinstance(labels, np.ndarray) and labels.shape == (count,)):
             raise self._edited(name, f"an array of {count} labels")
 
@@ -112,10 +112,12 @@ def exported_by(package: str) -> Callable[[Class], Class]:
 def read_only(value: Value) -> Value:
     """Return a fitted array or CSR matrix in a form that cannot be edited in place.
 
-    Integers are copied, because compiled loops index by them and a read-only flag can be cleared.
+    Numbers are viewed through a read-only buffer, whose flag cannot be cleared. Other arrays are copied.
     """
     if isinstance(value, np.ndarray):
-        array = value.copy() if value.dtype.kind in "iu" else value.view()
+        if value.dtype.kind in "biuf":
+            return cast(Value, np.asarray(value.data.toreadonly()))
+        array = value.copy()
         array.flags.writeable = False
         return cast(Value, array)
     if isinstance(value, sparse.csr_matrix):

@@ -1,18 +1,16 @@
 """Keeping kernel values that cost more to compute than to read."""
 
-import threading
-
 import numpy as np
 
 from margrave.kernels.costs import WHOLE_PANELS
 from margrave.kernels.functions import Formula
-from margrave.kernels.gram import Block, Gram, TableGram, table_product
+from margrave.kernels.gram import Block, Gram, StoredGram, stored_product
 from margrave.kernels.products import compute_rows
-from margrave.kernels.rows import Table
+from margrave.kernels.rows import StoredValues
 from margrave.kernels.tiles import make_panels
 from margrave.runtime.jit import jit
 from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, padded
-from margrave.runtime.threads import Team, spans
+from margrave.runtime.threads import spans
 
 # About this share of a working set does not move, and so needs no whole row.
 _IDLE_SHARE = 0.25
@@ -29,7 +27,7 @@ class RowCache(Gram):
         super().__init__(gram.team)
         self._gram, self._budget = gram, budget
         self.diagonal, self.rounding, self.dtype = gram.diagonal, gram.rounding, gram.dtype
-        self.cost, self.is_coarse = TableGram.cost, gram.is_coarse
+        self.cost, self.is_float32 = StoredGram.cost, gram.is_float32
         self._values = np.zeros(0, gram.dtype)
         self._reset(np.zeros(0, np.intp))
 
@@ -48,7 +46,7 @@ class RowCache(Gram):
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         if len(sources) > len(self._owners) or not (self._covers(targets) and self._covers(sources)):
             return self._gram.product(targets, sources, weights)
-        return table_product(self.team, self._table, self._place[targets], self._fetch(sources), weights)
+        return stored_product(self.team, self._table, self._place[targets], self._fetch(sources), weights)
 
     def _covers(self, rows: np.ndarray) -> bool:
         return bool((self._place[rows] >= 0).all())
@@ -61,7 +59,7 @@ class RowCache(Gram):
         capacity = min(len(columns), self._budget // (self._stride * self.dtype.itemsize or 1))
         if len(self._values) < capacity * self._stride:  # Pages are taken only as rows are written.
             self._values = aligned_empty(capacity * self._stride, self.dtype)
-        self._table = Table(self._values, np.full(len(columns), -1))
+        self._table = StoredValues(self._values, np.full(len(columns), -1))
         self._owners = np.full(capacity, -1)
         self._last_used = np.zeros(capacity, np.intp)
         self._clock = 0
@@ -83,34 +81,43 @@ class RowCache(Gram):
         return places
 
 
-def tabulate(gram: Gram) -> np.ndarray:
-    """The whole matrix, with each row padded to whole vectors."""
-    size = len(gram.diagonal)
-    values = aligned_empty(size * padded(size, gram.dtype), gram.dtype)
-    return write_block(gram.team, gram.block(np.arange(size)), values)
+def whole_matrix(gram: Gram, formula: Formula | None = None) -> np.ndarray:
+    """Compute the whole matrix, with each row padded to whole vectors. `formula` replaces the kernel's own.
 
-
-def write_block(team: Team, block: Block, values: np.ndarray) -> np.ndarray:
-    """Compute a block on every thread, into `values`, and return it as a matrix. Half of it is mirrored."""
-    (formula, data, members, _), per_thread = block, threading.local()
-    size, stride = len(members), padded(len(members), values.dtype)
-    matrix = values[: size * stride].reshape(size, stride)
+    The threads compute strips of the lower triangle, and mirror them.
+    """
+    size, stride = len(gram.diagonal), padded(len(gram.diagonal), gram.dtype)
+    own_formula, data, members, _ = gram.block(np.arange(size))
+    values = aligned_empty(size * stride, gram.dtype)
+    matrix = values.reshape(size, stride)
 
     def fill(strip: slice) -> None:
-        if not hasattr(per_thread, "panels"):
-            per_thread.panels = make_panels(data)
         sources, starts = members[strip.start :], np.arange(strip.start, size) * stride
-        compute_rows(formula, data, sources, members[strip], per_thread.panels, values[strip.start :], starts)
+        panels, out = make_panels(data), values[strip.start :]
+        compute_rows(formula or own_formula, data, sources, members[strip], panels, out, starts)
         _mirror(matrix, strip.start, strip.stop)
 
-    team.map(fill, spans(size, WHOLE_PANELS))
+    gram.team.map(fill, spans(size, WHOLE_PANELS))
+    matrix[:, size:] = 0  # The mirroring leaves the padding unwritten.
     return matrix
 
 
-def from_table(gram: Gram, matrix: np.ndarray, subset: np.ndarray | None = None) -> TableGram:
+def block_rows(gram: Gram, members: np.ndarray, first: int) -> np.ndarray:
+    """The kernel of `members[first:]` against all the members, in float64."""
+    formula, data, members, _ = gram.block(members)
+    values = np.empty((len(members) - first, padded(len(members), gram.dtype)), gram.dtype)
+    starts = np.arange(len(values)) * values.shape[1]
+    compute_rows(formula, data, members[first:], members, make_panels(data), values.ravel(), starts)
+    return values[:, : len(members)].astype(np.float64, copy=False)
+
+
+def stored_gram(gram: Gram, matrix: np.ndarray, subset: np.ndarray | None = None) -> StoredGram:
     """A stand-in for `gram` that reads its values from `matrix`."""
-    table = TableGram(gram.team, matrix, subset)
-    table.rounding, table.is_coarse = gram.rounding[slice(None) if subset is None else subset], gram.is_coarse
+    table = StoredGram(gram.team, matrix, subset)
+    table.rounding, table.is_float32 = (
+        gram.rounding[slice(None) if subset is None else subset],
+        gram.is_float32,
+    )
     return table
 
 

@@ -1,10 +1,8 @@
 """Costs, in rough nanoseconds of one core. They size tasks and choose between methods, never answers."""
 
-import numpy as np
-
 from margrave.kernels import functions
 from margrave.kernels.functions import Formula
-from margrave.kernels.rows import SparseRows, terms_per_row, values_of
+from margrave.kernels.rows import Features, SparseRows, terms_per_row, values_of
 from margrave.runtime.threads import Team, spans
 
 WORTH_SPLITTING = 250e3  # A helper takes about a third of this to join in.
@@ -26,7 +24,7 @@ def split_work(
     return spans(count, step if most >= unit else max(1, most))
 
 
-def entry_cost(formula: Formula, rows: np.ndarray | SparseRows) -> float:
+def entry_cost(formula: Formula, rows: Features) -> float:
     """Nanoseconds for one kernel value."""
     terms, divides = terms_per_row(rows), formula.metric in (functions.CHI2, functions.CHI2_EXPANDED)
     if isinstance(rows, SparseRows):

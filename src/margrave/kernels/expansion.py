@@ -1,6 +1,6 @@
 """Weighted sums of kernel values against fixed vectors, f(x) = Σₖ weights[k]·K(vectors[k], x).
 
-There are two routes. In `sums` the queries fill a vector's lanes, and weighing is nearly free. In
+There are two routes. In `sums` the queries fill a vector's lanes, and applying the weights is nearly free. In
 `kernel_values` the fixed vectors do, which suits few queries, wide ones, and callers that want few outputs.
 Both give the same digits.
 """
@@ -8,7 +8,6 @@ Both give the same digits.
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -19,14 +18,22 @@ from margrave.kernels.functions import DOT, EXP, EXPANDED, MINIMUM, Formula, lin
 from margrave.kernels.gram import FeatureGram
 from margrave.kernels.linear import project
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, as_rows, count_of, dense, plain, sparse_rows, values_of
+from margrave.kernels.rows import (
+    Features,
+    SparseRows,
+    as_rows,
+    count_of,
+    dense,
+    plain,
+    sparse_rows,
+    values_of,
+)
 from margrave.kernels.tiles import Panels, make_panels
 from margrave.kernels.weighing import add_sparse_product, weigh
+from margrave.runtime.aliases import Matrix
 from margrave.runtime.simd import lane_count, padded
 from margrave.runtime.threads import Team
 
-# Single values can be this many times further off than their stated rounding.
-_SAFETY = 3
 # Nanoseconds to apply one weight to one query, by each route.
 _WEIGHT_IN_SUMS, _WEIGHT_ALONE = 0.05, 0.6
 _SPARSE_BY_COLUMN = 6  # A sparse kernel value costs about this many times more in `kernel_values`.
@@ -38,9 +45,9 @@ class Expansion:
     def __init__(
         self,
         formula: Formula,
-        vectors: np.ndarray | SparseRows,
+        vectors: Features,
         weights: Weights,
-        adopt: Callable[[Any], Any] = as_rows,
+        adopt: Callable[[Matrix], Features] = as_rows,
     ) -> None:
         self._formula, self._rows, self._weights, self._adopt = formula, vectors, weights, adopt
         self._is_sparse, self._dtype = isinstance(vectors, SparseRows), values_of(vectors).dtype
@@ -60,13 +67,13 @@ class Expansion:
         cost = self._values_cost + share * self._weighing_cost
         return cost if count * cost < (count + -count % self._lanes) * self.cost else 0.0
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Matrix) -> np.ndarray:
         """Return outputs × queries."""
         if self.values_cost(X.shape[0]):
             return weigh(self.by_output, self.kernel_values(X))
         return self.sums(X)
 
-    def sums(self, X: Any) -> np.ndarray:
+    def sums(self, X: Matrix) -> np.ndarray:
         """Outputs × queries."""
         queries, out = self._queries(X), np.empty((self._weights.width, X.shape[0]))
         scratch = getattr(self._per_thread, "scratch", None)
@@ -79,10 +86,10 @@ class Expansion:
         )
         return out
 
-    def kernel_values(self, X: Any) -> np.ndarray:
+    def kernel_values(self, X: Matrix) -> np.ndarray:
         """Queries × vectors, and padding up to `stride`."""
         queries, count, vectors = self._queries(X), X.shape[0], self._rows
-        if not isinstance(vectors, SparseRows):
+        if not (isinstance(vectors, SparseRows) and isinstance(queries, SparseRows)):
             out, panels = np.empty(count * self.stride, self._dtype), self._vector_panels
             order = np.arange(count)
             products.compute_rows(
@@ -98,26 +105,26 @@ class Expansion:
         link_in_place(self._formula, out.ravel())
         return out
 
-    def coarse(self, X: Any) -> "Expansion":
+    def in_float32(self, X: Matrix) -> "Expansion":
         """The same sums from float32 tiles if their error on these queries has `bounds`, or else self."""
         # A dot product's error grows with the query. So does a minimum's, once the query is negative.
         is_bounded = self._formula.link == EXP or (self._formula.metric == MINIMUM and X.min() >= 0)
-        return (is_bounded and self._coarse) or self
+        return (is_bounded and self._float32) or self
 
     @cached_property
-    def _coarse(self) -> "Expansion | None":
+    def _float32(self) -> "Expansion | None":
         if not len(self._sources):
             return None
         exact = FeatureGram(Team(1), self._formula, self._rows)
-        if (gram := exact.coarse()) is exact:
+        if (gram := exact.in_float32(for_queries=True)) is exact:
             return None
-        coarse = Expansion(self._formula, gram.rows, self._weights, gram.adopt)
-        coarse.bounds = _SAFETY * self._weights.total_sizes(gram.rounding)
-        return coarse
+        single = Expansion(self._formula, gram.rows, self._weights, gram.adopt)
+        single.bounds = self._weights.total_sizes(gram.rounding)
+        return single
 
-    def _queries(self, X: Any) -> Any:
+    def _queries(self, X: Matrix) -> Features:
         if isinstance(X, np.ndarray) == self._is_sparse:
-            X = sparse.csr_matrix(X) if self._is_sparse else X.toarray()
+            X = sparse.csr_matrix(X) if self._is_sparse else dense(X)
         return self._adopt(X)
 
     @cached_property
@@ -139,30 +146,32 @@ class Expansion:
 class LinearExpansion:
     """The linear kernel's sums, from one weight vector for each output: `weights` is outputs × columns."""
 
-    def __init__(self, weights: Any) -> None:
+    def __init__(self, weights: Matrix) -> None:
         outputs, columns = weights.shape
-        self._compute: Callable[[Any], np.ndarray]
+        self._compute: Callable[[Matrix], np.ndarray]
         if outputs <= 3:
             self._vectors = plain(dense(weights), np.float64)
             self._compute, self.cost = self._project, outputs * min(columns, 1000) / 4
-        elif sparse.issparse(weights):
-            self._by_column, self._outputs = as_rows(weights.T.tocsr()), outputs
+        elif not isinstance(weights, np.ndarray):
+            self._by_column, self._outputs = sparse_rows(weights.T.tocsr()), outputs
             self._compute, self.cost = self._scatter, 50.0 * outputs
         else:
             identity = Weights(np.ones(outputs), np.arange(outputs), np.arange(outputs + 1), outputs)
             self._compute = Expansion(Formula(), as_rows(weights), identity)
             self.cost = self._compute.cost
 
-    def __call__(self, X: Any) -> np.ndarray:
+    def __call__(self, X: Matrix) -> np.ndarray:
         return self._compute(X)
 
-    def _project(self, X: Any) -> np.ndarray:
+    def _project(self, X: Matrix) -> np.ndarray:
         queries, targets = as_rows(X), np.arange(X.shape[0])
         if len(self._vectors) == 1:
             return project(queries, targets, self._vectors[0])[None]
         return np.array([project(queries, targets, vector) for vector in self._vectors])
 
-    def _scatter(self, X: Any) -> np.ndarray:
+    def _scatter(self, X: Matrix) -> np.ndarray:
         out = np.zeros((X.shape[0], self._outputs))
-        add_sparse_product(as_rows(X if sparse.issparse(X) else sparse.csr_matrix(X)), self._by_column, out)
+        add_sparse_product(
+            sparse_rows(sparse.csr_matrix(X) if isinstance(X, np.ndarray) else X), self._by_column, out
+        )
         return np.ascontiguousarray(out.T)

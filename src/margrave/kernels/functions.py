@@ -10,21 +10,22 @@ intersection  Σ min(x, s)            m
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from margrave.kernels.rows import (
-    SIZES,
+    MAGNITUDES,
     VALUES,
+    Features,
     SparseRows,
     count_of,
     row_sums,
     squared_lengths,
-    terms_per_row,
 )
 from margrave.runtime.jit import jit, jit_helper, jit_inline
 from margrave.runtime.simd import exp2, fma, full, item, lanes, load, padded, store, where_greater
+from margrave.runtime.vector_type import Vector
 
 # Two metrics have a second form that visits only a sparse row's own entries. EXPANDED is SQUARED as
 # ‖x‖² + ‖s‖² - 2x·s. CHI2_EXPANDED is CHI2 as Σs, its value at x = 0, and what each entry of x changes.
@@ -38,7 +39,7 @@ KERNELS = {
     "chi2": (CHI2, EXP),
     "intersection": (MINIMUM, IDENTITY),
 }
-# Those forms cancel about γ·m(s, 0) units in the last place. Up to here that is under 1e-10.
+# The expanded forms lose about γ·m(s, 0) units in the last place. Under this limit that is less than 1e-10.
 _EXPANSION_LIMIT = 1e5
 _LOG2_E = 1 / math.log(2)
 
@@ -61,23 +62,25 @@ class Kernel(NamedTuple):
     coef0: float = 0.0
     degree: float = 3.0
 
-    def formula(self, rows: np.ndarray | SparseRows) -> Formula:
+    def formula(self, rows: Features) -> Formula:
         """How to compute this kernel against these rows."""
         metric, link = KERNELS[self.name]
         if link == EXP and isinstance(rows, SparseRows):
             expanded = EXPANDED if metric == SQUARED else CHI2_EXPANDED
-            if self.gamma * _from_zero(expanded, rows).max(initial=0) < _EXPANSION_LIMIT:
+            if self.gamma * distances_from_zero(expanded, rows).max(initial=0) < _EXPANSION_LIMIT:
                 metric = expanded
         return Formula(metric, link, float(self.gamma), float(self.coef0), float(self.degree))
 
 
-def _from_zero(expanded: int, rows: np.ndarray | SparseRows) -> np.ndarray:
-    """m(s, 0) for each row."""
-    return squared_lengths(rows).astype(np.float64) if expanded == EXPANDED else row_sums(rows, SIZES)
+def distances_from_zero(metric: int, rows: Features) -> np.ndarray:
+    """m(s, 0) for each row s, under the metric of the rbf or the chi2 kernel."""
+    if metric in (SQUARED, EXPANDED):
+        return squared_lengths(rows).astype(np.float64)
+    return row_sums(rows, MAGNITUDES)
 
 
 @jit_inline
-def add_term(metric: int, total: Any, s: Any, x: Any) -> Any:
+def add_term(metric: int, total: Vector, s: Vector, x: float) -> Vector:
     """Add one column's term of the metric to `total`."""
     if metric == DOT:
         return fma(s, x, total)
@@ -138,37 +141,10 @@ def linked(formula: Formula, metrics: np.ndarray) -> np.ndarray:
     return out[: len(metrics)]
 
 
-def diagonal(formula: Formula, rows: np.ndarray | SparseRows) -> np.ndarray:
+def diagonal(formula: Formula, rows: Features) -> np.ndarray:
     """K(x, x) for each row."""
     if formula.metric == DOT:
         return linked(formula, squared_lengths(rows))
     if formula.metric == MINIMUM:
         return row_sums(rows, VALUES)
     return np.ones(count_of(rows))
-
-
-def rounding(formula: Formula, rows: np.ndarray | SparseRows, dtype: Any, *, rounded: bool) -> np.ndarray:
-    """For each row s, a bound on the error of any K(x, s) computed in `dtype`.
-
-    With u the unit roundoff, a sum of d terms is taken to be off by (2 + √d/2)·u times the sum of its
-    terms' sizes. `rounded` says that the rows themselves were rounded to `dtype`.
-    """
-    unit = float(np.finfo(dtype).eps) / 2
-    # m·exp(-m) < ½, so the exponential halves a relative error in m.
-    relative = unit * (2 + math.sqrt(terms_per_row(rows)) / (4 if formula.link == EXP else 2))
-    if formula.metric == MINIMUM:
-        return relative * row_sums(rows, SIZES)
-    if formula.metric in (EXPANDED, CHI2_EXPANDED):
-        return relative * (2 + 2 * formula.gamma * _from_zero(formula.metric, rows))
-    if formula.link == EXP and not rounded:
-        return relative * diagonal(formula, rows)
-    if formula.metric == CHI2:
-        return relative + 2 * unit * np.sqrt(formula.gamma * row_sums(rows, SIZES))
-    squares = squared_lengths(rows).astype(np.float64)
-    if formula.metric == SQUARED:
-        return relative + 2 * unit * np.sqrt(formula.gamma * squares)
-    reach = np.sqrt(squares) * math.sqrt(squares.max())  # Cauchy-Schwarz: no |x·s| is larger.
-    if formula.link == TANH:
-        return relative * (1 + formula.gamma * reach)
-    reach = linked(formula._replace(coef0=abs(formula.coef0)), reach)
-    return relative * (max(1, formula.degree) if formula.link == POWER else 1) * reach

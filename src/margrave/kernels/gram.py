@@ -7,17 +7,19 @@ Back ends differ behind those two calls only. Rows are named by their number in 
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from margrave.kernels import functions, linear, products
 from margrave.kernels.costs import PACKING, entry_cost, split_work
 from margrave.kernels.functions import Formula, Kernel
+from margrave.kernels.rounding import float32_bounds, float64_errors, given_errors
 from margrave.kernels.rows import (
+    Features,
     Rows,
     SparseRows,
-    Table,
+    StoredValues,
     as_rows,
     centred,
     plain,
@@ -27,6 +29,7 @@ from margrave.kernels.rows import (
     values_of,
 )
 from margrave.kernels.tiles import SOURCES_AT_ONCE, make_panels
+from margrave.runtime.aliases import Matrix
 from margrave.runtime.threads import Team, spans
 
 
@@ -36,17 +39,23 @@ class Block(NamedTuple):
     formula: Formula
     rows: Rows
     members: np.ndarray
-    rows_at_once: int  # How many rows are worth computing when one is needed. 0: all have been.
+    rows_at_once: int  # How many rows are worth computing when one is needed.
 
 
 class Gram(ABC):
+    """A kernel matrix. The solver chooses its methods by these attributes, and never by the class."""
+
     diagonal: np.ndarray
-    rounding: np.ndarray  # For each row, a bound on the error of its kernel values.
+    rounding: np.ndarray  # For each row, the error of its kernel values. In float32 it is a strict bound.
     dtype: np.dtype
-    cost: float  # Of one kernel value.
-    is_coarse = False  # Values have float32 errors, so a solution needs confirming.
-    is_worth_caching = False
-    centre: np.ndarray | None = None  # What a linear kernel takes off each row.
+    cost: float  # Nanoseconds for one kernel value.
+    is_float32 = False  # The values have float32 errors, so a solution needs confirming.
+    is_stored = False  # The whole matrix is in memory.
+    is_worth_caching = False  # Reading a row back is much quicker than computing it again.
+    has_cheap_blocks = False  # `block` computes nothing, so one block can hold the rows of many problems.
+    # A linear kernel is XXᵀ, where X is the training rows less `centre`. Other kernels have neither.
+    X: "Matrix | None" = None
+    centre: np.ndarray | None = None
 
     def __init__(self, team: Team) -> None:
         self.team = team
@@ -54,7 +63,7 @@ class Gram(ABC):
     @property
     def is_costly(self) -> bool:
         """Whether computing a value takes well over the time to read it from a table."""
-        return self.cost > 2 * TableGram.cost
+        return self.cost > 2 * StoredGram.cost
 
     def block(self, members: np.ndarray) -> Block:
         """The kernel among these rows. A matrix whose rows are on other machines gives products only."""
@@ -67,29 +76,39 @@ class Gram(ABC):
     def write_rows(
         self, sources: np.ndarray, targets: np.ndarray, out: np.ndarray, starts: np.ndarray
     ) -> None:
-        """For a cache: out[starts[k] + t] = K(sources[k], targets[t]). Up to 63 more entries may change."""
+        """Fill a cache: out[starts[k] + t] = K(sources[k], targets[t]). Up to 63 more entries may change."""
         raise NotImplementedError
 
     def focus(self, targets: np.ndarray) -> None:  # noqa: B027
-        """Hear that the next calls concern these rows only."""
+        """Take note that the next calls concern only these rows."""
 
-    def coarse(self) -> "Gram":
+    def in_float32(self) -> "Gram":
         """The same matrix in float32, or this one where that would not help."""
         return self
 
 
 class FeatureGram(Gram):
-    """A named kernel on dense or sparse rows. `origin` is a typical row, if the caller has chosen one."""
+    """A named kernel on dense or sparse rows.
+
+    Rows that are only part of the data come with `origin`, a typical row of all of it.
+    float32 rows come with `bounds` on their rounding.
+    """
+
+    has_cheap_blocks = True
 
     def __init__(
-        self, team: Team, formula: Formula, rows: np.ndarray | SparseRows, origin: Any = None
+        self,
+        team: Team,
+        formula: Formula,
+        rows: Features,
+        origin: np.ndarray | None = None,
+        bounds: np.ndarray | None = None,
     ) -> None:
         super().__init__(team)
         self.formula, self.rows, self._origin = formula, rows, origin
-        self.dtype = values_of(rows).dtype
-        self.is_coarse = self.dtype == np.float32
+        self.dtype, self.is_float32 = values_of(rows).dtype, bounds is not None
         self.diagonal = functions.diagonal(formula, rows)
-        self.rounding = functions.rounding(formula, rows, self.dtype, rounded=self.is_coarse)
+        self.rounding = float64_errors(formula, rows) if bounds is None else bounds
         self.cost = entry_cost(formula, rows)
         # Whole rows must be stored and read back, which pays from about 280 terms to a value.
         self.is_worth_caching = self.cost > 0.6 * self.dtype.itemsize
@@ -105,14 +124,15 @@ class FeatureGram(Gram):
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return self.product_with(self.rows, targets, sources, weights)
 
-    def adopt(self, X: Any) -> np.ndarray | SparseRows:
+    def adopt(self, X: Matrix) -> Features:
         """Other rows of the same data, in the form of this matrix's own."""
-        return single_precision(as_rows(X), self._origin) if self.is_coarse else as_rows(X)
+        rows = as_rows(X)
+        return single_precision(rows, self._origin) if self.is_float32 and self._origin is not None else rows
 
     def product_with(
-        self, rows: np.ndarray | SparseRows, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
+        self, rows: Features, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
-        """`product`, where the sources are among `rows`."""
+        """Like `product`, but the sources are numbers in `rows`, which `adopt` returned."""
         column = products.one_output(weights)
 
         def multiply(span: slice) -> None:
@@ -136,7 +156,8 @@ class FeatureGram(Gram):
 
         self.team.map(write, split_work(self.team, len(targets), (len(sources) + PACKING) * self.cost))
 
-    def coarse(self) -> "FeatureGram":
+    def in_float32(self, *, for_queries: bool = False) -> "FeatureGram":
+        """With `for_queries`, the bounds hold against any row, and not only among these."""
         # float32 spans 1e±38. These limits keep squares and products well inside.
         if not (1e-12 < self.diagonal.max() < 1e12 and 1e-16 < self.formula.gamma < 1e16):
             return self
@@ -145,15 +166,15 @@ class FeatureGram(Gram):
             # Distances ignore an offset, and float32 has no digits to spare for one.
             origin = typical_row(self.rows) if self._origin is None else self._origin
         with np.errstate(over="ignore", invalid="ignore"):
-            coarse = FeatureGram(
-                self.team, self.formula, single_precision(self.rows, origin, self.team), origin
-            )
-        return coarse if coarse.rounding.max() < 1e-2 * self.diagonal.max() else self
+            rows = single_precision(self.rows, origin, self.team)
+            bounds = float32_bounds(self.formula, rows, for_queries=for_queries or self._origin is not None)
+        return self if bounds is None else FeatureGram(self.team, self.formula, rows, origin, bounds)
 
     def _scratch(self) -> products.Scratch:
-        if not hasattr(self._per_thread, "scratch"):
-            self._per_thread.scratch = products.make_scratch(make_panels(self.rows))
-        return self._per_thread.scratch
+        own = vars(self._per_thread)
+        if "scratch" not in own:
+            own["scratch"] = products.make_scratch(make_panels(self.rows))
+        return own["scratch"]
 
 
 class LinearGram(FeatureGram):
@@ -163,22 +184,19 @@ class LinearGram(FeatureGram):
     keeps large offsets from swamping the differences between rows.
     """
 
+    X: Matrix
     centre: np.ndarray
 
-    def __init__(self, team: Team, X: Any, centre: np.ndarray) -> None:
+    def __init__(self, team: Team, X: Matrix, centre: np.ndarray) -> None:
         self.X, self.centre = centred(X, centre), centre
         super().__init__(team, Formula(), as_rows(self.X))
         self.is_worth_caching = False
 
-    def adopt(self, X: Any) -> np.ndarray | SparseRows:
+    def adopt(self, X: Matrix) -> Features:
         return as_rows(centred(X, self.centre))
 
-    def combine(self, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Σₖ weights[k] · X[sources[k]], of the centred rows."""
-        return linear.combine(self.rows, sources, weights)
-
     def product_with(
-        self, rows: np.ndarray | SparseRows, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
+        self, rows: Features, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
     ) -> np.ndarray:
         vector = linear.combine(rows, sources, weights)
         tasks = split_work(self.team, len(targets), terms_per_row(self.rows) / 2)
@@ -187,7 +205,9 @@ class LinearGram(FeatureGram):
         )
 
 
-def feature_gram(team: Team, kernel: Kernel, X: Any, *, zero_sum: bool, origin: Any = None) -> FeatureGram:
+def feature_gram(
+    team: Team, kernel: Kernel, X: Matrix, *, zero_sum: bool, origin: np.ndarray | None = None
+) -> FeatureGram:
     """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero."""
     if kernel.name != "linear":
         rows = as_rows(X)
@@ -197,39 +217,34 @@ def feature_gram(team: Team, kernel: Kernel, X: Any, *, zero_sum: bool, origin: 
     return LinearGram(team, X, typical_row(X) if origin is None else origin)
 
 
-def table_product(
-    team: Team, table: Table, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
+def stored_product(
+    team: Team, table: StoredValues, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     tasks = split_work(team, len(targets), len(sources) / 2)
     return np.concatenate(
-        team.map(lambda at: products.multiply_table(table, sources, weights, targets[at]), tasks)
+        team.map(lambda at: products.multiply_stored(table, sources, weights, targets[at]), tasks)
     )
 
 
-class TableGram(Gram):
+class StoredGram(Gram):
     """A square matrix of kernel values in memory. With `subset`, row i is the matrix's row subset[i]."""
 
     cost = 0.5
+    is_stored = has_cheap_blocks = True
 
     def __init__(self, team: Team, matrix: np.ndarray, subset: np.ndarray | None = None) -> None:
         super().__init__(team)
         self.matrix, self.dtype = plain(matrix, matrix.dtype), matrix.dtype
-        self._table = Table(self.matrix.ravel(), np.arange(len(matrix)) * matrix.shape[1])
+        self._table = StoredValues(self.matrix.ravel(), np.arange(len(matrix)) * matrix.shape[1])
         self._subset = np.arange(len(matrix)) if subset is None else subset
         self.diagonal = matrix.diagonal()[self._subset].astype(np.float64)
-        self.rounding = given_rounding(self.diagonal)
+        self.rounding = given_errors(self.diagonal)
 
     def block(self, members: np.ndarray) -> Block:
         return Block(Formula(), self._table, self._subset[members], 1)
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return table_product(self.team, self._table, self._subset[targets], self._subset[sources], weights)
-
-
-def given_rounding(diagonal: np.ndarray) -> np.ndarray:
-    """Values that the user gives are exact by definition, which leaves the rounding of their products."""
-    size = np.sqrt(np.abs(diagonal))
-    return np.finfo(np.float64).eps * size * size.max()
+        return stored_product(self.team, self._table, self._subset[targets], self._subset[sources], weights)
 
 
 class CallableGram(Gram):
@@ -248,10 +263,10 @@ class CallableGram(Gram):
         self._lock = threading.Lock()  # Users' functions need not be thread-safe.
         pieces = np.array_split(np.arange(size), size // 128 + 1)
         self.diagonal = np.concatenate([self._piece(rows, rows).diagonal() for rows in pieces])
-        self.rounding = given_rounding(self.diagonal)
+        self.rounding = given_errors(self.diagonal)
 
     def block(self, members: np.ndarray) -> Block:
-        return TableGram(self.team, self._piece(members, members)).block(np.arange(len(members)))
+        return StoredGram(self.team, self._piece(members, members)).block(np.arange(len(members)))
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
         out = np.zeros(len(targets))

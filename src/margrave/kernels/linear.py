@@ -1,15 +1,13 @@
 """Rows times vectors, without BLAS, whose own threads would compete with ours and vary the rounding."""
 
-from typing import Any
-
 import numpy as np
 
-from margrave.kernels.rows import SparseRows
+from margrave.kernels.rows import Features, SparseRows
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.simd import item
 
 
-def combine(rows: np.ndarray | SparseRows, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def combine(rows: Features, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Σₖ weights[k] · rows[sources[k]]."""
     if isinstance(rows, SparseRows):
         _combine_sparse(rows, sources, weights, out := np.zeros(rows.width))
@@ -18,7 +16,7 @@ def combine(rows: np.ndarray | SparseRows, sources: np.ndarray, weights: np.ndar
     return out
 
 
-def project(rows: np.ndarray | SparseRows, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def project(rows: Features, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """rows[targets] · vector."""
     if isinstance(rows, SparseRows):
         return _project_sparse(rows, targets, vector)
@@ -34,7 +32,7 @@ def _combine_dense(rows: np.ndarray, sources: np.ndarray, weights: np.ndarray, o
 
 
 @jit
-def _combine_sparse(rows: Any, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def _combine_sparse(rows: SparseRows, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for k in range(len(sources)):
         for entry in range(rows.indptr[sources[k]], rows.indptr[sources[k] + 1]):
             out[item(rows.indices, entry)] += weights[k] * item(rows.data, entry)
@@ -52,7 +50,7 @@ def _project_dense(rows: np.ndarray, targets: np.ndarray, vector: np.ndarray) ->
 
 
 @jit_sums
-def _project_sparse(rows: Any, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def _project_sparse(rows: SparseRows, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
     out = np.empty(len(targets))
     for t in range(len(targets)):
         total = 0.0

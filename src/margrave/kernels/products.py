@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.kernels.functions import Formula, apply_link
-from margrave.kernels.rows import Rows, Table
+from margrave.kernels.rows import Rows, StoredValues
 from margrave.kernels.tiles import SOURCES_AT_ONCE, Panels, keep_panels, measure, pack, write_rows
 from margrave.runtime.jit import index, jit, jit_inline
 from margrave.runtime.simd import aligned_empty, fma, item, lane_count, lanes, load, load_wide, store
@@ -129,7 +129,9 @@ def pack_all(rows: Rows, targets: np.ndarray, panels: Panels) -> None:
 
 
 @jit
-def multiply_table(table: Table, sources: np.ndarray, weights: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def multiply_stored(
+    table: StoredValues, sources: np.ndarray, weights: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
     """Σₖ weights[k] · K(sources[k], targets), reading the table row by row."""
     out, values = np.zeros(len(targets)), table.values
     in_a_run = True
@@ -150,5 +152,5 @@ def multiply_table(table: Table, sources: np.ndarray, weights: np.ndarray, targe
 
 
 @jit_inline
-def _row(table: Table, sources: np.ndarray, weights: np.ndarray, k: int) -> tuple[int, float]:
+def _row(table: StoredValues, sources: np.ndarray, weights: np.ndarray, k: int) -> tuple[int, float]:
     return (table.starts[sources[k]], weights[k]) if k < len(sources) else (table.starts[sources[0]], 0.0)

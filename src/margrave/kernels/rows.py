@@ -1,15 +1,18 @@
-"""The three layouts in which compiled code sees data: a C-ordered array, `SparseRows` and `Table`."""
+"""The three layouts in which compiled code sees data: a C-ordered array, `SparseRows` and `StoredValues`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
+from margrave.runtime.aliases import ArrayLike, Matrix
+from margrave.runtime.errors import InputError
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.threads import Team, spans
 
 MAX_COLUMNS = 2**31 - 1  # Column numbers are int32.
-VALUES, SIZES, SQUARES = range(3)
+VALUES, MAGNITUDES, SQUARES = range(3)
 
 
 class SparseRows(NamedTuple):
@@ -20,36 +23,38 @@ class SparseRows(NamedTuple):
     indptr: np.ndarray
     squares: np.ndarray
     width: int
+    are_integers: bool = False  # Set on a float32 copy whose original holds only whole numbers.
 
     def transposed(self) -> "SparseRows":
         matrix = sparse.csr_matrix(self[:3], (len(self.squares), self.width))
         return sparse_rows(matrix.T.tocsr(), self.data.dtype)
 
 
-class Table(NamedTuple):
+class StoredValues(NamedTuple):
     """Kernel values that are already known: K(i, j) = values[starts[i] + j]."""
 
     values: np.ndarray
     starts: np.ndarray
 
 
-Rows = np.ndarray | SparseRows | Table
+Features = np.ndarray | SparseRows
+Rows = Features | StoredValues
 
 
-def as_rows(X: Any, dtype: Any = np.float64) -> np.ndarray | SparseRows:
+def as_rows(X: Matrix, dtype: DTypeLike = np.float64) -> Features:
     """View an array or a CSR matrix as rows, copying only what has another type or order."""
     return plain(X, dtype) if isinstance(X, np.ndarray) else sparse_rows(X, dtype)
 
 
-def sparse_rows(X: Any, dtype: Any = np.float64) -> SparseRows:
+def sparse_rows(X: sparse.csr_matrix, dtype: DTypeLike = np.float64) -> SparseRows:
     if X.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {X.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop the empty ones.")
+        raise InputError(f"X has {X.shape[1]} columns; the limit is {MAX_COLUMNS}. Drop the empty ones.")
     data, indptr = plain(X.data, dtype), plain(X.indptr, np.intp)
     squares = _sums(data, indptr, SQUARES).astype(dtype, copy=False)
     return SparseRows(data, plain(X.indices, np.int32), indptr, squares, int(X.shape[1]))
 
 
-def dense(matrix: Any) -> np.ndarray:
+def dense(matrix: ArrayLike) -> np.ndarray:
     """An array, whether or not the matrix is sparse."""
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
@@ -62,7 +67,7 @@ class _Writable:
         self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
 
 
-def plain(array: np.ndarray, dtype: Any) -> np.ndarray:
+def plain(array: np.ndarray, dtype: DTypeLike | None) -> np.ndarray:
     """A C-ordered view or copy, for reading only.
 
     Numba compiles everything again for read-only arrays, such as memory maps, so the view hides the flag.
@@ -74,11 +79,11 @@ def plain(array: np.ndarray, dtype: Any) -> np.ndarray:
 
 
 def sample_rows(count: int) -> np.ndarray:
-    """Up to 32 rows, evenly spread. A sample of a sample is all of it."""
+    """Up to 32 rows, evenly spaced. A sample of a sample is all of it."""
     return np.arange(0, count, (count + 31) // 32)
 
 
-def typical_row(X: Any) -> np.ndarray:
+def typical_row(X: Matrix) -> np.ndarray:
     """A median of some rows: a centre that outliers do not move, and exact for a constant column.
 
     A sparse column with zeros among them has no offset, and gets none, so that it can stay sparse.
@@ -92,20 +97,19 @@ def typical_row(X: Any) -> np.ndarray:
     return row
 
 
-def centred(X: Any, centre: np.ndarray) -> Any:
+def centred(X: Matrix, centre: np.ndarray) -> Matrix:
     """An array or a CSR matrix, less `centre` in each row."""
     if not centre.any():
         return X
     return X - (sparse.csr_matrix(centre)[np.zeros(X.shape[0], int)] if sparse.issparse(X) else centre)
 
 
-def single_precision(
-    rows: np.ndarray | SparseRows, origin: np.ndarray, team: Team | None = None
-) -> np.ndarray | SparseRows:
+def single_precision(rows: Features, origin: np.ndarray, team: Team | None = None) -> Features:
     """A float32 copy, less `origin` if the rows are dense."""
     if isinstance(rows, SparseRows):
         with np.errstate(over="ignore"):
-            return rows._replace(data=rows.data.astype(np.float32), squares=rows.squares.astype(np.float32))
+            data, squares = rows.data.astype(np.float32), rows.squares.astype(np.float32)
+        return rows._replace(data=data, squares=squares, are_integers=_are_integers(rows.data))
     out = np.empty(rows.shape, np.float32)
     if team is None:
         _subtract(rows, origin, out)
@@ -115,6 +119,14 @@ def single_precision(
             spans(len(rows), 2**18 // rows.shape[1] + 1),
         )
     return out
+
+
+@jit
+def _are_integers(values: np.ndarray) -> bool:
+    for value in values:  # noqa: SIM110
+        if value != np.floor(value):
+            return False
+    return True
 
 
 @jit
@@ -129,22 +141,22 @@ def values_of(rows: Rows) -> np.ndarray:
     return rows if isinstance(rows, np.ndarray) else rows[0]
 
 
-def count_of(rows: np.ndarray | SparseRows) -> int:
+def count_of(rows: Features) -> int:
     return len(rows.squares if isinstance(rows, SparseRows) else rows)
 
 
-def squared_lengths(rows: np.ndarray | SparseRows) -> np.ndarray:
+def squared_lengths(rows: Features) -> np.ndarray:
     return rows.squares if isinstance(rows, SparseRows) else row_sums(rows, SQUARES)
 
 
-def row_sums(rows: np.ndarray | SparseRows, of: int) -> np.ndarray:
-    """Each row's sum of `VALUES`, `SIZES` or `SQUARES`."""
+def row_sums(rows: Features, of: int) -> np.ndarray:
+    """Each row's sum of `VALUES`, `MAGNITUDES` or `SQUARES`."""
     if isinstance(rows, SparseRows):
         return _sums(rows.data, rows.indptr, of)
     return _sums(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], of)
 
 
-def terms_per_row(rows: np.ndarray | SparseRows) -> float:
+def terms_per_row(rows: Features) -> float:
     """How many products one kernel value sums, on average."""
     return len(rows.data) / max(1, len(rows.squares)) if isinstance(rows, SparseRows) else rows.shape[1]
 
@@ -157,7 +169,7 @@ def _sums(values: np.ndarray, starts: np.ndarray, of: int) -> np.ndarray:
         total = 0.0
         for at in range(len(entries)):
             value = np.float64(entries[at])
-            total += value * value if of == SQUARES else abs(value) if of == SIZES else value
+            total += value * value if of == SQUARES else abs(value) if of == MAGNITUDES else value
         sums[row] = total
     return sums
 

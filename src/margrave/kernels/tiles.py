@@ -4,9 +4,11 @@ A panel is one vector's worth of *target* rows, stored column by column, so that
 own target and sources are read where they lie. A value never depends on the tile that it falls in.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
+from numba.types import Type
 
 from margrave.kernels.functions import (
     CHI2,
@@ -19,7 +21,7 @@ from margrave.kernels.functions import (
     add_term,
     apply_link,
 )
-from margrave.kernels.rows import Rows, SparseRows, Table, values_of
+from margrave.kernels.rows import Rows, SparseRows, StoredValues, values_of
 from margrave.runtime.jit import by_type, index, jit_helper, jit_inline
 from margrave.runtime.simd import (
     SQUARE,
@@ -35,11 +37,16 @@ from margrave.runtime.simd import (
     store,
     where_greater,
 )
+from margrave.runtime.vector_type import Vector
 
-# Sources that share each load of the panel. Their six totals and the panel's column fill the registers.
+Loop = Callable[..., None]
+
+# This many sources share each load of the panel. Their totals and the panel's column fill the registers.
 SOURCES_AT_ONCE = 6
+# Dense columns are summed in blocks of this many, which keeps the bound on a long sum's rounding small.
+COLUMNS_AT_ONCE = 64
 # Sums over each sparse target: of its squares, of its positive entries and of its negative ones.
-_SQUARES, _POSITIVE, _NEGATIVE, _SPREAD = range(4)
+_SQUARES, _POSITIVE, _NEGATIVE, _DENSE_SOURCE = range(4)
 
 
 class Panels(NamedTuple):
@@ -53,7 +60,7 @@ class Panels(NamedTuple):
     stride: int
     columns: np.ndarray
     slots: np.ndarray
-    spare: np.ndarray  # A vector for each of the targets' sums, then one source spread over the slots.
+    spare: np.ndarray  # A vector for each of the targets' sums, then one source scattered over the slots.
 
 
 _NO_INDICES = np.zeros(0, np.int32)
@@ -63,18 +70,18 @@ def make_panels(rows: Rows, keep: int = 0) -> Panels:
     """Room for one panel of these rows or, if they are dense, for `keep` rows at once."""
     dtype = values_of(rows).dtype
     width = lane_count(dtype)
-    if isinstance(rows, Table):
+    if isinstance(rows, StoredValues):
         return Panels(np.zeros(0, dtype), 0, np.zeros(width, np.int32), _NO_INDICES, np.zeros(0, dtype))
     if isinstance(rows, SparseRows):
         used = 1 + min(rows.width, len(rows.data), width * int(np.diff(rows.indptr).max(initial=0)))
-        values, spare = aligned_empty(used * width, dtype), np.zeros(_SPREAD * width + used, dtype)
+        values, spare = aligned_empty(used * width, dtype), np.zeros(_DENSE_SOURCE * width + used, dtype)
         return Panels(values, 0, np.zeros(used, np.int32), np.zeros(rows.width, np.int32), spare)
     size = rows.shape[1] * width
     values = aligned_empty(size * max(1, -(-keep // width)), dtype)
     return Panels(values, size if keep else 0, _NO_INDICES, _NO_INDICES, values[:0])
 
 
-def _pack_dense(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:
+def _pack_dense(rows: np.ndarray, targets: np.ndarray, panels: Panels, at: int) -> None:
     width, columns = lanes(rows), rows.shape[1]
     values = panels.values[at:]
     if len(targets) < width:
@@ -91,7 +98,7 @@ def _pack_dense(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None
             values[np.uintp(column * width + lane)] = item(rows, start + column)
 
 
-def _pack_sparse(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:
+def _pack_sparse(rows: SparseRows, targets: np.ndarray, panels: Panels, at: int) -> None:
     values, columns, slots = panels.values, panels.columns, panels.slots
     width = lanes(values)
     for slot in range(1, columns[0] + 1):
@@ -100,7 +107,7 @@ def _pack_sparse(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> Non
     used = 0
     for lane in range(len(targets)):
         row = item(targets, lane)
-        positive = negative = values.dtype.type(0)
+        positive = negative = 0.0
         for entry in range(rows.indptr[row], rows.indptr[row + 1]):
             column = item(rows.indices, entry)
             if item(slots, column) == 0:
@@ -114,49 +121,64 @@ def _pack_sparse(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> Non
     columns[0] = used
 
 
-def _pack_table(rows: Any, targets: np.ndarray, panels: Panels, at: int) -> None:
+def _pack_stored(rows: StoredValues, targets: np.ndarray, panels: Panels, at: int) -> None:
     for lane in range(len(panels.columns)):
         panels.columns[lane] = item(targets, min(lane, len(targets) - 1))
 
 
 @jit_inline
-def _measure_one(metric: int, rows: np.ndarray, start: int, columns: int, panel: np.ndarray) -> Any:
+def _sum_terms(metric: int, rows: np.ndarray, start: int, first: int, last: int, panel: np.ndarray) -> Vector:
+    """The terms of columns first:last, for the source whose row begins at `rows.flat[start]`."""
     total = full(panel, 0)
-    for column in range(columns):
+    for column in range(first, last):
         total = add_term(metric, total, load(panel, column * lanes(panel)), item(rows, start + column))
     return total
 
 
 @jit_inline
+def _add_block(out: np.ndarray, at: int, total: Vector, first: int) -> None:
+    store(out, at, total + load(out, at) if first else total)
+
+
+@jit_inline
 def _measure_many(
-    metric: int, rows: Any, sources: np.ndarray, panel: np.ndarray, out: np.ndarray, starts: np.ndarray
+    metric: int, rows: np.ndarray, sources: np.ndarray, panel: np.ndarray, out: np.ndarray, starts: np.ndarray
 ) -> None:
     columns = rows.shape[1]
     whole = len(sources) - len(sources) % SOURCES_AT_ONCE
-    for k in range(0, whole, SOURCES_AT_ONCE):
-        x0, x1, x2 = item(sources, k), item(sources, k + 1), item(sources, k + 2)
-        x3, x4, x5 = item(sources, k + 3), item(sources, k + 4), item(sources, k + 5)
-        t0 = t1 = t2 = t3 = t4 = t5 = full(panel, 0)
-        for column in range(columns):
-            s = load(panel, column * lanes(panel))
-            t0 = add_term(metric, t0, s, item(rows, x0 * columns + column))
-            t1 = add_term(metric, t1, s, item(rows, x1 * columns + column))
-            t2 = add_term(metric, t2, s, item(rows, x2 * columns + column))
-            t3 = add_term(metric, t3, s, item(rows, x3 * columns + column))
-            t4 = add_term(metric, t4, s, item(rows, x4 * columns + column))
-            t5 = add_term(metric, t5, s, item(rows, x5 * columns + column))
-        store(out, item(starts, k), t0)
-        store(out, item(starts, k + 1), t1)
-        store(out, item(starts, k + 2), t2)
-        store(out, item(starts, k + 3), t3)
-        store(out, item(starts, k + 4), t4)
-        store(out, item(starts, k + 5), t5)
-    for k in range(whole, len(sources)):
-        store(out, item(starts, k), _measure_one(metric, rows, item(sources, k) * columns, columns, panel))
+    for first in range(0, columns, COLUMNS_AT_ONCE):
+        last = min(first + COLUMNS_AT_ONCE, columns)
+        for k in range(0, whole, SOURCES_AT_ONCE):
+            x0, x1, x2 = item(sources, k), item(sources, k + 1), item(sources, k + 2)
+            x3, x4, x5 = item(sources, k + 3), item(sources, k + 4), item(sources, k + 5)
+            t0 = t1 = t2 = t3 = t4 = t5 = full(panel, 0)
+            for column in range(first, last):
+                s = load(panel, column * lanes(panel))
+                t0 = add_term(metric, t0, s, item(rows, x0 * columns + column))
+                t1 = add_term(metric, t1, s, item(rows, x1 * columns + column))
+                t2 = add_term(metric, t2, s, item(rows, x2 * columns + column))
+                t3 = add_term(metric, t3, s, item(rows, x3 * columns + column))
+                t4 = add_term(metric, t4, s, item(rows, x4 * columns + column))
+                t5 = add_term(metric, t5, s, item(rows, x5 * columns + column))
+            _add_block(out, item(starts, k), t0, first)
+            _add_block(out, item(starts, k + 1), t1, first)
+            _add_block(out, item(starts, k + 2), t2, first)
+            _add_block(out, item(starts, k + 3), t3, first)
+            _add_block(out, item(starts, k + 4), t4, first)
+            _add_block(out, item(starts, k + 5), t5, first)
+        for k in range(whole, len(sources)):
+            total = _sum_terms(metric, rows, item(sources, k) * columns, first, last, panel)
+            _add_block(out, item(starts, k), total, first)
 
 
 def _measure_dense(
-    metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
+    metric: int,
+    rows: np.ndarray,
+    sources: np.ndarray,
+    panels: Panels,
+    at: int,
+    out: np.ndarray,
+    starts: np.ndarray,
 ) -> None:
     # Each call has a constant metric, and so compiles to a loop without branches.
     panel = panels.values[at:]
@@ -171,17 +193,23 @@ def _measure_dense(
 
 
 @jit_inline
-def _as_distance(total: Any) -> Any:
+def _as_distance(total: Vector) -> Vector:
     """Rounding can leave a distance below 0. NaN comes of a huge target, and stays: its kernel value is 0."""
     return where_greater(0, total, 0, total)
 
 
 def _measure_sparse(
-    metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
+    metric: int,
+    rows: SparseRows,
+    sources: np.ndarray,
+    panels: Panels,
+    at: int,
+    out: np.ndarray,
+    starts: np.ndarray,
 ) -> None:
     panel, slots = panels.values, panels.slots
     width, zero = lanes(panel), full(panel, 0)
-    spread = panels.spare[_SPREAD * width :]
+    source = panels.spare[_DENSE_SOURCE * width :]
     for k in range(len(sources)):
         row = item(sources, k)
         first, last = item(rows.indptr, row), item(rows.indptr, row + 1)
@@ -208,17 +236,23 @@ def _measure_sparse(
             for entry in range(first, last):
                 slot = item(slots, item(rows.indices, entry))
                 if slot:
-                    spread[slot] = item(rows.data, entry)
+                    source[slot] = item(rows.data, entry)
                 else:
                     total = add_term(metric, total, zero, item(rows.data, entry))
-            total = total + _measure_one(metric, spread, index(0), panels.columns[0] + 1, panel)
+            total = total + _sum_terms(metric, source, index(0), index(0), panels.columns[0] + 1, panel)
             for entry in range(first, last):
-                spread[item(slots, item(rows.indices, entry))] = 0
+                source[item(slots, item(rows.indices, entry))] = 0
         store(out, item(starts, k), total)
 
 
-def _measure_table(
-    metric: int, rows: Any, sources: np.ndarray, panels: Panels, at: int, out: np.ndarray, starts: np.ndarray
+def _measure_stored(
+    metric: int,
+    rows: StoredValues,
+    sources: np.ndarray,
+    panels: Panels,
+    at: int,
+    out: np.ndarray,
+    starts: np.ndarray,
 ) -> None:
     for k in range(len(sources)):
         start, to = item(rows.starts, item(sources, k)), item(starts, k)
@@ -226,20 +260,21 @@ def _measure_table(
             out[np.uintp(to + lane)] = item(rows.values, start + item(panels.columns, lane))
 
 
-def _for_layout(rows: Any, dense: Any, sparse: Any, table: Any) -> Any:
-    return {SparseRows: sparse, Table: table}.get(getattr(rows, "instance_class", object), dense)
+def _for_layout(rows: Type, dense: Loop, sparse: Loop, table: Loop) -> Loop:
+    loops: dict[type, Loop] = {SparseRows: sparse, StoredValues: table}
+    return loops.get(getattr(rows, "instance_class", object), dense)
 
 
 @by_type
-def pack(rows: Any, targets: Any, panels: Any, at: Any) -> Any:
+def pack(rows: Type, targets: Type, panels: Type, at: Type) -> Loop:
     """Put up to one vector's worth of target rows in the panel at `panels.values[at]`."""
-    return _for_layout(rows, _pack_dense, _pack_sparse, _pack_table)
+    return _for_layout(rows, _pack_dense, _pack_sparse, _pack_stored)
 
 
 @by_type
-def measure(metric: Any, rows: Any, sources: Any, panels: Any, at: Any, out: Any, starts: Any) -> Any:
+def measure(metric: Type, rows: Type, sources: Type, panels: Type, at: Type, out: Type, starts: Type) -> Loop:
     """Write the metric between source k and the panel as a vector at `out[starts[k]]`."""
-    return _for_layout(rows, _measure_dense, _measure_sparse, _measure_table)
+    return _for_layout(rows, _measure_dense, _measure_sparse, _measure_stored)
 
 
 @jit_helper

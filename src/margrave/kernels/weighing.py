@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
 
+from margrave.kernels.rows import SparseRows
 from margrave.runtime.jit import jit, jit_inline
 from margrave.runtime.simd import item
 
@@ -26,7 +27,7 @@ def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @jit
-def weigh(by_output: Any, values: np.ndarray) -> np.ndarray:
+def weigh(by_output: SparseRows, values: np.ndarray) -> np.ndarray:
     """Outputs × queries, from sparse outputs × vectors weights and queries × vectors kernel values."""
     out = np.empty((len(by_output.squares), len(values)))
     for query in range(len(values)):
@@ -36,7 +37,7 @@ def weigh(by_output: Any, values: np.ndarray) -> np.ndarray:
 
 
 @jit_inline
-def weigh_one(by_output: Any, output: int, values: np.ndarray) -> float:
+def weigh_one(by_output: SparseRows, output: int, values: np.ndarray) -> float:
     """One output for one query. A lone output is four interleaved sums, which do not wait for one another."""
     weights, sources = by_output.data, by_output.indices
     first, last = item(by_output.indptr, output), item(by_output.indptr, output + 1)
@@ -44,14 +45,14 @@ def weigh_one(by_output: Any, output: int, values: np.ndarray) -> float:
     if len(by_output.squares) == 1:
         for at in range(first, last):
             a, b, c, d = b, c, d, _fma(item(weights, at), item(values, item(sources, at)), a)
-        return (a + c) + (b + d)  # The same however far the four have turned.
+        return (a + c) + (b + d)  # This sum is the same for every rotation of the four.
     for at in range(first, last):
         a = _fma(item(weights, at), item(values, item(sources, at)), a)
     return a
 
 
 @jit
-def add_sparse_product(left: Any, right: Any, out: np.ndarray) -> None:
+def add_sparse_product(left: SparseRows, right: SparseRows, out: np.ndarray) -> None:
     """out += left · right. Columns of `left` past the last row of `right` count for nothing."""
     for row in range(len(out)):
         totals = out[row]
@@ -60,7 +61,7 @@ def add_sparse_product(left: Any, right: Any, out: np.ndarray) -> None:
             if column >= len(right.squares):
                 continue
             first, last = right.indptr[column], right.indptr[column + 1]
-            if last - first == right.width:  # A common word: no indices to follow, so this vectorises.
+            if last - first == right.width:  # A full row needs no indices, so this loop vectorises.
                 for output in range(right.width):
                     totals[output] = _fma(value, item(right.data, first + output), totals[output])
             else:

@@ -1,38 +1,36 @@
-"""Solving many problems on one kernel matrix, side by side.
+"""Solving many problems on one kernel matrix, such as a classifier's class pairs, side by side.
 
-Small problems go through `solve_blocks` whole, many to a call. What that leaves unfinished, and every
-large problem, goes to a `Decomposition`.
+Small problems are solved whole by `solve_blocks`, many in one compiled call. Those that it leaves
+unfinished, and all large problems, go to a `Decomposition` each.
 """
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from margrave.kernels.cache import from_table, tabulate
-from margrave.kernels.gram import FeatureGram, Gram, LinearGram, TableGram
+from margrave.kernels.cache import stored_gram, whole_matrix
+from margrave.kernels.gram import Gram, StoredGram
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.decomposition import Decomposition
-from margrave.solver.optimality import Rule, is_certain
-from margrave.solver.problem import VERDICT, Problems, Settings, Solutions, Stop, Variables
-from margrave.solver.rescue import Rescue
+from margrave.solver.low_rank import LowRankSolver
+from margrave.solver.optimality import StoppingRule, is_certain
+from margrave.solver.problem import KKT_STATUS, Problems, Settings, Solutions, Stop, Variables
 from margrave.solver.shard import Shard, largest_block
 from margrave.solver.smo import ALL_ROWS, Workspaces, solve_blocks
 from margrave.solver.warm_start import WarmStart
 
-# Past these sizes working sets are quicker than one block, and sooner when they can use idle threads.
+# Above these numbers of variables, working sets are quicker than one whole block. The limit is lower for
+# a single problem, because its working sets can use the idle threads.
 _WHOLE_AMONG_MANY = 4096
 _WHOLE_ALONE = 2048
-# A lone problem needs a fair share of its rows. Up to here, half of all rows on every thread is no slower,
-# and up to twice this where whole rows would be cached.
-_TABLE_ALONE = 4096
-_FIRST_STEPS = 8  # For each variable. More than this is a hard problem, which needs the full solver.
-# Nanoseconds. Below this, making a float32 copy, and compiling for it, is not worth while.
-_WORTH_COARSE = 1e6
-_CHUNKS_PER_THREAD = 4  # A problem's result does not depend on its chunk.
-_CHUNK_COSTS = 300e3, 30e6
+_FIRST_STEPS = 8  # Steps for each variable. A problem that needs more goes on in a `Decomposition`.
+# A job of fewer nanoseconds does not repay a float32 copy of the rows, or the compiling for it.
+_WORTH_FLOAT32 = 1e6
+# Small problems are dealt to the threads in chunks, which do not affect their results.
+_CHUNKS_PER_THREAD = 4
+_CHUNK_COSTS = 300e3, 30e6  # The least and the most nanoseconds.
 _CHUNK_VARIABLES = 2**16
 
 Build = Callable[[np.ndarray], Problems]
@@ -71,16 +69,15 @@ class Job:
         return report
 
 
-class Batch:
-    """The solve of a job in this process. `fast` is a quicker stand-in for `gram`, if the caller has one."""
+class BatchSolver:
+    """Solves a job in this process. `fast` is a float32 stand-in for `gram`, if the caller has one."""
 
     def __init__(self, gram: Gram, job: Job, fast: Gram | None = None) -> None:
         self._exact, self._job, self._sizes, self._settings = gram, job, job.sizes, job.settings
-        self._fast = fast or (gram.coarse() if self._costs(gram).sum() > _WORTH_COARSE else gram)
+        self._fast = fast or (gram.in_float32() if self._costs(gram).sum() > _WORTH_FLOAT32 else gram)
         self._workspaces = Workspaces()
         whole = _WHOLE_ALONE if len(job.sizes) == 1 else _WHOLE_AMONG_MANY
-        can_batch = isinstance(gram, FeatureGram | TableGram)
-        most = min(whole, largest_block(self._fast, job.settings)) if can_batch else 0
+        most = min(whole, largest_block(self._fast, job.settings)) if gram.has_cheap_blocks else 0
         self._is_small = job.sizes <= most
 
     def _costs(self, gram: Gram) -> np.ndarray:
@@ -89,9 +86,6 @@ class Batch:
 
     def solve(self) -> Solutions:
         team, warm_start = self._exact.team, self._job.warm_start
-        most = _TABLE_ALONE * (2 if self._fast.is_worth_caching else self._fast.is_costly)
-        if len(self._sizes) == 1 and len(self._fast.diagonal) <= most:
-            self._tabulate()
         is_open, numbers, parts = np.ones(len(self._sizes), bool), [], []
         if warm_start:
             is_open = ~warm_start.settled()
@@ -104,30 +98,28 @@ class Batch:
             if len(small) > 2 and self._fast.is_costly:
                 numbers.append(small[:1])
                 parts.append(self._solve_small(small[:1]))
-                self._share_values(small[1:], parts[-1].verdicts["rows_computed"][0] / self._sizes[small[0]])
+                self._share_values(small[1:], parts[-1].statuses["rows_computed"][0] / self._sizes[small[0]])
                 small = small[1:]
             at_once = max(1, self._settings.cache_bytes // (self._largest**2 * self._fast.dtype.itemsize))
             chunks = self._chunks(small)
             numbers, parts = numbers + chunks, parts + team.map(self._solve_small, chunks, at_once)
         if len(large):
-            # A problem with a row cache takes all of the memory, and spreads its products over the team.
-            at_once = int(self._fast.is_worth_caching and not isinstance(self._exact, LinearGram))
+            # A problem with a row cache takes all of the memory, and divides its products over the team.
+            at_once = int(self._fast.is_worth_caching and self._exact.X is None)
             chunks = list(large[np.argsort(-self._sizes[large], kind="stable"), None])
             numbers, parts = numbers + chunks, parts + team.map(self._solve_large, chunks, at_once)
         return Solutions.join(parts, numbers)
 
     def _share_values(self, waiting: np.ndarray, share_computed: float) -> None:
         """Compute the whole matrix once if, to judge by the first problem, the rest would cost more."""
-        fast = self._fast
-        needed = share_computed * np.square(self._sizes[waiting], dtype=float).sum()
-        if len(fast.diagonal) ** 2 * (fast.cost / 2 + TableGram.cost) < needed * (fast.cost - TableGram.cost):
-            self._tabulate()
-
-    def _tabulate(self) -> None:
-        fast = self._fast
-        size = len(fast.diagonal) ** 2 * fast.dtype.itemsize
-        if size <= self._settings.cache_bytes * 0.75:
-            self._fast, self._workspaces = from_table(fast, tabulate(fast)), Workspaces()
+        fast, entries = self._fast, len(self._fast.diagonal) ** 2
+        needed, size = (
+            share_computed * np.square(self._sizes[waiting], dtype=float).sum(),
+            entries * fast.dtype.itemsize,
+        )
+        is_cheaper = entries * (fast.cost / 2 + StoredGram.cost) < needed * (fast.cost - StoredGram.cost)
+        if is_cheaper and size <= self._settings.cache_bytes * 0.75:
+            self._fast, self._workspaces = stored_gram(fast, whole_matrix(fast)), Workspaces()
             self._settings = replace(self._settings, cache_bytes=self._settings.cache_bytes - size)
 
     def _chunks(self, small: np.ndarray) -> list[np.ndarray]:
@@ -140,34 +132,34 @@ class Batch:
 
     def _solve_small(self, numbers: np.ndarray) -> Solutions:
         problems, sizes = self._job.start(numbers), self._sizes[numbers]
-        variables, verdicts = problems.variables(), np.zeros(len(numbers), VERDICT)
-        self._solve_whole(self._fast, self._largest, problems, variables, np.arange(len(numbers)), verdicts)
+        variables, statuses = problems.variables(), np.zeros(len(numbers), KKT_STATUS)
+        self._solve_whole(self._fast, self._largest, problems, variables, np.arange(len(numbers)), statuses)
         # On a tiny block, float64 confirms everything in less time than it takes to find what is in doubt.
-        is_tiny = (sizes <= ALL_ROWS) & (verdicts["gap"] <= verdicts["target"]) & ~is_certain(verdicts)
-        if self._fast.is_coarse and is_tiny.any():
+        is_tiny = (sizes <= ALL_ROWS) & (statuses["gap"] <= statuses["target"]) & ~is_certain(statuses)
+        if self._fast.is_float32 and is_tiny.any():
             np.copyto(variables.gradient, problems.linear, where=is_tiny.repeat(sizes))
-            self._solve_whole(self._exact, ALL_ROWS, problems, variables, np.flatnonzero(is_tiny), verdicts)
-        verdicts["objective"] = np.add.reduceat(
+            self._solve_whole(self._exact, ALL_ROWS, problems, variables, np.flatnonzero(is_tiny), statuses)
+        statuses["objective"] = np.add.reduceat(
             variables.objective_terms(problems.linear), problems.starts[:-1]
         )
-        is_done = is_certain(verdicts)
+        is_done = is_certain(statuses)
         weights: dict[int, np.ndarray] = {}
         self._job.advance(sizes[is_done].sum())
         is_late = time.monotonic() > self._settings.deadline
         limits = np.where(
-            verdicts["steps"] >= self._settings.max_steps, Stop.MAX_ITER, Stop.MAX_TIME * is_late
+            statuses["steps"] >= self._settings.max_steps, Stop.MAX_ITER, Stop.MAX_TIME * is_late
         )
-        verdicts["stop"] = limits * ~is_done
+        statuses["stop"] = limits * ~is_done
         for at in np.flatnonzero(~is_done & (limits == Stop.OPTIMAL)).tolist():
             fast, span = self._exact if is_tiny[at] else self._fast, slice(*problems.starts[at : at + 2])
             one = problems.take(np.array([at]))
-            verdicts[at], vector = self._decompose(
-                fast, numbers[at], one, variables.gradient[span], verdicts[at]
+            statuses[at], vector = self._decompose(
+                fast, numbers[at], one, variables.gradient[span], statuses[at]
             )
             problems.beta[span] = one.beta
             weights |= {} if vector is None else {at: vector}
         self._job.record(numbers, problems)
-        return Solutions.of(problems, verdicts, weights)
+        return Solutions.of(problems, statuses, weights)
 
     def _solve_whole(
         self,
@@ -176,7 +168,7 @@ class Batch:
         problems: Problems,
         variables: Variables,
         which: np.ndarray,
-        verdicts: np.ndarray,
+        statuses: np.ndarray,
     ) -> None:
         settings, block = self._settings, gram.block(problems.rows)
         most = 0 if time.monotonic() > settings.deadline else settings.max_steps
@@ -189,18 +181,18 @@ class Batch:
             which,
             gram.diagonal,
             gram.rounding,
-            Rule(settings.tolerance, settings.per_margin, gram.is_coarse),
+            StoppingRule(settings.tolerance, settings.per_margin, gram.is_float32),
             True,
             np.minimum(_FIRST_STEPS * (problems.starts[1:] - problems.starts[:-1]) + 2000, most),
-            verdicts,
+            statuses,
         )
 
     def _solve_large(self, numbers: np.ndarray) -> Solutions:
         problem = self._job.start(numbers)
         # A linear kernel's products cost one pass over the data, so float32 tiles could only be slower.
-        is_linear = isinstance(self._exact, LinearGram) and isinstance(self._fast, FeatureGram)
-        verdict, vector = self._decompose(self._exact if is_linear else self._fast, numbers[0], problem)
-        return Solutions.of(problem, np.array([verdict]), {} if vector is None else {0: vector})
+        is_linear = self._exact.X is not None and not self._fast.is_stored
+        status, vector = self._decompose(self._exact if is_linear else self._fast, numbers[0], problem)
+        return Solutions.of(problem, np.array([status]), {} if vector is None else {0: vector})
 
     def _decompose(
         self,
@@ -208,17 +200,19 @@ class Batch:
         number: int,
         problem: Problems,
         gradient: np.ndarray | None = None,
-        so_far: Any = None,
+        so_far: np.void | None = None,
     ) -> tuple[np.void, np.ndarray | None]:
-        """Solve one problem, perhaps from a gradient and a verdict so far. Also return `Rescue.weights`."""
+        """Solve one problem, perhaps from a gradient and a status so far. Also return its primal weights."""
         variables = problem.variables()
         if gradient is not None:
             variables = variables._replace(gradient=gradient)
         shard = Shard(self._exact, fast, problem.linear, variables, int(problem.splits[0]), self._settings)
-        rescue, report = Rescue(shard, self._settings), self._job.reporter(number, problem)
-        solver = Decomposition(shard, problem.rows, problem.beta, self._settings, report, rescue)
+        low_rank, report = LowRankSolver(shard, self._settings), self._job.reporter(number, problem)
+        solver = Decomposition(shard, problem.rows, problem.beta, self._settings, report, low_rank)
         solver.steps = 0 if so_far is None else int(so_far["steps"])
         try:
-            return solver.solve(has_gradient=gradient is not None), rescue.weights()
+            status = solver.solve(has_gradient=gradient is not None)
         finally:
             self._job.record(np.array([number]), problem)
+        status["rows_computed"] = 0 if so_far is None else so_far["rows_computed"]
+        return status, low_rank.weights()

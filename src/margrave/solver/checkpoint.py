@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
 from margrave.solver.problem import Problems
 
@@ -32,6 +33,12 @@ class Checkpoint:
         for key, beta in _keyed(numbers, problems):
             if key in self._saved:
                 places, values = self._saved[key]
+                if not (
+                    places.dtype.kind == "i"
+                    and places.shape == values.shape
+                    and (abs(places) < len(beta)).all()
+                ):
+                    raise InputError(f"{self._path} is damaged. Delete it, or choose another path.")
                 beta[:] = 0
                 beta[places] = values
         return problems
@@ -72,11 +79,11 @@ class Checkpoint:
                 fingerprint, keys = str(file["fingerprint"]), file["keys"].tolist()
                 places, values = (np.split(file[name], file["ends"]) for name in ("places", "values"))
         except (ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
-            raise ValueError(
+            raise InputError(
                 f"{self._path} is not a checkpoint, or is damaged. Delete it, or choose another path."
             ) from error
         if fingerprint != self._fingerprint:
-            raise ValueError(
+            raise InputError(
                 f"{self._path} is the checkpoint of a fit with other data, partitions or parameters. "
                 "Delete it to start afresh, or choose another path."
             )

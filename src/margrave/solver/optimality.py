@@ -7,31 +7,41 @@ import numpy as np
 
 from margrave.runtime.jit import jit, jit_helper
 from margrave.runtime.simd import item
-from margrave.solver.problem import VERDICT, Variables
+from margrave.solver.problem import KKT_STATUS, Variables
 
 _EPSILON = float(np.finfo(np.float64).eps)
-# A solve certifies itself if rounding takes no more than this share of the tolerance.
+# If rounding can take no more than this share of the tolerance, the target leaves room for all of it.
 _ROUNDING_SHARE = 0.7
-# Otherwise it goes this far under the tolerance, which usually leaves float64 nothing to do but confirm,
+# Otherwise the target is this share of the tolerance, which usually leaves float64 only to confirm it.
 _HEADROOM = 0.85
-# and no further than this share of the bound, which is about the error that it really has.
-_TYPICAL_ERROR = 1 / 64
-# Nothing finer can confirm float64, so its bound is not the worst case but this many times the noise.
+# float32's real error is about this share of its bound, so a smaller gap is not worth chasing in float32.
+_TYPICAL_ERROR = 1 / 128
+# Nothing finer can confirm float64, so its "bound" is this multiple of the noise, and not the worst case.
 _DEVIATIONS = 4
+# A ν classifier has no margin if the margin and the gap together are under this many times the noise.
+# Since βᵀKβ ≤ (margin + gap)·Σ|β|, the classes' reduced hulls then meet, as nearly as float64 can tell.
+NO_MARGIN = 1e4
 
 
-class Rule(NamedTuple):
+Record = Any  # In compiled code, one entry of a structured array has its fields as attributes.
+
+
+class StoppingRule(NamedTuple):
+    """What counts as optimal. See `Settings` for the first two fields."""
+
     tolerance: float
     per_margin: bool
-    is_coarse: bool
-    # What variables that were set aside add to the verdict's fields of these names.
+    is_float32: bool
+    # What variables that were set aside add to the status's fields of these names.
     errors: float = 0.0
     squares: float = 0.0
 
 
 @jit_helper
-def judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, verdict: Any) -> None:
-    """Fill in a verdict. Variables whose gradient is NaN, meaning unknown, are passed over."""
+def check_kkt(
+    variables: Variables, split: int, rounding: np.ndarray, rule: StoppingRule, status: Record
+) -> None:
+    """Fill in a status. Variables whose gradient is NaN, meaning unknown, are passed over."""
     rows, beta, gradient, low, high = variables
     errors, squares = rule.errors, rule.squares
     for group in range(2):
@@ -47,74 +57,79 @@ def judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, ve
             error = abs(value) * item(rounding, item(rows, k))
             errors += error
             squares += error * error
-        verdict.top[group], verdict.bottom[group] = top, bottom
-        verdict.free[group], verdict.total[group] = free, total
-    verdict.errors, verdict.squares = errors, squares
-    _conclude(rule, verdict)
+        status.top[group], status.bottom[group] = top, bottom
+        status.free[group], status.total[group] = free, total
+    status.errors, status.squares = errors, squares
+    _conclude(rule, status)
 
 
 @jit_helper
-def _conclude(rule: Rule, verdict: Any) -> None:
+def _conclude(rule: StoppingRule, status: Record) -> None:
     gap = size = 0.0
     for group in range(2):
-        top, bottom = verdict.top[group], verdict.bottom[group]
-        if verdict.free[group]:
-            level = verdict.total[group] / verdict.free[group]
+        top, bottom = status.top[group], status.bottom[group]
+        if status.free[group]:
+            bias = status.total[group] / status.free[group]
         elif top == -np.inf:
-            level = bottom if bottom < np.inf else 0.0
+            bias = bottom if bottom < np.inf else 0.0
         else:
-            level = (top + bottom) / 2 if bottom < np.inf else top
-        verdict.level[group], gap, size = level, max(gap, top - bottom), max(size, abs(level))
-    tolerance = rule.tolerance
-    if rule.per_margin:
-        tolerance *= min(1.0, max(0.0, (verdict.level[1] - verdict.level[0]) / 2))
-    bound, noise = verdict.errors, math.sqrt(verdict.squares) + 4 * _EPSILON * size
-    if not rule.is_coarse:
+            bias = (top + bottom) / 2 if bottom < np.inf else top
+        status.bias[group], gap, size = bias, max(gap, top - bottom), max(size, abs(bias))
+    margin = max(0.0, (status.bias[1] - status.bias[0]) / 2)
+    tolerance = rule.tolerance * (min(1.0, margin) if rule.per_margin else 1.0)
+    bound, noise = status.errors, math.sqrt(status.squares) + 4 * _EPSILON * size
+    if not rule.is_float32:
         bound = _DEVIATIONS * noise
     if 2 * bound <= _ROUNDING_SHARE * tolerance:
-        verdict.target = tolerance - 2 * bound
+        status.target = tolerance - 2 * bound
+    elif rule.is_float32:
+        status.target = max(_HEADROOM * tolerance, _TYPICAL_ERROR * bound, noise / 2)
     else:
-        verdict.target = max(_HEADROOM * tolerance, _TYPICAL_ERROR * bound, noise)
-    verdict.gap, verdict.tolerance, verdict.bound, verdict.noise = gap, tolerance, bound, noise
+        status.target = max(_HEADROOM * tolerance, noise)
+        if rule.per_margin:
+            status.target = max(status.target, NO_MARGIN * noise - margin)
+    status.gap, status.tolerance, status.bound, status.noise = gap, tolerance, bound, noise
 
 
 @jit
-def _judge(variables: Variables, split: int, rounding: np.ndarray, rule: Rule, verdicts: np.ndarray) -> None:
-    judge(variables, split, rounding, rule, verdicts[0])
+def _check_kkt(
+    variables: Variables, split: int, rounding: np.ndarray, rule: StoppingRule, statuses: np.ndarray
+) -> None:
+    check_kkt(variables, split, rounding, rule, statuses[0])
 
 
-def assess(variables: Variables, split: int, rounding: np.ndarray, rule: Rule) -> np.void:
-    verdicts = np.zeros(1, VERDICT)
-    _judge(variables, split, rounding, rule, verdicts)
-    return verdicts[0]
+def assess(variables: Variables, split: int, rounding: np.ndarray, rule: StoppingRule) -> np.void:
+    statuses = np.zeros(1, KKT_STATUS)
+    _check_kkt(variables, split, rounding, rule, statuses)
+    return statuses[0]
 
 
 @jit
-def _conclude_first(rule: Rule, verdicts: np.ndarray) -> None:
-    _conclude(rule, verdicts[0])
+def _conclude_first(rule: StoppingRule, statuses: np.ndarray) -> None:
+    _conclude(rule, statuses[0])
 
 
-def merged(parts: np.ndarray, rule: Rule) -> np.void:
-    """The verdict on a whole problem, from those on its shards."""
-    verdicts = np.zeros(1, VERDICT)
-    verdicts["top"], verdicts["bottom"] = parts["top"].max(axis=0), parts["bottom"].min(axis=0)
+def merged(parts: np.ndarray, rule: StoppingRule) -> np.void:
+    """The status on a whole problem, from those on its shards."""
+    statuses = np.zeros(1, KKT_STATUS)
+    statuses["top"], statuses["bottom"] = parts["top"].max(axis=0), parts["bottom"].min(axis=0)
     for name in "free", "total", "errors", "squares":
-        verdicts[name] = parts[name].sum(axis=0)
-    _conclude_first(rule, verdicts)
-    return verdicts[0]
+        statuses[name] = parts[name].sum(axis=0)
+    _conclude_first(rule, statuses)
+    return statuses[0]
 
 
-def is_certain(verdicts: Any) -> Any:
+def is_certain(statuses: Any) -> Any:
     """Whether the gap is within the tolerance, rounding included."""
-    return verdicts["gap"] <= verdicts["tolerance"] - 2 * verdicts["bound"]
+    return statuses["gap"] <= statuses["tolerance"] - 2 * statuses["bound"]
 
 
-def in_play(variables: Variables, split: int, verdict: np.void, slack: float = 0.0) -> np.ndarray:
-    """Mark the variables that are in a violating pair or set a level, or are within `slack` of that."""
+def in_play(variables: Variables, split: int, status: np.void, slack: float = 0.0) -> np.ndarray:
+    """Mark the variables that are in a violating pair or set a bias, or are within `slack` of that."""
     marked = np.empty(len(variables.beta), bool)
     for group, span in enumerate((slice(split), slice(split, None))):
         _, beta, gradient, low, high = variables.take(span)
-        lower, upper = sorted([verdict["bottom"][group], verdict["top"][group]])
+        lower, upper = sorted([status["bottom"][group], status["top"][group]])
         may_rise = (beta < high) & (gradient >= lower - slack)
         marked[span] = may_rise | ((beta > low) & (gradient <= upper + slack))
     return marked

@@ -3,10 +3,11 @@
     minimise    ½ βᵀKβ - tᵀβ
     subject to  low ≤ β ≤ high, and the sum of β over each group stays as it starts.
 
-β carries the label's sign. Variable i belongs to kernel row `rows[i]`; regression has two to a row.
-There is one group, or two for the ν forms. With the gradient taken as g = t - Kβ, β is optimal when,
-in each group, no variable that can rise has a larger g than one that can fall. The largest such
-difference is the *gap*, and the value that g then shares on the free variables is the group's *level*.
+β is α times the label's sign. Variable i belongs to kernel row `rows[i]`, and regression has two variables
+to a row. There is one group, or two for the ν forms. "Gradient" always means the negative gradient,
+g = t - Kβ. The Karush-Kuhn-Tucker (KKT) conditions say that β is optimal when, in each group, no variable
+that can rise has a larger g than one that can fall. The largest such difference is the *gap*. At the optimum
+the free variables of a group share one value of g, its *bias*, which is the multiplier of the group's sum.
 """
 
 from collections.abc import Sequence
@@ -68,21 +69,24 @@ class Stop(IntEnum):
     MAX_TIME = 3
 
 
-# Where a problem stands. The fields with two entries have one for each group.
-VERDICT = np.dtype(
+# How near a problem is to its KKT conditions. Fields with two entries have one for each group.
+KKT_STATUS = np.dtype(
     [
-        ("top", "f8", 2),  # The largest g that can rise.
-        ("bottom", "f8", 2),  # The smallest g that can fall.
-        ("free", "f8", 2),  # How many variables are off their bounds,
-        ("total", "f8", 2),  # and the sum of their g.
-        ("errors", "f8"),  # Σ|β|·rounding,
-        ("squares", "f8"),  # and the sum of those terms' squares. The fields below follow from those above.
-        ("level", "f8", 2),
+        # These are measured on the variables, and add up over shards.
+        ("top", "f8", 2),  # The largest g among variables that can rise: LIBSVM's m(α).
+        ("bottom", "f8", 2),  # The smallest g among variables that can fall: LIBSVM's M(α).
+        ("free", "f8", 2),  # The number of variables that are off their bounds.
+        ("total", "f8", 2),  # The sum of their g.
+        ("errors", "f8"),  # Σ|β|·rounding.
+        ("squares", "f8"),  # Σ(β·rounding)².
+        # These follow from those.
+        ("bias", "f8", 2),
         ("gap", "f8"),
         ("tolerance", "f8"),  # The gap that counts as optimal.
         ("target", "f8"),  # The gap to aim for, which allows for rounding.
         ("bound", "f8"),  # The most that rounding can have moved any g.
         ("noise", "f8"),  # How far it typically has.
+        # These describe the solve.
         ("objective", "f8"),
         ("steps", "i8"),
         ("rows_computed", "i8"),
@@ -94,7 +98,7 @@ VERDICT = np.dtype(
 @dataclass(frozen=True)
 class Settings:
     tolerance: float
-    # The ν classifier divides its solution by the margin, half the distance between the levels,
+    # The ν classifier divides its solution by the margin, half the distance between the biases,
     # so where that is under 1 the tolerance shrinks with it.
     per_margin: bool = False
     max_steps: int = np.iinfo(np.int64).max  # For each problem.
@@ -102,61 +106,71 @@ class Settings:
     cache_bytes: int = 2**30
     shrinking: bool = True
 
+    @property
+    def spare_bytes(self) -> int:
+        """The memory for the factors of the methods that take over from SMO, however small the cache is."""
+        return max(self.cache_bytes // 2, 2**26)
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether the user has limited the steps or the time."""
+        return self.max_steps < Settings.max_steps or self.deadline < np.inf
+
 
 @dataclass
 class Solutions:
-    """The non-zero coefficients of several problems, by problem, and a verdict on each problem."""
+    """The non-zero coefficients of several problems, by problem, and a status on each problem."""
 
     problems: np.ndarray
     places: np.ndarray  # Among the problem's variables.
     rows: np.ndarray
     beta: np.ndarray
     is_bound: np.ndarray
-    verdicts: np.ndarray
+    statuses: np.ndarray
     # For a linear kernel, Xᵀβ of the problems where it is known more exactly than that sum would give it.
     weights: dict[int, np.ndarray]
 
     @classmethod
-    def of(cls, problems: Problems, verdicts: np.ndarray, weights: dict[int, np.ndarray]) -> "Solutions":
+    def of(cls, problems: Problems, statuses: np.ndarray, weights: dict[int, np.ndarray]) -> "Solutions":
         """The problems' β as they stand."""
         used = np.flatnonzero(problems.beta != 0)
         bounds, beta = used.searchsorted(problems.starts), problems.beta[used]
-        owners = np.arange(len(verdicts)).repeat(bounds[1:] - bounds[:-1])
+        owners = np.arange(len(statuses)).repeat(bounds[1:] - bounds[:-1])
         is_bound = (beta == problems.low[used]) | (beta == problems.high[used])
         return cls(
-            owners, used - problems.starts[owners], problems.rows[used], beta, is_bound, verdicts, weights
+            owners, used - problems.starts[owners], problems.rows[used], beta, is_bound, statuses, weights
         )
 
     @classmethod
     def join(cls, parts: Sequence["Solutions"], numbers: Sequence[np.ndarray] | None = None) -> "Solutions":
         """Put solutions together. `numbers` says which problems each part has; by default, the next ones."""
         if numbers is None:
-            ends = np.cumsum([len(part.verdicts) for part in parts])
+            ends = np.cumsum([len(part.statuses) for part in parts])
             numbers = np.split(np.arange(ends[-1]), ends[:-1])
         if len(parts) == 1:
             return parts[0]
-        verdicts = np.empty(sum(map(len, numbers)), VERDICT)
+        statuses = np.empty(sum(map(len, numbers)), KKT_STATUS)
         weights: dict[int, np.ndarray] = {}
         for part, own in zip(parts, numbers, strict=True):
-            verdicts[own] = part.verdicts
+            statuses[own] = part.statuses
             weights |= {int(own[at]): vector for at, vector in part.weights.items()}
         columns = (
             (own[part.problems], part.places, part.rows, part.beta, part.is_bound)
             for part, own in zip(parts, numbers, strict=True)
         )
         owners, places, rows, beta, is_bound = map(np.concatenate, zip(*columns, strict=True))
-        return cls(owners, places, rows, beta, is_bound, verdicts, weights)
+        return cls(owners, places, rows, beta, is_bound, statuses, weights)
 
     def take(self, numbers: np.ndarray) -> "Solutions":
         """The solutions of some of the problems, numbered from 0."""
-        position = np.full(len(self.verdicts), -1)
+        position = np.full(len(self.statuses), -1)
         position[numbers] = np.arange(len(numbers))
         mine = np.flatnonzero((position >= 0)[self.problems])
         weights = {
             int(position[number]): vector for number, vector in self.weights.items() if position[number] >= 0
         }
         entries = self.places[mine], self.rows[mine], self.beta[mine], self.is_bound[mine]
-        return Solutions(position[self.problems[mine]], *entries, self.verdicts[numbers], weights)
+        return Solutions(position[self.problems[mine]], *entries, self.statuses[numbers], weights)
 
     def written_into(self, problems: Problems) -> Problems:
         """The same problems, starting from these solutions."""
@@ -167,7 +181,7 @@ class Solutions:
     def entries(self) -> list[slice]:
         """Where each problem's coefficients are. They lie together, but problems may be in any order."""
         firsts = np.flatnonzero(np.diff(self.problems, prepend=-1)).tolist()
-        entries = [slice(0, 0)] * len(self.verdicts)
+        entries = [slice(0, 0)] * len(self.statuses)
         for first, last in zip(firsts, [*firsts[1:], len(self.problems)], strict=False):
             entries[self.problems[first]] = slice(first, last)
         return entries

@@ -8,27 +8,28 @@ from margrave.solver.problem import Variables
 
 
 def working_set(
-    variables: Variables, split: int, verdict: np.void, kept: np.ndarray, more: int, spread: float = 1
+    variables: Variables, split: int, status: np.void, kept: np.ndarray, more: int, pool_ratio: float = 1
 ) -> np.ndarray:
-    """Return sorted positions: those in `kept`, and up to `more` from the `spread`·`more` worst others."""
+    """Return sorted positions: `kept`, and up to `more` from among the `pool_ratio`·`more` worst others."""
     count = len(variables.beta)
     chosen = np.zeros(count, bool)
     chosen[kept] = True
     groups = [(0, split), (split, count)] if split < count else [(0, count)]
-    quota = more // (2 * len(groups))
+    if not (quota := more // (2 * len(groups))):
+        return np.flatnonzero(chosen)
     keys, places = np.empty(count + 1), np.empty(count + 1, np.intp)
-    for span, top, bottom in zip(groups, verdict["top"], verdict["bottom"], strict=False):
+    for span, top, bottom in zip(groups, status["top"], status["bottom"], strict=False):
         for bound, sign, limit in (variables.high, -1.0, -bottom), (variables.low, 1.0, top):
             found = _violators(variables, *span, bound, sign, limit, chosen, keys, places)
-            chosen[places[_pick(keys[:found], quota, spread)]] = True
+            chosen[places[_pick(keys[:found], quota, pool_ratio)]] = True
     return np.flatnonzero(chosen)
 
 
-def _pick(keys: np.ndarray, quota: int, spread: float) -> np.ndarray | slice:
-    """The lowest quarter of `quota` keys, and for the rest an even sample of the lowest `spread`·`quota`."""
+def _pick(keys: np.ndarray, quota: int, pool_ratio: float) -> np.ndarray | slice:
+    """Pick `quota` keys: a quarter are the lowest, and the rest an even sample of the pool above those."""
     if len(keys) <= quota:
         return slice(len(keys))
-    pool, sure = min(int(quota * spread), len(keys)), quota // 4 + 1
+    pool, sure = min(int(quota * pool_ratio), len(keys)), quota // 4 + 1
     lowest = keys.argpartition(pool - 1)[:pool]
     if pool == quota:
         return lowest

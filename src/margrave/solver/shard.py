@@ -13,19 +13,21 @@ import numpy as np
 from margrave.kernels.cache import RowCache
 from margrave.kernels.gram import Gram
 from margrave.runtime.simd import POSITIONS
-from margrave.solver.optimality import Rule, assess, in_play
+from margrave.solver.optimality import StoppingRule, assess, in_play
 from margrave.solver.problem import Settings, Variables
 from margrave.solver.selection import working_set
 from margrave.solver.smo import ALL_ROWS
 
-# The smallest. Its rows stay in the second-level cache, yet it takes in enough to need few rounds.
+# The smallest size of a working set. Its block stays in the second-level cache, yet few rounds are needed.
 WORKING_SET = 1024
-_SHRINK_AT = 0.8  # Copying the variables pays when no more than this share stays.
+_SHRINK_AT = 0.8  # Shrinking copies the variables, which pays when no more than this share stays in play.
 _SHRINK_EVERY = 3  # Rounds.
-# The worst violators tend to be neighbours, so that moving a few settles them all. While less than this
-# share of a working set moves, the next is drawn from further afield, up to so many times its size.
-_MOVING_SHARE, _MOST_SPREAD = 0.3, 16.0
-_CACHED_BLOCK = 2**26  # Bytes. A round on cached rows is slow, so what is left is taken whole from here down.
+# The worst violators tend to be neighbours, so that moving a few settles them all. A working set is
+# therefore sampled from a pool of the worst. While less than `_MOVING_SHARE` of the set moves, the pool
+# grows, up to `_LARGEST_POOL` times the set's size. A `Request` has a pool of a fixed ratio.
+_MOVING_SHARE, _LARGEST_POOL, _REQUEST_POOL = 0.3, 16.0, 4.0
+# A round on cached rows is slow. So the variables in play form one set once their block fits in these bytes.
+_CACHED_BLOCK = 2**26
 _GRACE = 0.2  # Seconds past the deadline in which gradients may still be brought up to date.
 _PIECE_COST = 100e6  # Nanoseconds between looks at the clock.
 
@@ -41,6 +43,13 @@ def working_set_size(count: int) -> int:
     return min(max(WORKING_SET, int(9 * math.sqrt(count))), POSITIONS)
 
 
+class Request(NamedTuple):
+    """A working set of the free variables at the places `kept`, and about `more` violators."""
+
+    kept: np.ndarray
+    more: int
+
+
 class WorkingSet(NamedTuple):
     places: np.ndarray
     variables: Variables  # A copy, whose rows are numbered as in `gram`.
@@ -52,16 +61,16 @@ class WorkingSet(NamedTuple):
 class Shards(Protocol):
     """`sources` and `weights` are kernel rows and their coefficients, over the whole problem."""
 
-    is_coarse: bool
+    is_float32: bool
 
     def refresh(self, sources: np.ndarray, weights: np.ndarray) -> None:
         """Compute every gradient from scratch."""
 
     def assess(self) -> np.void:
-        """Judge the variables that are not set aside."""
+        """Check the optimality conditions on the variables that are not set aside."""
 
-    def choose(self, verdict: np.void) -> WorkingSet:
-        """Pick the worst violators, and perhaps set aside what is out of play."""
+    def choose(self, status: np.void, request: Request | None = None) -> WorkingSet:
+        """Pick the worst violators, by default as suits SMO, and perhaps set aside what is out of play."""
 
     def move(
         self, places: np.ndarray, beta: np.ndarray, sources: np.ndarray, weights: np.ndarray, kept: np.ndarray
@@ -74,7 +83,7 @@ class Shards(Protocol):
     def use_exact(self, *, cached: bool) -> None:
         """Go on in float64. Every gradient is unconfirmed until `confirm` has computed it again."""
 
-    def confirm(self, verdict: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
+    def confirm(self, status: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
         """Compute the unconfirmed gradients that are within `slack` of mattering. Return how many."""
 
     def objective(self) -> float:
@@ -94,13 +103,13 @@ class Shard:
         settings: Settings,
     ) -> None:
         self.exact, self.linear, self.variables, self.split = exact, linear, variables, split
-        self._settings, self._spread = settings, 1.0
+        self._settings, self._pool_ratio = settings, 1.0
         self._is_unconfirmed = np.zeros(len(linear), bool)
         self._use(fast, cached=True)
 
     def _use(self, gram: Gram, *, cached: bool) -> None:
         self._gram = RowCache(gram, self._settings.cache_bytes) if cached and gram.is_worth_caching else gram
-        self.is_coarse = gram.is_coarse
+        self.is_float32 = gram.is_float32
         size = working_set_size(len(self.linear) if gram.centre is None else 0)  # Linear products are cheap.
         whole = 2 * WORKING_SET if self._gram is gram else math.isqrt(_CACHED_BLOCK // gram.dtype.itemsize)
         self._largest = min(largest_block(gram, self._settings), max(size, whole))
@@ -110,7 +119,7 @@ class Shard:
     def _activate_all(self) -> None:
         """Until some are set aside, the active variables are the problem's own arrays."""
         self.places, self.active, self.active_split = np.arange(len(self.linear)), self.variables, self.split
-        self.rule = Rule(self._settings.tolerance, self._settings.per_margin, self.is_coarse)
+        self.rule = StoppingRule(self._settings.tolerance, self._settings.per_margin, self.is_float32)
         self._targets: _Targets | None = None
         self._kept, self._rounds = self.places[:0], 0
         # Each batch that was set aside, with the moves made from then until the next batch.
@@ -124,37 +133,49 @@ class Shard:
 
     def refresh(self, sources: np.ndarray, weights: np.ndarray) -> None:
         self._focused()
-        self.variables.gradient[:] = self.linear
+        self.variables.gradient[:], self._is_unconfirmed[:] = self.linear, False
         self._subtract(self.places, sources, weights)
 
     def assess(self) -> np.void:
         return assess(self.active, self.active_split, self._gram.rounding, self.rule)
 
-    def choose(self, verdict: np.void) -> WorkingSet:
-        self.shrink(verdict)
+    def choose(self, status: np.void, request: Request | None = None) -> WorkingSet:
+        self.shrink(status)
         self._focused()
+        if request:
+            self.keep(request.kept)
+            return self.take(self.worst(status, request.more))
         if len(self.places) <= self._largest:
             return self.take(np.arange(len(self.places)))
         self._kept = self._kept[: self._size // 2]
-        return self.take(self.worst(verdict, self._size - len(self._kept)))
+        return self.take(self.worst(status, self._size - len(self._kept)))
 
-    def worst(self, verdict: np.void, count: int) -> np.ndarray:
+    def keep(self, places: np.ndarray) -> None:
+        """Make `worst` include these variables, as a `Request` asks."""
+        self._kept, self._pool_ratio = places, _REQUEST_POOL
+
+    def worst(self, status: np.void, count: int) -> np.ndarray:
         """Among the active variables, the positions of those kept and of about `count` more."""
         return working_set(
-            self.active, self.active_split, verdict, self.places.searchsorted(self._kept), count, self._spread
+            self.active,
+            self.active_split,
+            status,
+            self.places.searchsorted(self._kept),
+            count,
+            self._pool_ratio,
         )
 
     def take(self, chosen: np.ndarray) -> WorkingSet:
         split, left_out = int(chosen.searchsorted(self.active_split)), len(self.places) - len(chosen)
         return WorkingSet(self.places[chosen], self.active.take(chosen), split, self._gram, left_out)
 
-    def shrink(self, verdict: np.void) -> None:
+    def shrink(self, status: np.void) -> None:
         """Now and then, set aside the variables that are out of play."""
         self._rounds += 1
         is_due = self._rounds % _SHRINK_EVERY == 0 or len(self.places) <= self._largest
         if not (self._settings.shrinking and is_due and len(self.places) > ALL_ROWS):
             return
-        stays = in_play(self.active, self.active_split, verdict)
+        stays = in_play(self.active, self.active_split, status)
         if np.count_nonzero(stays) > _SHRINK_AT * len(stays):
             return
         gone, stay, whole = self.places[~stays], np.flatnonzero(stays), self.variables
@@ -175,7 +196,9 @@ class Shard:
         self.variables.beta[places] = self.active.beta[self.places.searchsorted(places)] = beta
         self.active.gradient[:] -= self._focused().product(sources, weights)
         self._kept = kept
-        self._spread = min(max(1.0, self._spread * _MOVING_SHARE * self._size / len(sources)), _MOST_SPREAD)
+        self._pool_ratio = min(
+            max(1.0, self._pool_ratio * _MOVING_SHARE * self._size / len(sources)), _LARGEST_POOL
+        )
         if self._set_aside:
             self._set_aside[-1][1].append((sources, weights))
 
@@ -194,14 +217,14 @@ class Shard:
         self._activate_all()
 
     def use_exact(self, *, cached: bool) -> None:
-        self._is_unconfirmed[:] = self.is_coarse
+        self._is_unconfirmed |= self.is_float32
         self._use(self.exact, cached=cached)
 
-    def doubtful(self, verdict: np.void, slack: float) -> np.ndarray:
-        return np.flatnonzero(self._is_unconfirmed & in_play(self.variables, self.split, verdict, slack))
+    def doubtful(self, status: np.void, slack: float) -> np.ndarray:
+        return np.flatnonzero(self._is_unconfirmed & in_play(self.variables, self.split, status, slack))
 
-    def confirm(self, verdict: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
-        doubtful = self.doubtful(verdict, slack)
+    def confirm(self, status: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
+        doubtful = self.doubtful(status, slack)
         self._is_unconfirmed[doubtful] = False
         self.variables.gradient[doubtful] = self.linear[doubtful]
         self._subtract(doubtful, sources, weights)

@@ -9,12 +9,12 @@ steps the float64 gradient is brought up to date, so that their rounding never b
 """
 
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from margrave.kernels.gram import Block
-from margrave.kernels.rows import SparseRows, values_of
+from margrave.kernels.rows import Rows, SparseRows, values_of
 from margrave.kernels.tiles import Panels, keep_panels, make_panels, write_rows
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
 from margrave.runtime.simd import (
@@ -33,17 +33,17 @@ from margrave.runtime.simd import (
     store,
     track_best,
 )
-from margrave.solver.optimality import Rule, judge
+from margrave.solver.optimality import StoppingRule, check_kkt
 from margrave.solver.problem import Variables
 
-# One run of steps closes the gap by at most this factor, which float32 can follow.
+# A run of steps cuts the gap to no less than this share, which the float32 gradient can still resolve.
 _RUN = 1e-4
 # A step that ends this close to a bound, relative to the numbers involved, ends on it.
-_DUST = 1e-13
+_SNAP = 1e-13
 ALL_ROWS = 256  # A block this small is quicker to compute whole than row by row.
-# The rows of `Workspace.vectors`. RISE and FALL have one for each group: 0 where a variable of that
-# group can move that way, and -inf elsewhere.
-GRADIENT, DIAGONAL, URGENCY, RISE, FALL = 0, 1, 2, 3, 5
+# These name the rows of `Workspace.vectors`. RISE and FALL are masks of LIBSVM's sets I_up and I_low, with
+# a row for each group: 0 where a variable of that group can move that way, and -inf elsewhere.
+GRADIENT, DIAGONAL, PRIORITY, RISE, FALL = 0, 1, 2, 3, 5
 
 
 class Workspace(NamedTuple):
@@ -55,8 +55,8 @@ class Workspace(NamedTuple):
     panels: Panels
     vectors: np.ndarray
     requests: np.ndarray  # Rows about to be computed, and where they go.
-    wide: np.ndarray  # β as the float64 gradient last saw it, and the change to that gradient.
-    reach: np.ndarray  # For each group, a gradient below its violators and one above them.
+    doubles: np.ndarray  # Two float64 rows: β as the gradient last saw it, and the change to that gradient.
+    brackets: np.ndarray  # For each group, a gradient below those of its violators, and one above them.
     epsilon: float
 
 
@@ -80,7 +80,7 @@ class Workspaces(threading.local):
     """Each thread's workspace, which is made again when a block has another layout or is larger."""
 
     def __init__(self) -> None:
-        self._made: dict[tuple[type, np.dtype], tuple[Any, Workspace]] = {}
+        self._made: dict[tuple[type, np.dtype], tuple[Rows, Workspace]] = {}
 
     def get(self, block: Block, size: int) -> Workspace:
         key = type(block.rows), values_of(block.rows).dtype
@@ -109,6 +109,7 @@ def _highest(values: np.ndarray, penalty: np.ndarray, floor: float) -> int:
 
 @jit_inline
 def _request(members: np.ndarray, work: Workspace, k: int, count: int, stride: int) -> int:
+    """Add row k to the `count` rows that are about to be computed, and return their new number."""
     work.starts[k] = work.requests[1, count] = work.computed[0] * stride
     work.requests[0, count] = members[k]
     work.computed[0] += 1
@@ -125,16 +126,16 @@ def _compute(block: Block, members: np.ndarray, work: Workspace, count: int) -> 
 def _fetch(block: Block, members: np.ndarray, work: Workspace, k: int, group: int, stride: int) -> None:
     """Compute row k, along with those of the group's worst violators where several cost little more."""
     count = _request(members, work, k, index(0), stride)
-    gradient, urgency = work.vectors[GRADIENT, :stride], work.vectors[URGENCY, :stride]
+    gradient, priority = work.vectors[GRADIENT, :stride], work.vectors[PRIORITY, :stride]
     for side in range(2 if block.rows_at_once > 1 else 0):
         sign, room = (-1.0, FALL) if side else (1.0, RISE)
         for other in range(len(members)):
-            urgency[other] = sign * item(gradient, other) if item(work.starts, other) < 0 else -np.inf
+            priority[other] = sign * item(gradient, other) if item(work.starts, other) < 0 else -np.inf
         while count < block.rows_at_once * (side + 1) // 2:
-            other = _highest(urgency, work.vectors[room + group], sign * work.reach[side, group])
-            if other < 0:
+            other = _highest(priority, work.vectors[room + group], sign * work.brackets[side, group])
+            if not 0 <= other < len(members):
                 break
-            urgency[other] = -np.inf
+            priority[other] = -np.inf
             count = _request(members, work, other, count, stride)
     _compute(block, members, work, count)
 
@@ -147,7 +148,7 @@ def _mark_room(variables: Variables, k: int, rise: np.ndarray, fall: np.ndarray)
 
 @jit_inline
 def _moved(value: float, step: float, bound: float) -> float:
-    return bound if abs(bound - value) - abs(step) <= _DUST * (abs(value) + abs(step)) else value + step
+    return bound if abs(bound - value) - abs(step) <= _SNAP * (abs(value) + abs(step)) else value + step
 
 
 @jit_helper
@@ -166,41 +167,41 @@ def _run(
     width = lanes(values)
     stride = (len(beta) + width - 1) // width * width
     gradient, diagonal = vectors[GRADIENT, :stride], vectors[DIAGONAL]
-    steps = calm = group = index(0)
-    i = _highest(gradient, vectors[RISE], work.reach[0, 0])
-    while steps < most and calm < groups:
+    steps = settled = group = index(0)
+    i = _highest(gradient, vectors[RISE], work.brackets[0, 0])
+    while steps < most and settled < groups:
         rise, fall = vectors[RISE + group], vectors[FALL + group]
         following = group + 1 if group + 1 < groups else 0
         j, gap, row_i = -1, 0.0, 0
-        if i >= 0:
+        if 0 <= i < len(beta):  # After an overflow, NaN in the padding could come out highest.
             if item(work.starts, i) < 0:
                 _fetch(block, members, work, i, group, stride)
             row_i, own, top = item(work.starts, i), item(diagonal, i), item(gradient, i)
-            flat = full(values, work.epsilon * abs(own) + 1e-30)  # The least curvature that is believed.
+            tau = full(values, work.epsilon * abs(own) + 1e-30)  # The floor on the curvature, as in LIBSVM.
             best = widest = full(values, 0)
             for k in range(0, stride, width):
                 slope = maximum(top - load(gradient, k) + load(fall, k), 0)
-                curvature = maximum(fma(load(values, row_i + k), -2, load(diagonal, k) + own), flat)
+                curvature = maximum(fma(load(values, row_i + k), -2, load(diagonal, k) + own), tau)
                 best, widest = track_best(best, slope * slope / curvature, k), maximum(slope, widest)
             j, gap = best_position(best), largest(widest)
-            work.reach[0, group], work.reach[1, group] = top - 2 * max(gap, target), top
-        if j < 0 or gap <= target:
-            calm, group = calm + 1, following
-            i = _highest(gradient, vectors[RISE + group], work.reach[0, group])
+            work.brackets[0, group], work.brackets[1, group] = top - 2 * max(gap, target), top
+        if not 0 <= j < len(beta) or gap <= target:
+            settled, group = settled + 1, following
+            i = _highest(gradient, vectors[RISE + group], work.brackets[0, group])
             continue
         if item(work.starts, j) < 0:
             _fetch(block, members, work, j, group, stride)
         row_j = item(work.starts, j)
-        bend = np.float64(item(values, row_i + i)) - item(values, row_i + j)
-        bend += np.float64(item(values, row_j + j)) - item(values, row_j + i)
+        curvature_ij = np.float64(item(values, row_i + i)) - item(values, row_i + j)
+        curvature_ij += np.float64(item(values, row_j + j)) - item(values, row_j + i)
         step = min(high[i] - beta[i], beta[j] - low[j])
-        if bend > 0:
-            step = min(step, (item(gradient, i) - item(gradient, j)) / bend)
+        if curvature_ij > 0:
+            step = min(step, (item(gradient, i) - item(gradient, j)) / curvature_ij)
         beta[i], beta[j] = _moved(beta[i], step, high[i]), _moved(beta[j], -step, low[j])
         _mark_room(variables, i, rise, fall)
         _mark_room(variables, j, rise, fall)
-        steps, calm, group = steps + 1, 0, following
-        rise, floor, best = vectors[RISE + group], work.reach[0, group], full(values, 0)
+        steps, settled, group = steps + 1, 0, following
+        rise, floor, best = vectors[RISE + group], work.brackets[0, group], full(values, 0)
         for k in range(0, stride, width):
             g = fma(load(values, row_j + k) - load(values, row_i + k), step, load(gradient, k))
             store(gradient, k, g)
@@ -214,7 +215,7 @@ def _update_gradient(
     block: Block, members: np.ndarray, work: Workspace, variables: Variables, stride: int
 ) -> int:
     """Apply the changes in β to the float64 gradient, and return how many there were."""
-    beta, applied, change = variables.beta, work.wide[0], work.wide[1]
+    beta, applied, change = variables.beta, work.doubles[0], work.doubles[1]
     count, moved = index(0), 0
     for k in range(len(beta)):
         if work.starts[k] < 0 and (beta[k] != applied[k] or len(beta) <= ALL_ROWS):
@@ -245,12 +246,12 @@ def solve_blocks(
     which: np.ndarray,
     diagonal: np.ndarray,
     rounding: np.ndarray,
-    rule: Rule,
+    rule: StoppingRule,
     are_whole: bool,
     most_steps: np.ndarray,
-    verdicts: np.ndarray,
+    statuses: np.ndarray,
 ) -> None:
-    """Solve the problems that `which` names in place, each until its verdict counts `most_steps` at most.
+    """Solve the problems that `which` names in place, each until its status counts `most_steps` at most.
 
     Whole problems come with t as their gradient, and end at the rule's target. A working set comes with
     its true gradient, and ends at the rule's tolerance.
@@ -261,35 +262,34 @@ def solve_blocks(
         variables = Variables(
             batch.rows[span], batch.beta[span], batch.gradient[span], batch.low[span], batch.high[span]
         )
-        members, split, verdict = block.members[span], splits[problem], verdicts[problem]
+        members, split, status = block.members[span], splits[problem], statuses[problem]
         size = len(members)
         stride = (size + width - 1) // width * width
-        if block.rows_at_once:
-            keep_panels(block.rows, members, work.panels)
+        keep_panels(block.rows, members, work.panels)
         work.computed[0] = 0
         for row in range(len(vectors)):
             for k in range(0, stride, width):
                 store(vectors[row], k, full(vectors, 0.0 if row < RISE else -np.inf))
         for k in range(size):
-            work.starts[k] = -1 if block.rows_at_once else k * stride
-            work.wide[0, k] = 0.0 if are_whole else variables.beta[k]
+            work.starts[k] = -1
+            work.doubles[0, k] = 0.0 if are_whole else variables.beta[k]
             vectors[DIAGONAL, k] = diagonal[variables.rows[k]]
             _mark_room(variables, k, vectors[RISE + (k >= split)], vectors[FALL + (k >= split)])
-        steps, has_run = verdict.steps, False
+        steps, has_run = status.steps, False
         while True:
             moved = _update_gradient(block, members, work, variables, stride)
-            judge(variables, split, rounding, rule, verdict)
-            target = verdict.target if are_whole else rule.tolerance
-            if verdict.gap <= target or steps >= most_steps[problem] or (has_run and moved == 0):
+            check_kkt(variables, split, rounding, rule, status)
+            target = status.target if are_whole else rule.tolerance
+            if status.gap <= target or steps >= most_steps[problem] or (has_run and moved == 0):
                 break
             for k in range(size):
-                vectors[GRADIENT, k] = variables.gradient[k] - verdict.level[index(k >= split)]
+                vectors[GRADIENT, k] = variables.gradient[k] - status.bias[index(k >= split)]
             for group in range(2):
-                work.reach[0, group], work.reach[1, group] = -2 * verdict.gap, verdict.gap
+                work.brackets[0, group], work.brackets[1, group] = -2 * status.gap, status.gap
             # The target moves with β. Aiming a little under it saves a second run.
-            aim = max(0.9 * target, _RUN * verdict.gap)
+            aim = max(0.9 * target, _RUN * status.gap)
             steps += _run(
                 block, members, work, variables, 1 + (split < size), aim, most_steps[problem] - steps
             )
             has_run = True
-        verdict.steps, verdict.rows_computed = steps, work.computed[0]
+        status.steps, status.rows_computed = steps, work.computed[0]

@@ -15,8 +15,8 @@ class WarmStart(NamedTuple):
     def settled(self) -> np.ndarray:
         """Mark the problems whose solution touched no outer bound, and so is still optimal."""
         solutions = self.solutions
-        touches = np.bincount(solutions.problems[solutions.is_bound], minlength=len(solutions.verdicts))
-        return (touches == 0) & (solutions.verdicts["stop"] == Stop.OPTIMAL) & (not self.sums_grow)
+        touches = np.bincount(solutions.problems[solutions.is_bound], minlength=len(solutions.statuses))
+        return (touches == 0) & (solutions.statuses["stop"] == Stop.OPTIMAL) & (not self.sums_grow)
 
     def seed(self, problems: Problems, numbers: np.ndarray) -> Problems:
         """A solution that is mostly at its bounds grows with them. Another is near the optimum as it is."""

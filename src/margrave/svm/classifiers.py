@@ -18,9 +18,6 @@ from margrave.svm.pairs import class_pairs
 from margrave.svm.probability import PairSolutions
 from margrave.svm.training import Training
 
-# A ν margin that is under this many times the solver's rounding error cannot be told from no margin.
-_LEAST_MARGIN = 20
-
 
 class UnusableNuError(InputError):
     """`nu` is too large for the sizes of two classes, or too small to leave a margin between them."""
@@ -99,7 +96,7 @@ class SVC(BaseClassifier):
         return formulations.c_classification(sides, training.weights, self._penalty(training))
 
     def _pair_solutions(self, solutions: Solutions) -> PairSolutions:
-        return PairSolutions(solutions, solutions.verdicts["level"][:, 0].copy(), 1.0)
+        return PairSolutions(solutions, solutions.statuses["bias"][:, 0].copy(), 1.0)
 
     def _check_solutions(self, pairs: PairSolutions) -> None:
         self._check_hard_margin(pairs.solutions)
@@ -185,13 +182,12 @@ class NuSVC(BaseClassifier):
 
     def _pair_solutions(self, solutions: Solutions) -> PairSolutions:
         """Divide by the margins. The intercept is NaN where there is no margin."""
-        verdicts = solutions.verdicts
-        margins = formulations.margins(verdicts)
-        uncertainty = np.maximum(verdicts["noise"], verdicts["gap"]) * (verdicts["stop"] == Stop.ROUNDING)
-        has_margin = margins > _LEAST_MARGIN * uncertainty
+        statuses = solutions.statuses
+        margins = formulations.margins(statuses)
+        has_margin = formulations.has_margin(statuses)
         scales = np.where(has_margin, margins, 1.0)
-        is_cut_short = verdicts["stop"] >= Stop.MAX_ITER  # Such a fit gets a warning instead.
-        intercepts = np.where(has_margin | is_cut_short, verdicts["level"].mean(axis=1) / scales, np.nan)
+        is_cut_short = statuses["stop"] >= Stop.MAX_ITER  # Such a fit gets a warning instead.
+        intercepts = np.where(has_margin | is_cut_short, statuses["bias"].mean(axis=1) / scales, np.nan)
         return PairSolutions(solutions.divided(scales), intercepts, scales)
 
     def _check_solutions(self, pairs: PairSolutions) -> None:

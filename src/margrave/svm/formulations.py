@@ -7,14 +7,15 @@ one-class   0          [0, w]                             one, νΣw
 ε-SVR       y ∓ ε      [0, Cw] and [-Cw, 0] for each row  one, 0
 ν-SVR       y          [0, Cw] and [-Cw, 0] for each row  each side, ±CνΣw/2
 
-The intercept is the level, or the mean of the two levels. ν-SVC is then divided by its margin.
+The intercept is the solver's bias, or the mean of the two biases. ν-SVC is then divided by its margin.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from margrave.solver.problem import Problems
+from margrave.solver.optimality import NO_MARGIN
+from margrave.solver.problem import Problems, Stop
 
 
 def _two_sided(rows: np.ndarray, bounds: np.ndarray, lengths: np.ndarray) -> Problems:
@@ -76,6 +77,12 @@ def nu_regression(y: np.ndarray, weights: np.ndarray, C: float, nu: float) -> Pr
     return problems._replace(linear=y[problems.rows])
 
 
-def margins(verdicts: np.ndarray) -> np.ndarray:
-    """Half the distance between the levels."""
-    return (verdicts["level"][:, 1] - verdicts["level"][:, 0]) / 2
+def margins(statuses: np.ndarray) -> np.ndarray:
+    """Half the distance between the biases."""
+    return (statuses["bias"][:, 1] - statuses["bias"][:, 0]) / 2
+
+
+def has_margin(statuses: np.ndarray) -> np.ndarray:
+    """Whether each ν classifier's margin stands clear of the rounding, and of the gap that rounding left."""
+    least = np.maximum(NO_MARGIN * statuses["noise"], 20 * statuses["gap"])
+    return margins(statuses) > least * (statuses["stop"] == Stop.ROUNDING)

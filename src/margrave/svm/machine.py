@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -14,12 +13,10 @@ from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.products import Weights, one_output
 from margrave.runtime.aliases import ArrayLike, Matrix, State
 from margrave.runtime.errors import InputError
-from margrave.svm.kernel_choice import row_count
+from margrave.svm.kernel_choice import KernelFunction, row_count
 from margrave.svm.pairs import MAX_CLASSES, output_table
 from margrave.svm.prediction import Predictor
 
-# A user's kernel. It takes two collections of rows, of any type, and returns the matrix between them.
-KernelFunction: TypeAlias = Callable[[ArrayLike, ArrayLike], ArrayLike]
 _INT32_LIMIT = 2**31
 
 

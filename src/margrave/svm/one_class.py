@@ -87,10 +87,10 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         solutions = training.solve(problem.splits, lambda _: problem)
         # The gap and rounding scatter the free support vectors around the boundary, so it is put just
         # outside them all. Then only rows at their bound can be outliers, and they weigh νΣw at most.
-        verdicts = solutions.verdicts
-        outside = verdicts["top"][:, 0] + verdicts["bound"] + np.finfo(float).tiny
-        self._machine = training.machine(solutions, np.maximum(verdicts["level"][:, 0], outside)).detached()
-        self._report = report(self, verdicts)
+        statuses = solutions.statuses
+        outside = statuses["top"][:, 0] + statuses["bound"] + np.finfo(float).tiny
+        self._machine = training.machine(solutions, np.maximum(statuses["bias"][:, 0], outside)).detached()
+        self._report = report(type(self).__name__, self.tol, statuses)
         return solutions
 
     @property

@@ -77,7 +77,7 @@ class BaseClassifier(ScoresOnDask, ClassifierMixin, BaseSVM):
             solve = partial(self._solve, training, title="Calibrating")
             generator = check_random_state(0 if self.random_state is None else self.random_state)
             self._calibration, stop = calibrate(training, members, final, solve, generator)
-        self._report = report(self, final.solutions.verdicts, final.margins, stop)
+        self._report = report(type(self).__name__, self.tol, final.solutions.statuses, final.margins, stop)
         return final.solutions
 
     def _check_parameters(self) -> None:

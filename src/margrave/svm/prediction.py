@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,15 +14,17 @@ from margrave.kernels.products import Weights
 from margrave.kernels.rows import SparseRows, all_finite, as_rows, dense, plain, sparse_rows
 from margrave.kernels.tiles import SOURCES_AT_ONCE
 from margrave.kernels.weighing import weigh
+from margrave.runtime.aliases import Matrix
+from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team, spans
-from margrave.svm.kernel_choice import call_kernel, row_count, take_rows
-from margrave.svm.pairs import class_pairs, output_table
-from margrave.svm.voting import knock_out, unbeaten
+from margrave.svm.kernel_choice import KernelFunction, call_kernel, row_count, take_rows
+from margrave.svm.pairs import class_pairs, knock_out, output_table, unbeaten
 
 # Numbers that one piece of a prediction may hold, so that memory does not grow with the queries.
 _PIECE = 2**20
-_LARGE_MODEL = 4e3  # Nanoseconds a query. One query alone then waits on memory, and float32 halves that.
-_WORTH_COARSE = 3e5  # Nanoseconds of work that repay a second pass.
+# On a model of this many nanoseconds a query, a single query waits on memory, and float32 halves that.
+_LARGE_MODEL = 4e3
+_WORTH_FLOAT32 = 3e5  # Nanoseconds of work from which float32 repays a second pass.
 _FEW_QUERIES = 2 * SOURCES_AT_ONCE
 
 
@@ -32,10 +33,10 @@ class Predictor:
 
     def __init__(
         self,
-        kernel: Kernel | Callable[..., Any] | None,
-        vectors: Any,
+        kernel: Kernel | KernelFunction | None,
+        vectors: Matrix,
         support: np.ndarray,
-        weights: Any,
+        weights: "Weights | Matrix",
         intercepts: np.ndarray,
         classes: int,
     ) -> None:
@@ -44,7 +45,7 @@ class Predictor:
         self._intercepts, self._classes = plain(intercepts, np.float64), classes
         self._is_linear, self._columns = not isinstance(weights, Weights), None
         self._expansion: Expansion | LinearExpansion | None = None
-        if self._is_linear:
+        if not isinstance(weights, Weights):
             self._columns = used_columns(weights)
             self._expansion = LinearExpansion(narrowed(weights, self._columns))
         elif isinstance(kernel, Kernel):
@@ -52,11 +53,13 @@ class Predictor:
             rows = as_rows(narrowed(vectors, self._columns))
             self._expansion = Expansion(kernel.formula(rows), rows, weights)
 
-    def evaluate(self, X: Any, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
+    def evaluate(
+        self, X: Matrix, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+    ) -> np.ndarray:
         """Apply `finish` to the outputs × queries array of each piece of X, and join the results."""
         count, expansion, cost = row_count(X), self._expansion, 2.0 * len(self._intercepts)
 
-        def compute(piece: Any) -> np.ndarray:
+        def compute(piece: Matrix) -> np.ndarray:
             return finish(self._outputs(piece))
 
         if count == 1:
@@ -70,8 +73,10 @@ class Predictor:
         cost += expansion.cost if expansion else X.shape[1] / 2
         return self._in_pieces(X, compute, n_jobs, cost, len(self._intercepts), WHOLE_PANELS)
 
-    def classify(self, X: Any, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None) -> np.ndarray:
-        """`evaluate`, for a rule by which a class that wins all of its pairs is the winner.
+    def classify(
+        self, X: Matrix, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+    ) -> np.ndarray:
+        """Like `evaluate`, where `winners` picks any class that wins all of its pairs.
 
         float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
         """
@@ -79,14 +84,14 @@ class Predictor:
         if not isinstance(exact, Expansion) or self._classes < 2:  # An imported model may have one class.
             return self.evaluate(X, winners, n_jobs)
         count, classes, intercepts = X.shape[0], self._classes, self._intercepts
-        is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_COARSE
-        quick = exact.coarse(X) if is_long else exact
+        is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_FLOAT32
+        quick = exact.in_float32(X) if is_long else exact
 
-        def by_knock_out(piece: Any) -> np.ndarray:
+        def by_knock_out(piece: Matrix) -> np.ndarray:
             values = quick.kernel_values(self._narrowed(piece))
             return knock_out(values, quick.by_output, intercepts, quick.bounds, self._table)
 
-        def by_all_pairs(piece: Any) -> np.ndarray:
+        def by_all_pairs(piece: Matrix) -> np.ndarray:
             sums = quick.sums(self._narrowed(piece))
             return unbeaten(sums, intercepts, quick.bounds, *class_pairs(classes), classes)
 
@@ -104,14 +109,17 @@ class Predictor:
 
     def _in_pieces(
         self,
-        X: Any,
-        function: Callable[[Any], np.ndarray],
+        X: Matrix,
+        function: Callable[[Matrix], np.ndarray],
         n_jobs: int | None,
         cost: float,
         held: int,
         unit: int,
     ) -> np.ndarray:
-        """A query costs `function` so many nanoseconds and numbers `held`. Pieces are of whole units."""
+        """Apply `function` to pieces of X, whose lengths are multiples of `unit`, and join the results.
+
+        For each query, the function takes `cost` nanoseconds and holds `held` numbers in memory.
+        """
         count = X.shape[0]
         if count == 1:
             return function(X)
@@ -122,22 +130,27 @@ class Predictor:
             pieces = split_work(team, count, cost, most, unit)
             return np.concatenate(team.map(lambda span: function(X[span]), pieces))
 
-    def _width(self, X: Any) -> int:
+    def _width(self, X: Matrix) -> int:
         """The numbers in a copy of one query."""
-        stays_sparse = sparse.issparse(X) and sparse.issparse(self._vectors)
-        return int(X.nnz // X.shape[0] + 1 if stays_sparse else X.shape[1])
+        if isinstance(X, np.ndarray) or not sparse.issparse(self._vectors):
+            return int(X.shape[1])
+        return int(X.nnz // X.shape[0] + 1)
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Matrix) -> np.ndarray:
         if self._expansion:
             values = self._expansion(self._narrowed(X))
         elif not len(self._support):
             values = np.zeros((len(self._intercepts), row_count(X)))
         else:
-            given = call_kernel(self._kernel, X, self._vectors) if callable(self._kernel) else dense(X)
+            given = (
+                call_kernel(kernel, X, self._vectors, len(self._support))
+                if callable(kernel := self._kernel)
+                else dense(X)
+            )
             values = weigh(self._by_given_column, plain(given, given.dtype))
         values += self._intercepts[:, None]
         if not all_finite(values.ravel()):
-            raise ValueError(
+            raise InputError(
                 "The kernel has no finite value for some row of X: its numbers are too large, or a "
                 "fractional degree met a negative product. Scale X as the training data were scaled."
             )
@@ -146,6 +159,7 @@ class Predictor:
     @cached_property
     def _by_given_column(self) -> SparseRows:
         """`by_output`, over the columns of a precomputed kernel or of a callable one's result."""
+        assert isinstance(self._weights, Weights)
         rows = sparse_rows(self._weights.by_output())
         return rows if self._kernel else rows._replace(indices=self._support[rows.indices].astype(np.int32))
 
@@ -153,5 +167,5 @@ class Predictor:
     def _table(self) -> np.ndarray:
         return output_table(self._classes)
 
-    def _narrowed(self, X: Any) -> Any:
+    def _narrowed(self, X: Matrix) -> Matrix:
         return narrowed(X, self._columns, keep_others=not self._is_linear)  # They add to a distance.

@@ -150,7 +150,7 @@ def calibrate(
         [kept[fold][side] for pair in pairs for fold in range(FOLDS) for side in pair]
     )
     predict_held_out, predict_final = training.predictor(folds), training.predictor(final.solutions)
-    stops = folds.verdicts["stop"].reshape(-1, FOLDS).max(axis=1)
+    stops = folds.statuses["stop"].reshape(-1, FOLDS).max(axis=1)
 
     def fit_pair(number: int) -> tuple[float, float]:
         if stops[number] == Stop.MAX_TIME or _is_late(training):

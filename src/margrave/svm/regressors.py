@@ -34,9 +34,9 @@ class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
         centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
         solutions = training.solve(np.array([2 * len(y)]), lambda _: self._formulate(training, y - centre))
         self._check_hard_margin(solutions)
-        intercepts = solutions.verdicts["level"][:, : self._groups].mean(axis=1) + centre
+        intercepts = solutions.statuses["bias"][:, : self._groups].mean(axis=1) + centre
         self._machine = training.machine(solutions, intercepts).detached()
-        self._report = report(self, solutions.verdicts)
+        self._report = report(type(self).__name__, self.tol, solutions.statuses)
         return solutions
 
     def _formulate(self, training: Training, y: np.ndarray) -> Problems:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,14 +14,18 @@ from margrave.kernels.gram import Gram
 from margrave.kernels.linear import combine, project
 from margrave.kernels.narrowing import widened
 from margrave.kernels.rows import as_rows, centred
+from margrave.runtime.aliases import Matrix
 from margrave.runtime.progress import progress_bar
-from margrave.solver.batch import Batch, Build, Job
+from margrave.solver.batch import BatchSolver, Build, Job
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions, Stop
 from margrave.solver.warm_start import WarmStart
-from margrave.svm.kernel_choice import take_rows
+from margrave.svm.kernel_choice import KernelFunction, take_rows
 from margrave.svm.machine import Machine
 from margrave.svm.pairs import class_pairs
+
+if TYPE_CHECKING:
+    from margrave.cluster.solving import ClusterSolver
 
 # A fit that rounding stopped within this gap is as optimal as anyone can use, and passes without a warning.
 _NEGLIGIBLE_GAP = 1e-8
@@ -46,16 +50,16 @@ class Report(NamedTuple):
 class Training:
     """The solver sees only the rows with a positive weight, numbered from 0."""
 
-    X: Any  # All the rows, over just `columns` of the full `width` if those are given.
+    X: Matrix  # All the rows, over just `columns` of the full `width` if those are given.
     kept: np.ndarray  # The solver's rows in X.
     weights: np.ndarray
-    kernel: Kernel | Callable[..., Any] | None
+    kernel: Kernel | KernelFunction | None
     gram: Gram
     settings: Settings
     verbose: bool
     columns: np.ndarray | None
     width: int
-    cluster: Any  # A `ClusterSolver`, or None.
+    cluster: "ClusterSolver | None"
     fast: Gram | None = None  # Values that a search shares between its fits.
     warm_start: WarmStart | None = None  # For the next solve only.
     checkpoint: Checkpoint | None = None
@@ -67,7 +71,7 @@ class Training:
             job = Job(sizes, build, self.settings, advance, warm_start, self.checkpoint)
             if self.cluster and self.cluster.takes(job):
                 return self.cluster.solve(job)
-            return Batch(self.gram, job, self.fast).solve()
+            return BatchSolver(self.gram, job, self.fast).solve()
 
     def predictor(self, solutions: Solutions) -> Callable[[int, np.ndarray], np.ndarray]:
         """A function that gives Kβ of one of the problems, on some of the solver's rows."""
@@ -116,8 +120,8 @@ class Training:
         return Machine(self.kernel, vectors, support, counts, coefficients, intercepts, weights)
 
     def _linear_weights(
-        self, centre: np.ndarray, solutions: Solutions, support: np.ndarray, vectors: Any
-    ) -> tuple[Any, np.ndarray]:
+        self, centre: np.ndarray, solutions: Solutions, support: np.ndarray, vectors: Matrix
+    ) -> tuple[Matrix, np.ndarray]:
         """Each output's weight vector, and its product with the centre that the solver took off the rows."""
         is_sparse, moved, entries = sparse.issparse(vectors), np.flatnonzero(centre != 0), solutions.entries()
         rows, place = as_rows(centred(vectors, centre)), np.full(len(self.kept), -1)
@@ -141,19 +145,18 @@ class Training:
 
 
 def report(
-    model: Any, verdicts: np.ndarray, scales: np.ndarray | float = 1.0, stop: Stop = Stop.OPTIMAL
+    name: str, tol: float, statuses: np.ndarray, scales: np.ndarray | float = 1.0, stop: Stop = Stop.OPTIMAL
 ) -> Report:
-    """Summarise the verdicts, of solutions that were divided by `scales`, and warn if any fell short.
+    """Summarise the statuses, of solutions that were divided by `scales`, and warn if any fell short.
 
-    `stop` is how the rest of the fit ended.
+    `name` and `tol` are the estimator's. `stop` is how the rest of the fit, such as calibration, ended.
     """
-    stop = Stop(max(stop, verdicts["stop"].max()))
-    gaps = verdicts["gap"] / scales
+    stop = Stop(max(stop, statuses["stop"].max()))
+    gaps = statuses["gap"] / scales
     if stop:
-        gaps = gaps + 2 * verdicts["bound"] / scales * (verdicts["stop"] == Stop.ROUNDING)
-        negligible = _NEGLIGIBLE_SHARE * np.abs(verdicts["level"]).max(axis=1) / scales
-        if stop != Stop.ROUNDING or (gaps > np.maximum(negligible, max(_NEGLIGIBLE_GAP, model.tol))).any():
-            name = type(model).__name__
+        gaps = gaps + 2 * statuses["bound"] / scales * (statuses["stop"] == Stop.ROUNDING)
+        negligible = _NEGLIGIBLE_SHARE * np.abs(statuses["bias"]).max(axis=1) / scales
+        if stop != Stop.ROUNDING or (gaps > np.maximum(negligible, max(_NEGLIGIBLE_GAP, tol))).any():
             message = f"{name} stopped with an optimality gap of {gaps.max():.3g}: {_STOP_MESSAGES[stop]}"
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return Report(verdicts["steps"].copy(), verdicts["objective"] / scales**2, gaps, stop.name.lower())
+    return Report(statuses["steps"].copy(), statuses["objective"] / scales**2, gaps, stop.name.lower())
