@@ -287,7 +287,7 @@ def test_a_bad_line_leaves_the_old_predictions(call, iris):
 
 @pytest.mark.parametrize(
     ("command", "spared"),
-    [("svm-scale iris", "sklearn numba"), ("svm-predict -b 1 wide iris.model out", "sklearn")],
+    [("svm-scale iris", "sklearn numba"), ("svm-predict -b 1 wide iris.model out", "sklearn pandas")],
 )
 def test_a_command_imports_only_what_it_needs(call, iris, command, spared):
     call("svm-train -q -b 1 iris")

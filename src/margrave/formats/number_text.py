@@ -11,9 +11,12 @@ import pyarrow.compute as pc
 def parse_lists(texts: Sequence[bytes]) -> list[np.ndarray]:
     """The numbers between each text's blanks and commas. Any other word raises a `ValueError`."""
     texts = [text.replace(b",", b" ").strip() for text in texts]
-    words = pc.ascii_split_whitespace(pa.array([text for text in texts if text], pa.large_string()))
-    values = words.flatten().cast(pa.float64()).to_numpy()
-    lists = (values[start:end] for start, end in pairwise(words.offsets.to_numpy().tolist()))
+    filled = [text for text in texts if text]
+    # `pa.array` and `to_numpy` would import pandas, which takes longer than a small `svm-predict`.
+    buffers = [None, pa.py_buffer(np.cumsum([0, *map(len, filled)])), pa.py_buffer(b"".join(filled))]
+    words = pc.ascii_split_whitespace(pa.Array.from_buffers(pa.large_string(), len(filled), buffers))
+    values = np.from_dlpack(words.flatten().cast(pa.float64()))
+    lists = (values[start:end] for start, end in pairwise(words.offsets.to_pylist()))
     return [next(lists) if text else values[:0] for text in texts]
 
 

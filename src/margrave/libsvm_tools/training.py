@@ -106,14 +106,15 @@ def held_out(data: TrainingSet, parameters: State, folds: int) -> tuple[np.ndarr
         kept = training_rows[int(rows[0])]
         return model.predict(X), list(_log(data, kept, model, as_record(model)))
 
-    predictions, log = np.empty(len(data.y)), []
+    predictions, log = np.empty(len(data.y)), list[str]()
     (outcomes,) = fit_folds([data.estimator(parameters)], data.X, data.y, None, splits, visit)
     for (kept, held), outcome in zip(splits, outcomes, strict=True):
-        if outcome.error is None:
+        if outcome.value is not None:
             predictions[held], lines = outcome.value
         elif data.kind in CLASSIFIERS and np.ptp(data.y[kept]) == 0:
             predictions[held], lines = data.y[kept[0]], _ONE_LABEL_LOG
         else:
+            assert outcome.error is not None
             raise outcome.error
         log += lines
     return predictions, log
