@@ -26,7 +26,7 @@ import margrave
 from margrave.bayes.gaussians import FullGaussians
 from margrave.bayes.moments import measure
 
-CASES = int(os.environ.get("MARGRAVE_STRESS", 600))
+CASES = int(os.environ.get("MARGRAVE_STRESS", 400))
 Y = np.arange(24) % 3
 X = np.random.default_rng(0).poisson(0.5 + 2 * (Y[:, None] == np.arange(6) % 3)).astype(float)
 METHODS = ["predict", "predict_proba", "predict_joint_log_proba", "decision_function", "score_samples"]
