@@ -92,10 +92,12 @@ def _apply(
     function: Callable[[Iterable["Table"]], Iterable[Result]], target: str | None, file: Iterable["Table"]
 ) -> Iterator["Result | Source"]:
     """Yield the results, and last the file's source if it had any rows."""
+    from margrave.tables.partitions import read_ahead
+
     sources: list[Source] = []
 
     def batches() -> Iterator["Table"]:
-        for batch in file:
+        for batch in read_ahead(file):
             sources[:] = [batch.source]
             yield with_target(batch, target)
 

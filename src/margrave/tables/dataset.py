@@ -20,7 +20,17 @@ from margrave.tables.columns.statistics import ColumnStats, Tally
 from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, Target, infer_target, read_target
 from margrave.tables.evaluation.splits import deal
 from margrave.tables.files.joining import join_batches
-from margrave.tables.partitions import Partition, Partitions, Put, Result, Stored, Workers, in_memory, merged
+from margrave.tables.partitions import (
+    Partition,
+    Partitions,
+    Put,
+    Result,
+    Stored,
+    Workers,
+    in_memory,
+    merged,
+    read_ahead,
+)
 from margrave.tables.table import Source, Table, counted, find_column, listed, match_names
 
 PARTITION_BYTES = 16 << 20  # Enough to hide the interpreter's time for each column.
@@ -103,7 +113,7 @@ def read_dataset(
 def _load(
     wanted: str | None, must_name: bool, is_alone: bool, file: tuple[int, Iterable[Table]], put: Put
 ) -> Iterator[Partition]:
-    for number, table in enumerate(_gathered(file[1])):
+    for number, table in enumerate(_gathered(read_ahead(file[1]))):
         if table.matrix is not None and not is_alone:
             raise InputError(f"{table.source.name} is a LIBSVM file. Join such files into one.")
         if not number and (wanted or must_name):

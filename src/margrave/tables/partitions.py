@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
+from itertools import repeat, takewhile
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple, Protocol, TypeVar
 
@@ -17,9 +18,10 @@ from scipy import sparse
 
 from margrave.runtime.aliases import ArrayLike, Matrix
 from margrave.runtime.threads import thread_count
-from margrave.tables.table import Source
+from margrave.tables.files.parts import TableFile
+from margrave.tables.table import Source, Table
 
-MEMORY_BYTES = 128 << 20  # The command line keeps this much of a table in memory, and the rest in a file.
+MEMORY_BYTES = 32 << 20  # The command line keeps this much of a table in memory, and the rest in a file.
 _MOST_THREADS = 4  # Each holds a partition, and more would only wait for the interpreter.
 
 Result = TypeVar("Result")
@@ -179,6 +181,17 @@ def _in_threads(
         return
     with ThreadPoolExecutor(threads) as pool:
         yield from in_order((pool.submit(function, item) for item in items), threads)
+
+
+def read_ahead(batches: Iterable[Table]) -> Iterator[Table]:
+    """Read the next batches of a file in a thread, while the earlier ones are in use."""
+    if not (isinstance(batches, TableFile) and batches.path.is_file()):
+        yield from batches  # A thread that waits on a pipe could not be interrupted.
+        return
+    with ThreadPoolExecutor(1) as pool:
+        source = iter(batches)
+        found = in_order((pool.submit(next, source, None) for _ in repeat(None)), 2)
+        yield from takewhile(lambda batch: batch is not None, found)
 
 
 def in_order(tasks: Iterator["Future[Result]"], ahead: int) -> Iterator[Result]:

@@ -41,12 +41,12 @@ def distinct_cells(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
     return factorise(cells.cast(pa.string()) if cells.type in (pa.bool_(), pa.null()) else cells)
 
 
+def tidy(cell: object) -> str:
+    """Name a cell's value exactly, without stray spaces."""
+    return " ".join(unicodedata.normalize("NFC", label_text(cell)).replace("\0", " ").split())
+
+
 def spell(cells: pa.Array) -> list[str | None]:
-    """Name each cell's value exactly, without stray spaces."""
-
-    def tidy(cell: object) -> str:
-        return " ".join(unicodedata.normalize("NFC", label_text(cell)).replace("\0", " ").split())
-
     return [None if cell is None else tidy(cell) for cell in cells.to_pylist()]
 
 
@@ -107,15 +107,20 @@ class Levels:
     def match(self, cells: pa.Array, missing: Sequence[str]) -> tuple[np.ndarray, list[str]]:
         """Return each row's code, and the values that are no level, whose codes count on from the last."""
         distinct, index = distinct_cells(cells)
-        spellings = spell(distinct)
-        codes = [self._code(spelling, missing) for spelling in spellings]
-        unseen = sorted({str(each) for each, code in zip(spellings, codes, strict=True) if code == UNSEEN})
-        if extra := {each: code for code, each in enumerate(unseen, len(self._levels))}:
-            codes = [extra.get(str(each), code) for each, code in zip(spellings, codes, strict=True)]
-        return np.array(codes, np.int32)[index], unseen
+        values, unseen = distinct.to_pylist(), {}
+        # Most cells are spelt just as they were in training, and need no tidying.
+        exact = {} if missing else self._exact
+        codes = np.array([exact.get(value, UNSEEN) for value in values], np.int32)
+        for at in np.flatnonzero(codes == UNSEEN).tolist():
+            codes[at] = NO_CODE if values[at] is None else self._code(spelling := tidy(values[at]), missing)
+            if codes[at] == UNSEEN:
+                unseen[at] = spelling
+        extra = {each: code for code, each in enumerate(sorted(set(unseen.values())), len(self._levels))}
+        codes[list(unseen)] = [extra[each] for each in unseen.values()]
+        return codes[index], list(extra)
 
-    def _code(self, spelling: str | None, missing: Sequence[str]) -> int:
-        if spelling is None or spelling in missing:
+    def _code(self, spelling: str, missing: Sequence[str]) -> int:
+        if spelling in missing:
             return NO_CODE
         if spelling in self._exact or spelling in MISSING:
             return self._exact.get(spelling, NO_CODE)

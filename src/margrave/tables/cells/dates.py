@@ -10,25 +10,23 @@ import pyarrow.compute as pc
 
 from margrave.tables.cells import text as strings
 from margrave.tables.cells.numbers import PLAIN
-from margrave.tables.cells.text import SECONDS_A_DAY
+from margrave.tables.cells.text import MONTH, MONTHS, SECONDS_A_DAY
 from margrave.tables.table import TIME
 
 SPREADSHEET_1970 = 25_569  # The number that a spreadsheet gives to 1 January 1970.
 _PIVOT_YEAR = 69  # As in POSIX: 68 is 2068, and 69 is 1969.
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATE = (
-    rf"^{_WEEKDAY}(?P<a>\d{{4}}|\d\d?|{_MONTH})(?:st|nd|rd|th)?(?P<mark>[-/.年 ]) ?"
-    rf"(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/.,月 ] ?(?P<c>\d{{4}}|\d\d?)[日号]?"
+    rf"^{_WEEKDAY}(?P<a>\d{{4}}|\d\d?|{MONTH})(?:st|nd|rd|th)?(?P<mark>[-/.年 ]) ?"
+    rf"(?P<b>\d\d?|{MONTH})(?:st|nd|rd|th)?[-/.,月 ] ?(?P<c>\d{{4}}|\d\d?)[日号]?"
     r"(?:(?:t|,? )(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:\.\d+)?))?)?"
     r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
 # A month without a day stands for its first day. These patterns put that day in.
 _WHOLE_MONTHS = {
-    r"^([12]\d{3})(?:[-/](\d\d)|年 ?(\d\d?)月)$": r"\1-\2\3-1",
-    rf"^({_MONTH})[-, ] ?(\d{{4}})$": r"\1 1 \2",
+    rf"^([12]\d{{3}})(?:[-/](\d\d)|年 ?(\d\d?)月|[- ]({MONTH}))$": r"\1-\2\3\4-1",
+    rf"^({MONTH})[-, ] ?(\d{{4}})$": r"\1 1 \2",
 }
 
 
@@ -50,10 +48,12 @@ def shown_orders(text: pa.Array) -> Counter[str]:
 
 def parse_iso(text: pa.Array, missing: Sequence[str]) -> np.ndarray | None:
     """Arrow parses a column of ISO dates over ten times as fast as the patterns do. None if it is not one."""
-    text = strings.nulled(text, missing)
-    for kind in TIME, pa.timestamp("us", "UTC"):
-        if (times := strings.try_cast(text, kind)) is not None:
-            return strings.as_days(times)
+    for kind in (TIME, pa.timestamp("us", "UTC")) if strings.head_matches(text, r"^\d{4}-\d\d-") else ():
+        if (times := strings.try_cast(text, kind, missing)) is not None:
+            # A date such as 9999-12-31 may itself be one of the user's words for "no value".
+            return strings.as_days(
+                pc.if_else(pc.is_in(text, pa.array(missing)), None, times) if missing else times
+            )
     return None
 
 
@@ -118,7 +118,7 @@ _SWITCHES = ("half", "am"), ("half", "pm"), ("east", "-")
 
 
 def _month_number(names: pa.Array) -> np.ndarray:
-    return strings.as_floats(pc.index_in(pc.utf8_slice_codeunits(names, 0, 3), pa.array(_MONTHS))) + 1
+    return strings.as_floats(pc.index_in(pc.utf8_slice_codeunits(names, 0, 3), pa.array(MONTHS))) + 1
 
 
 def _days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:

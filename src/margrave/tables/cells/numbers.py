@@ -35,7 +35,7 @@ class Numbers(NamedTuple):
 
 def shown_marks(text: pa.Array) -> list[str]:
     """Return the decimal marks that some cell shows, or else "implied ." if one is like 1,234,567."""
-    held, blank = [mark for mark in _OTHER if strings.may_hold(text, mark)], " '’\u00a0\u202f"
+    held, blank = strings.may_hold(text, ".,"), " '’\u00a0\u202f"
 
     def some_cell(*forms: str) -> bool:
         return strings.any_match(text, f"{_BEFORE}({'|'.join(forms)}){_AFTER}")
@@ -73,10 +73,17 @@ def parse_numbers(cells: pa.Array, mark: str, missing: Sequence[str], multiplies
 
 def _parse_plain(text: pa.Array, mark: str, missing: Sequence[str]) -> Numbers | None:
     """Most columns need only Arrow's own parser, which is over ten times as fast as the patterns."""
-    if strings.may_hold(text, _OTHER[mark]):
+    held = (
+        strings.may_hold(text, " .,")
+        if strings.head_matches(text, r"^[-+ \d.,eE]*\d[. ]*$")
+        else _OTHER[mark]
+    )
+    if _OTHER[mark] in held:
         return None
-    text = strings.nulled(pc.ascii_trim_whitespace(text) if strings.may_hold(text, " ") else text, missing)
-    numbers = strings.try_cast(pc.replace_substring(text, ",", ".") if mark == "," else text, pa.float64())
+    text = pc.ascii_trim_whitespace(text) if " " in held else text
+    numbers = strings.try_cast(
+        pc.replace_substring(text, ",", ".") if "," in held else text, pa.float64(), missing
+    )
     return None if numbers is None else Numbers(strings.as_floats(numbers), np.zeros(len(text), bool))
 
 
@@ -101,6 +108,7 @@ def _parse_spelt(cells: pa.Array, mark: str, missing: Sequence[str], multiplies:
     )
     values *= np.array([1, 1, -1, -1, np.nan])[signs.fill_null(-1).to_numpy()]
     values[strings.as_mask(pc.equal(parts["unit"], "%"))] /= 100  # As a spreadsheet holds it.
+    values[strings.matching(text, rf"(?i)^[12]\d{{3}} {strings.MONTH}$")] = np.nan  # A month is no unit.
     for word in set(pc.unique(parts["multiplier"]).to_pylist()) & set(MULTIPLIERS):
         rows = strings.as_mask(pc.equal(parts["multiplier"], word))
         values[rows] = (values[rows] * MULTIPLIERS[word]).round(3)

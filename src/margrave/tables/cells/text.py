@@ -1,5 +1,6 @@
 """What all the parsers of cells share: the words for "no value", and helpers for Arrow's strings."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -10,6 +11,8 @@ import pyarrow.compute as pc
 from margrave.tables.table import MIXED, TIME
 
 SECONDS_A_DAY = 86_400
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 # These mean "no value" in any column. "None" and "-" are absent, because they are often real answers.
 MISSING = frozenset(
     ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
@@ -54,7 +57,7 @@ _NO_AMOUNT = pa.array(
         "空",
     ]
 )
-_HEAD = 64  # A test that the first cells settle is not run on the others.
+_HEAD = 12  # A test that the first cells settle is not run on the others.
 
 
 def split_by_type(cells: pa.Array) -> tuple[np.ndarray | None, np.ndarray | None, pa.Array | None]:
@@ -91,25 +94,43 @@ def matching(text: pa.Array, pattern: str) -> np.ndarray:
     return as_mask(pc.match_substring_regex(text, pattern))
 
 
+def head_matches(text: pa.Array, pattern: str) -> bool:
+    """Whether one of the first few cells matches. Python keeps its patterns compiled, and Arrow does not."""
+    return any(cell is not None and re.search(pattern, cell, re.ASCII) for cell in text[:_HEAD].to_pylist())
+
+
 def any_match(text: pa.Array, pattern: str) -> bool:
-    return bool(
-        matching(text[:_HEAD], pattern).any() or (len(text) > _HEAD and matching(text, pattern).any())
+    return head_matches(text, pattern) or (len(text) > _HEAD and bool(matching(text, pattern).any()))
+
+
+def _bytes_of(text: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each cell starts and the last one ends, and the bytes that they index."""
+    _, offsets, data = text.buffers()
+    return np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset), np.frombuffer(
+        data or b"", np.uint8
     )
 
 
-def may_hold(text: pa.Array, character: str) -> bool:
-    """False if no cell has this ASCII character. It scans the bytes, which is much quicker than a search."""
-    _, offsets, data = text.buffers()
-    if not len(text) or data is None:
-        return False
-    start, end = np.frombuffer(offsets, np.int32, text.offset + len(text) + 1)[[text.offset, -1]]
-    return bool((np.frombuffer(data, np.uint8)[start:end] == ord(character)).any())
+def may_hold(text: pa.Array, characters: str) -> str:
+    """Return those of some ASCII characters that a cell may have. Scanning the bytes beats a search."""
+    offsets, data = _bytes_of(text)
+    held = data[offsets[0] : offsets[-1]].tobytes()
+    return "".join(each for each in characters if ord(each) in held)
 
 
-def try_cast(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
-    """Return the cells in another type, or None unless Arrow can parse every one."""
+def try_cast(text: pa.Array, kind: pa.DataType, missing: Sequence[str]) -> pa.Array | None:
+    """Return the cells in another type, or None unless Arrow can parse all that are not missing."""
+    offsets, data = _bytes_of(text)
+    # Only a cell that does not end in a digit need be looked up among the words for "no value".
+    doubtful = np.flatnonzero((data[offsets[1:] - 1] - np.uint8(48) > 9) | (offsets[1:] == offsets[:-1]))
+    if len(doubtful):
+        is_valid = np.ones(text.offset + len(text), bool)
+        is_valid[text.offset + doubtful] = as_mask(nulled(text.take(doubtful), missing).is_valid())
+        if text.null_count:
+            is_valid[text.offset :] &= as_mask(text.is_valid())
+        buffers = [pa.array(is_valid).buffers()[1], *text.buffers()[1:]]
+        text = pa.Array.from_buffers(text.type, len(text), buffers, offset=text.offset)
     try:
-        text[:_HEAD].cast(kind)
         return text.cast(kind)
     except pa.ArrowInvalid:
         return None

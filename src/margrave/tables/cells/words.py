@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from margrave.tables.cells import text as strings
 from margrave.tables.cells.categories import distinct_cells, spell
-from margrave.tables.cells.text import factorise, nulled
 
 # Chinese and Japanese put no spaces between words, so each of their letters counts as one.
 _UNSPACED = "[⺀-⿕々〇〡-〩〸-〻ぁ-ゖゝ-ゟァ-ヺヽ-ヿㇰ-ㇿ㐀-䶿一-鿿\uf900-\ufad9\U00020000-\U000323af]"
@@ -52,13 +52,13 @@ def count_words(cells: pa.Array, missing: Sequence[str] = ()) -> Words:
     if cells.type != pa.string():
         distinct, index = distinct_cells(cells)
         cells = pa.array(spell(distinct), pa.string()).take(index)
-    pieces = pc.ascii_split_whitespace(nulled(pc.utf8_trim_whitespace(cells), missing).fill_null(""))
-    distinct, piece_index = factorise(pieces.flatten())
+    pieces = pc.ascii_split_whitespace(strings.nulled(pc.utf8_trim_whitespace(cells), missing).fill_null(""))
+    distinct, piece_index = strings.factorise(pieces.flatten())
     split = [
         unicodedata.normalize("NFKC", each).lower().translate(_SPACING).split()
         for each in distinct.to_pylist()
     ]
-    vocabulary, word_index = factorise(pa.array(chain.from_iterable(split), pa.string()))
+    vocabulary, word_index = strings.factorise(pa.array(chain.from_iterable(split), pa.string()))
     by_row = _ones(piece_index, pieces.offsets.to_numpy(), len(distinct))
     by_piece = _ones(word_index, np.cumsum([0, *map(len, split)]), len(vocabulary))
     return Words(by_row @ by_piece, vocabulary)
@@ -68,12 +68,12 @@ def _ones(columns: np.ndarray, offsets: np.ndarray, width: int) -> sparse.csr_ma
     return sparse.csr_matrix((np.ones(len(columns)), columns, offsets), (len(offsets) - 1, width))
 
 
-def total_length(text: pa.Array) -> float:
-    """The number of words in all the cells, counting two Chinese or Japanese letters as one."""
-    length = (
-        pc.sum(pc.list_value_length(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text)))).as_py() or 0
+def word_lengths(text: pa.Array) -> np.ndarray:
+    """Return the number of words in each cell, counting two Chinese or Japanese letters as one."""
+    lengths = strings.as_floats(
+        pc.list_value_length(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(text)))
     )
     if pc.string_is_ascii(text).false_count:
-        length += pc.sum(pc.count_substring_regex(text, _UNSPACED)).as_py() / 2
-        length -= pc.match_substring_regex(text, _UNSPACED).true_count
-    return length
+        letters = strings.as_floats(pc.count_substring_regex(text, _UNSPACED))
+        lengths = lengths + letters / 2 - (letters > 0)
+    return np.nan_to_num(lengths)

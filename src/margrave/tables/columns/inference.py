@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from margrave.runtime.errors import InputError
-from margrave.tables.cells.categories import are_capital_codes, group_spellings, zeros_are_deliberate
+from margrave.tables.cells.categories import are_capital_codes, group_spellings, tidy, zeros_are_deliberate
+from margrave.tables.cells.dates import parse_dates
 from margrave.tables.cells.numbers import parse_numbers
 from margrave.tables.cells.text import MISSING
 from margrave.tables.columns.schema import Column
@@ -39,7 +40,7 @@ def tally_limit(name: str, stats: ColumnStats, asked: str | None) -> float:
     if asked is not None:
         return np.inf if asked == "category" else 0
     if _holds_dates(stats) and not stats.cells["declared"]:
-        return 0
+        return MOST_CATEGORIES * (stats.cells["stray"] - stats.dates.count > FEW_VALUES)
     if _is_wordy(stats):
         return 2 * FEW_VALUES
     may_be_codes = _IDENTIFIER.fullmatch(name) or stats.cells["padded"] or _are_long_codes(stats)
@@ -85,7 +86,10 @@ def present_spellings(name: str, tally: Tally, source: Source) -> Counter[str] |
     if tally.counts is None:
         return None
     gaps = {*MISSING, *source.options.missing, QUOTED_NA}
-    counts = Counter({each: count for each, count in tally.counts.items() if each not in gaps})
+    counts: Counter[str] = Counter()
+    for cell, count in tally.counts.items():
+        if (spelling := tidy(cell)) not in gaps:
+            counts[spelling] += count
     as_value = tally.counts[QUOTED_NA] or tally.counts["NA"] * are_capital_codes(counts)
     if as_value and counts and "NA" not in source.options.missing:
         counts["NA"] = as_value
@@ -117,7 +121,7 @@ def _holds_dates(stats: ColumnStats) -> bool:
 
 def _is_wordy(stats: ColumnStats) -> bool:
     is_words = 2 * stats.misfits >= stats.present > 0 and not stats.cells["declared"]
-    return is_words and stats.cells["words"] >= WORDS_OF_TEXT * stats.present
+    return is_words and stats.cells["half words"] >= 2 * WORDS_OF_TEXT * stats.present
 
 
 def _are_long_codes(stats: ColumnStats) -> bool:
@@ -137,6 +141,11 @@ def _judge(name: str, stats: ColumnStats, counts: Counter[str] | None) -> tuple[
     is_varied = filled >= FEW_ROWS and distinct > filled / 2
     if stats.cells["declared"] and not (is_unique and is_varied):
         return "category", ""
+    if _holds_dates(stats):  # A few other spellings are slips or gaps, which the user can settle.
+        dates = parse_dates(pa.array(spellings := sorted(counts or ()), pa.string()), ())
+        others = list(compress(spellings, np.isnan(np.fmin(dates.day_first, dates.month_first))))
+        remark = f"dates beside other text, such as {listed(others[:1])}"
+        return ("date", "") if len(others) <= FEW_VALUES else ("ignore" if is_varied else "category", remark)
     if _IDENTIFIER.fullmatch(name) and stats.numbers.is_whole and (is_unique or name.lower() != "index"):
         return (
             ("ignore", "an identifier")

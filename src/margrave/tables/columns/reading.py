@@ -92,7 +92,7 @@ def parse_column(table: Table, name: str, multiplies: bool = True) -> Numbers:
     if (f"{DECIMAL} in use", name) in source.evidence or (
         not shown_mark(source, name)
         and (text := strings.split_by_type(cells)[2]) is not None
-        and (strings.may_hold(text, ".") or strings.may_hold(text, ","))
+        and strings.may_hold(text, ".,")
         and strings.any_match(text, UNCLEAR)
     ):
         _hold_to(source, DECIMAL, name, mark)

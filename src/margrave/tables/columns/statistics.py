@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,14 @@ from margrave.tables.cells import text as strings
 from margrave.tables.cells.categories import distinct_cells, spell
 from margrave.tables.cells.dates import compact_dates, parse_dates, parse_iso
 from margrave.tables.cells.numbers import Numbers
-from margrave.tables.cells.words import total_length
+from margrave.tables.cells.words import word_lengths
 from margrave.tables.columns.reading import parse_column
 from margrave.tables.partitions import merged
-from margrave.tables.table import Table
+from margrave.tables.table import MIXED, Table
 
 KEPT_VALUES = 1001  # One more than the most classes that a target may have.
+_CODE = r"^\s*[A-HJ-NP-Z][A-Z]{0,2}[-_/ ]?\d\d+\s*$"  # It starts with neither I nor O, which are slips.
+_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|[-, ]\d{4}\s*$|\d{4}[- ]\w)"
 QUOTED_NA = '"NA"'  # A tally's name for the cells that were written so.
 
 
@@ -75,8 +77,8 @@ class ColumnStats:
 
     stray: neither a finite number nor missing;  month: a date without its day;
     ordered: a date that reads differently with the month first;  compact: a number such as 20240131;
-    code: like C537893;  padded: like 007;  long: a whole number that float64 would round;
-    declared: of a type that says "category". Its entry "words" counts the words in all the strays.
+    code: like C537893 or 207a;  padded: like 007;  long: a whole number that float64 would round;
+    declared: of a type that says "category". Its entry "half words" measures the strays' total length.
     """
 
     numbers: Summary
@@ -99,6 +101,7 @@ class ColumnStats:
         if numbers.units is not None:
             units, counts = pc.value_counts(numbers.units.drop_null()).flatten()
             stats.units.update(dict(zip(units.to_pylist(), counts.to_pylist(), strict=True)))
+        stats.cells["code"] = sum(stats.units[letter] for letter in "abcdeABDE")
         if stats.numbers.count and stats.numbers.is_whole:
             stats._count_whole_numbers(cells, numbers)
         if numbers.is_stray.any():
@@ -118,19 +121,20 @@ class ColumnStats:
             self.cells["long"] = int(strings.matching(digits, r"^\s*\d+[1-9]0{0,2}\s*$").sum())
 
     def _count_strays(self, strays: pa.Array) -> None:
-        self.cells["stray"], (_, days, text) = len(strays), strings.split_by_type(strays)
+        self.cells["stray"], index = len(strays), np.arange(len(strays))
+        if strays.type != MIXED:
+            strays, index = strings.factorise(strays)
+        repeats, (_, days, text) = np.bincount(index), strings.split_by_type(strays)
         if text is not None:
-            self.cells["words"] = total_length(text)  # type: ignore[assignment]
-            # No l, I or O leads a code here, because those are slips for 1 and 0.
-            self.cells["code"] = int(
-                strings.matching(text, r"^\s*[A-HJ-NP-Z][A-Z]{0,2}[-_/ ]?\d\d+\s*$").sum()
-            )
+            self.cells["half words"] = int(2 * (repeats * word_lengths(text)).sum())
+            self.cells["code"] += int(repeats[strings.matching(text, _CODE)].sum())
         if days is not None or (text is not None and strings.any_match(text, _MAY_BE_DATE)):
             dates = parse_dates(strays, ())
-            self.dates = Summary.of(np.fmin(dates.day_first, dates.month_first))
-            is_date = ~np.isnan(np.fmin(dates.day_first, dates.month_first))
-            self.cells["month"] = int((is_date & dates.is_month).sum())
-            self.cells["ordered"] = int((is_date & (dates.day_first != dates.month_first)).sum())
+            self.dates = Summary.of((days := np.fmin(dates.day_first, dates.month_first))[index])
+            self.cells["month"] = int(repeats[~np.isnan(days) & dates.is_month].sum())
+            self.cells["ordered"] = int(
+                repeats[~np.isnan(days) & (dates.day_first != dates.month_first)].sum()
+            )
 
     def merge(self, other: "ColumnStats") -> "ColumnStats":
         return ColumnStats(**merged(vars(self), vars(other)))
@@ -151,27 +155,23 @@ class ColumnStats:
         return self.cells["stray"] + self.units.total() - self.units[self.unit]
 
 
-_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|[-, ]\d{4}\s*$)"
-
-
 class Tally(NamedTuple):
     """How many cells have each spelling. `counts` is None once there are more than `limit` spellings."""
 
-    counts: Counter[str] | None
+    counts: Counter[Any] | None
     limit: float
 
     @classmethod
     def of(cls, table: Table, name: str, limit: float) -> "Tally":
         distinct, index = distinct_cells(table.cells(name))
-        if len(distinct) > 2 * limit:  # Leaving room for spellings that differ only in their spaces.
+        if len(distinct) - distinct.null_count > limit:
             return cls(None, limit)
-        counts: Counter[str] = Counter()
-        for spelling, count in zip(spell(distinct), np.bincount(index).tolist(), strict=True):
-            if spelling is not None:
-                counts[spelling] += count
+        spellings = distinct.to_pylist() if distinct.type == pa.string() else spell(distinct)
+        counts = Counter(dict(zip(spellings, np.bincount(index).tolist(), strict=True)))
+        del counts[None]
         if name in table.quoted_na:
             counts.update({QUOTED_NA: (count := int(table.quoted_na[name].sum())), "NA": -count})
-        return cls(+counts if len(+counts) <= limit else None, limit)
+        return cls(counts, limit)
 
     def merge(self, other: "Tally") -> "Tally":
         counts = None if self.counts is None or other.counts is None else self.counts + other.counts
