@@ -50,7 +50,9 @@ def _box_columns(table: Table, path: Path) -> list[str]:
 def _numbers(table: Table, column: str) -> np.ndarray:
     numbers = numbers_in(table, column)
     if numbers.is_stray.any():
-        raise InputError(f"{table.place(column, int(numbers.is_stray.argmax()))} is not a number. Correct it.")
+        raise InputError(
+            f"{table.place(column, int(numbers.is_stray.argmax()))} is not a number. Correct it."
+        )
     return numbers.values
 
 
