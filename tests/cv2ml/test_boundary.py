@@ -93,7 +93,7 @@ def test_a_bad_argument_raises_opencvs_error_and_spares_the_model(mistake):
     np.testing.assert_array_equal(svm.predict(X)[1], expected)
 
 
-@pytest.mark.parametrize("create", [ml.SVM_create])
+@pytest.mark.parametrize("create", [ml.SVM_create, ml.NormalBayesClassifier_create])
 def test_an_estimator_whose_classes_were_edited_is_refused(create, tmp_path):
     (model := trained(create())).estimator.classes_ = np.arange(100)
     for call in lambda: model.predict(X), lambda: model.save(tmp_path / "model.xml"):

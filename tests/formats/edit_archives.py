@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 
 import margrave
 from margrave.runtime.errors import InputError
@@ -76,7 +77,8 @@ def main(count, sources, path):
             with zipfile.ZipFile(path, "w") as archive:
                 for name, member in members.items():
                     archive.writestr(name, member)
-            with suppress(InputError):
+            # A model that has probability=True and no calibration says that it is not fitted.
+            with suppress(InputError, NotFittedError):
                 model = margrave.load(path)
                 loaded += 1
                 assert len(model.predict(rows)) == len(rows)

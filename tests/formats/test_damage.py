@@ -69,6 +69,12 @@ def test_line_ends_marks_and_gzip_change_nothing(files, load, name):
         assert np.array_equal(answers(load(variant)), answers(load(content)))
 
 
+@pytest.mark.parametrize("name", ["svm.yml", "libsvm.model"])
+def test_line_ends_that_neither_tool_reads_are_named(files, load, name):
+    with pytest.raises(InputError, match="carriage return"):
+        load(files[name].replace(b"\n", b"\r"))
+
+
 @settings(max_examples=200)
 @given(st.sampled_from(NAMES), st.floats(0, 1), st.booleans(), st.booleans())
 def test_a_cut_file_is_refused(files, load, name, share, at_line_end, zipped):

@@ -195,7 +195,7 @@ def test_opencv_reads_whole_numbers_beyond_int32(written, suffix):
     assert np.array_equal(vectors, np.float32(model.support_vectors_))
 
 
-@pytest.mark.parametrize("model", [SVC(break_ties=False)], ids=repr)
+@pytest.mark.parametrize("model", [SVC(break_ties=False), margrave.NormalBayes()], ids=repr)
 @pytest.mark.parametrize("names", [[9, 4], [9, 1, 4]])
 def test_renamed_classes_are_exported(written, model, names):
     model = clone(model).fit(ROWS, CLASS % len(names))
@@ -204,7 +204,10 @@ def test_renamed_classes_are_exported(written, model, names):
     theirs = cv2.ml.SVM_load(path) if isinstance(model, SVC) else cv2.ml.NormalBayesClassifier_load(path)
     assert theirs.predict(np.float32(ROWS))[1].ravel().tolist() == expected
     assert margrave.load(path).predict(ROWS).tolist() == expected
-    for edited, reason in ([7] * len(names), "same label"), (range(100), "classes_ was changed"):
+    for edited, reason in (
+        ([7] * len(names), "same label|distinct labels"),
+        (range(100), "classes_ was changed"),
+    ):
         model.classes_ = np.array(edited)
         with pytest.raises(InputError, match=reason):
             written(model, ".xml")

@@ -1,7 +1,12 @@
+"""Margrave's own files. Run this as a script to keep a file of each model for a new format version."""
+
 import datetime
 import io
 import json
+import os
 import pickle
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -20,7 +25,8 @@ from sklearn.model_selection import KFold
 import margrave
 from margrave import SVC
 from margrave.inputs.estimator import FORMAT_VERSION
-from tests.svm.oracle import scores
+from margrave.runtime.errors import InputError
+from margrave.tables import TableModel
 
 # One file of each model for each format version, with its answers. They are never written again.
 SAVED = Path(__file__).parent / "saved"
@@ -37,6 +43,18 @@ MODELS = {
     ),
     "auto-svr": lambda: margrave.AutoSVR({"C": np.array([1.0, 2])}).fit(X, y),
 }
+# Version 1 files of the Bayes and table models are kept with those packages' own tests.
+SVMS = list(MODELS)
+BAYES = "GaussianNB CategoricalNB MultinomialNB BernoulliNB ComplementNB NaiveBayes NormalBayes"
+for name in BAYES.split():
+    MODELS[name] = lambda name=name: getattr(margrave, name)().fit(X.round(), y)
+MODELS["table-svc"] = lambda: TableModel(SVC()).fit(X, y)
+MODELS["table-naive-bayes"] = lambda: TableModel(margrave.NaiveBayes()).fit(X, np.array(["a", "b", "c"])[y])
+
+
+def scores(model, X):
+    method = next(name for name in ("decision_function", "predict_proba", "predict") if hasattr(model, name))
+    return getattr(model, method)(X)
 
 
 def round_trip(model, folder):
@@ -72,7 +90,7 @@ def npy(array):
     return out.getvalue()
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", SVMS)
 def test_scores_are_identical_after_loading(name, tmp_path):
     model = MODELS[name]()
     loaded = round_trip(model, tmp_path)
@@ -86,10 +104,14 @@ def test_scores_are_identical_after_loading(name, tmp_path):
         assert loaded.get_params() == model.get_params()
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_files_of_format_version_1_open(name):
-    expected = json.loads((SAVED / "1" / "answers.json").read_text())[name]
-    assert_allclose(scores(margrave.load(SAVED / "1" / f"{name}.margrave"), X[::30]), expected, atol=1e-9)
+@pytest.mark.parametrize(
+    ("version", "name"), [*((1, name) for name in SVMS), *((2, name) for name in MODELS)]
+)
+def test_files_of_every_format_version_open(version, name):
+    expected = json.loads((SAVED / str(version) / "answers.json").read_text())[name]
+    assert_allclose(
+        scores(margrave.load(SAVED / str(version) / f"{name}.margrave"), X[::30]), expected, atol=1e-9
+    )
 
 
 def test_no_digit_is_lost(tmp_path):
@@ -125,7 +147,7 @@ def test_a_precomputed_model_survives(tmp_path):
 def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
     path = tmp_path / "model.margrave"
     path.write_text("old")
-    with pytest.raises(ValueError, match="never code"):
+    with pytest.raises(InputError, match="never code"):
         margrave.save(SVC(kernel=lambda A, B: A @ B.T).fit(X, y), path)
     with pytest.raises(NotFittedError):
         margrave.save(SVC(), path)
@@ -135,7 +157,7 @@ def test_what_cannot_be_saved_leaves_the_old_file(tmp_path):
 @given(st.data())
 def test_a_cut_file_says_so(saved, data):
     content, load = saved
-    with pytest.raises(ValueError, match="cut short"):
+    with pytest.raises(InputError, match="cut short"):
         load(content[: data.draw(st.integers(4, len(content) - 1))])
 
 
@@ -146,13 +168,13 @@ def test_a_changed_byte_is_refused_or_harmless(saved, data):
     damaged[data.draw(st.integers(4, len(content) - 23))] ^= data.draw(st.integers(1, 255))
     try:
         assert_array_equal(load(damaged).decision_function(X), expected)
-    except ValueError as error:
+    except InputError as error:
         assert "damaged" in str(error)
 
 
 def test_a_newer_file_says_so(saved):
     content, load = saved
-    with pytest.raises(ValueError, match=r"newer .* version 99"):
+    with pytest.raises(InputError, match=r"newer .* version 99"):
         load(rewritten(content, in_header(b'"version": %d' % FORMAT_VERSION, b'"version": 99')))
 
 
@@ -170,16 +192,34 @@ def test_a_newer_file_says_so(saved):
 )
 def test_an_inconsistent_file_is_refused(saved, change):
     content, load = saved
-    with pytest.raises(ValueError, match="damaged"):
+    with pytest.raises(InputError, match="damaged"):
         load(rewritten(content, change))
 
 
+def test_edited_files_are_refused_or_safe_to_use():
+    files = sorted((SAVED / str(FORMAT_VERSION)).glob("*.margrave"))
+    count = os.environ.get("MARGRAVE_DAMAGE_EXAMPLES", "25")
+    script = Path(__file__).with_name("edit_archives.py")
+    result = subprocess.run([sys.executable, script, count, *files], capture_output=True, text=True)
+    assert result.returncode == 0, (result.stdout.splitlines()[-1:], result.stderr)
+    assert 0 < int(result.stdout.split()[-1]) < int(count) * len(files) / 2
+
+
 def test_a_pickle_is_not_opened(saved):
-    with pytest.raises(ValueError, match="not a"):
+    with pytest.raises(InputError, match="not a"):
         saved[1](pickle.dumps(SVC().fit(X, y)))
 
 
 @pytest.mark.parametrize("name", ["a.margrave", "a.model"])
 def test_another_librarys_model_is_refused_with_a_remedy(tmp_path, name):
-    with pytest.raises(ValueError, match=r"sklearn's SVC is not one\. Fit one such as margrave\.SVC"):
+    with pytest.raises(InputError, match=r"sklearn's SVC is not one\. Fit one such as margrave\.SVC"):
         margrave.save(svm.SVC().fit([[0], [1]], [0, 1]), tmp_path / name)
+
+
+if __name__ == "__main__":
+    (folder := SAVED / str(FORMAT_VERSION)).mkdir()
+    answers = {}
+    for name, fit in MODELS.items():
+        margrave.save(model := fit(), folder / f"{name}.margrave")
+        answers[name] = scores(model, X[::30]).tolist()
+    (folder / "answers.json").write_text(json.dumps(answers) + "\n")

@@ -40,7 +40,7 @@ def export(model: Estimator, path: FilePath, format: str) -> None:
             write_tree(opencv_bayes.NAME, opencv_bayes.bayes_tree(estimator), path, format)
         else:
             raise InputError("its preprocessing drops columns, which OpenCV's model cannot. Write .onnx")
-    except ValueError as error:
+    except InputError as error:
         tool = _TOOLS.get(format, "OpenCV")
         raise InputError(f"Cannot write this model for {tool}: {str(error).rstrip('.')}.") from error
 

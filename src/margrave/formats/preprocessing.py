@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 @dataclass
 class Preprocessing:
-    """Feature k is (x[columns[k]] - shift[k])·gain[k], with fill[k] for NaN, or if `is_flag[k]`, 1 for NaN.
+    """How a row x, made of the `width` columns that a table model uses, becomes its estimator's features.
 
-    x has `width` columns: those of the table that the model uses, in order. A regressor's output is then
-    multiplied by `target_scale` and moved by `target_shift`.
+    Feature k is (x[columns[k]] - shift[k])·gain[k], where fill[k] takes the place of a NaN. If `is_flag[k]`,
+    it is instead 1 for a NaN and otherwise 0. A regressor's output is multiplied by `target_scale`, and then
+    `target_shift` is added.
     """
 
     width: int
@@ -28,7 +29,7 @@ class Preprocessing:
     is_flag: np.ndarray
     target_shift: float = 0.0
     target_scale: float = 1.0
-    first_index: int = 1
+    first_index: int = 1  # The index that column 0 had in the LIBSVM data file, if there was one.
 
     def is_identity(self) -> bool:
         keeps_all = np.array_equal(self.columns, np.arange(self.width))

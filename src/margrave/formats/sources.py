@@ -56,6 +56,8 @@ def model_text(path: FilePath, size: int = _BLOCK) -> Iterator[bytes]:
         try:
             while block := stream.read(size):
                 block = block if total else block.removeprefix(codecs.BOM_UTF8)
+                if not total and b"\r" in block[:-1] and b"\n" not in block and block.isascii():
+                    raise InputError("its lines end in a carriage return alone. Save it with line feeds")
                 total += len(block)
                 if stream is not file and total > max(_ANY_EXPANSION_BELOW, MOST_EXPANSION * file.tell()):
                     raise InputError(

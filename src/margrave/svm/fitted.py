@@ -267,7 +267,7 @@ class FittedSVM(Estimator):
 
     def _validated_state(self, state: State) -> State:
         """Return the attributes that a saved state stands for, or raise `InputError`."""
-        shape, names = tuple(state["shape"]), state["feature_names"]
+        shape, names, origin = tuple(state["shape"]), state["feature_names"], state["origin"]
         is_function = callable(state["machine"]["kernel"])
         if not all(isinstance(size, int | np.integer) and size >= 0 for size in shape):
             raise InputError(f"the shape of the training data is not a list of sizes: {shape}")
@@ -283,7 +283,7 @@ class FittedSVM(Estimator):
             "_machine": machine,
             "_report": Report._make([*map(np.array, report[:-1]), str(report.stop_reason)]),
             "_shape": shape,
-            "_origin": state["origin"] and Origin.restore(_protected(state["origin"]), machine, width),
+            "_origin": None if origin is None else Origin.restore(_protected(origin), machine, width),
         }
         if len(shape) > 1:
             attributes["n_features_in_"] = width

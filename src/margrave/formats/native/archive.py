@@ -25,7 +25,7 @@ _EXPANSION = 20  # A later version might compress its header, which is then read
 
 def require_savable(model: object) -> None:
     """Refuse another library's model, and one that is not fitted."""
-    if not any(parent.__module__.startswith("margrave") for parent in type(model).__mro__):
+    if not isinstance(model, Estimator):
         raise InputError(
             f"Only Margrave's own models can be saved, and {type(model).__module__.partition('.')[0]}'s "
             f"{type(model).__name__} is not one. Fit one such as margrave.SVC, or for a pipeline "

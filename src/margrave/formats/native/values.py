@@ -81,18 +81,9 @@ class ValueWriter:
         if isinstance(value, sparse.spmatrix | sparse.sparray):
             rows = sparse.csr_matrix(value)
             return {"csr": self.encode([rows.data, rows.indices, rows.indptr, list(map(int, rows.shape))])}
-        if model_class(name := type(value).__name__) is type(value):
-            state = (
-                value.export_state()
-                if (
-                    value.__sklearn_is_fitted__()
-                    if isinstance(value, Estimator)
-                    else "n_features_in_" in vars(value)
-                )
-                else None
-            )
-            parameters = getattr(value, "export_parameters", lambda: value.get_params(deep=False))()
-            return {"model": [name, self.encode(parameters), self.encode(state)]}
+        if isinstance(value, Estimator) and model_class(name := type(value).__name__) is type(value):
+            state = value.export_state() if value.__sklearn_is_fitted__() else None
+            return {"model": [name, self.encode(value.export_parameters()), self.encode(state)]}
         for tag, (kind, write, _) in _AS_TEXT.items():
             if isinstance(value, kind):
                 return {tag: write(value)}
@@ -140,5 +131,5 @@ class ValueReader:
             raise InputError(f"it names an unknown model, {name!r}")
         model = found(**parameters)
         if state is not None:
-            model.import_state(getattr(model, "migrate_state", lambda state, _: state)(state, self._version))
+            model.import_state(model.migrate_state(state, self._version))
         return model

@@ -37,7 +37,7 @@ def race(
     points = list(itertools.product(*axes.values()))
     candidates = [copy.copy(estimator) for _ in points]  # `clone` takes as long as a small fit.
     for candidate, values in zip(candidates, points, strict=True):
-        vars(candidate).update(zip(axes, values, strict=True))
+        candidate.__dict__.update(zip(axes, values, strict=True))
     splits = shuffled_folds(y, folds, stratified=is_classifier(estimator))
     # With one value of y left to learn from, every candidate would answer alike.
     splits = [(kept, held) for kept, held in splits if len(kept) and y[kept].min() < y[kept].max()]
@@ -82,7 +82,9 @@ def _winner(
         if len(numbers) and folds:
             outcomes = fit_folds([candidates[number] for number in numbers], X, y, None, folds, loss)
             # As in OpenCV, a point that cannot be trained, such as an infeasible ν, is passed over.
-            totals[numbers] += [sum(np.inf if one.error else one.value for one in row) for row in outcomes]
+            totals[numbers] += [
+                sum(np.inf if one.value is None else one.value for one in row) for row in outcomes
+            ]
 
     totals, everyone = np.zeros(len(candidates)), np.arange(len(candidates))
     add_losses(everyone, splits[:_ROUND])
