@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from margrave.formats.libsvm.ranges import Interval, Ranges, stretch
-from margrave.kernels.narrowing import narrowed, used_columns
+from margrave.kernels.narrowing import used_columns
 
 _BLOCK_VALUES = 1 << 20
 
@@ -15,7 +15,9 @@ _BLOCK_VALUES = 1 << 20
 def measure(rows: sparse.csr_matrix, limits: Interval) -> Ranges:
     """The ranges of the features that vary."""
     used = used_columns(rows)
-    indices, columns = np.arange(rows.shape[1]) if used is None else used, narrowed(rows, used).indices
+    indices, columns = (
+        (np.arange(rows.shape[1]), rows.indices) if used is None else (used, used.searchsorted(rows.indices))
+    )
     low, high = np.full(len(indices), np.inf), np.full(len(indices), -np.inf)
     np.minimum.at(low, columns, rows.data)
     np.maximum.at(high, columns, rows.data)
