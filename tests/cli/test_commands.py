@@ -127,14 +127,17 @@ def test_a_test_file_in_place_of_held_out_rows(cli):
     assert (result["rows"], result["score"]) == (89, by_hand().fit(X[::2], Y[::2]).score(X[1::2], Y[1::2]))
 
 
-@pytest.mark.xfail(reason="one accented word is taken for Thai")
-def test_predict_writes_utf8_with_commas_whatever_came_in(cli):
+THAI = pytest.mark.xfail(reason="chardet takes this word, when it is the only accented one, for Thai")
+
+
+@pytest.mark.parametrize("town", ["München", pytest.param("Köln", marks=THAI)])
+def test_predict_writes_utf8_with_commas_whatever_came_in(cli, town):
     cli(f"{TRAIN} --probability -o m.margrave")
-    sent = WINE.iloc[:, ::-1].rename(columns=str.title).assign(code="007", prediction="Köln")
+    sent = WINE.iloc[:, ::-1].rename(columns=str.title).assign(code="007", prediction=town)
     sent.to_csv("next.csv", sep=";", decimal=",", encoding="cp1252", index=False)
     cli("predict m.margrave next.csv --keep code,prediction --probabilities --scores -o out.csv")
     out, model = pd.read_csv("out.csv", dtype={"code": str}), margrave.load("m.margrave")
-    assert out.iloc[0, :3].to_dict() == {"code": "007", "input_prediction": "Köln", "prediction": "A"}
+    assert out.iloc[0, :3].to_dict() == {"code": "007", "input_prediction": town, "prediction": "A"}
     np.testing.assert_allclose(out[[f"probability_{label}" for label in "ABC"]], model.predict_proba(X))
     np.testing.assert_allclose(out[[f"score_{label}" for label in "ABC"]], model.decision_function(X))
 
@@ -338,7 +341,6 @@ def test_help_imports_nothing_heavy():
     assert "predict" in words and not {"numpy", "numba", "sklearn", "polars", "rich"} & set(words)
 
 
-@pytest.mark.xfail(reason="some refusals are not yet InputErrors")
 def test_a_bug_shows_as_a_bug_and_a_refusal_by_scikit_learn_as_one_line(cli, monkeypatch):
     (line,) = cli(f"{TRAIN} --tune -s cv=100", 1).err.splitlines()
     assert line.startswith("Error: ") and "n_splits=100" in line

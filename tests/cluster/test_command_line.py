@@ -23,13 +23,13 @@ from margrave.cli import models, run, scheduler
 from margrave.cli.inputs import expand
 from margrave.solver.checkpoint import Checkpoint
 from margrave.svm.base import BaseSVM
-from margrave.tables import ReadOptions, TableModel, dataset, partitions
-from margrave.tables.dataset import read_dataset
+from margrave.tables import ReadOptions, TableModel, dataset, partitions, passes
 from margrave.tables.encoding.encoder import fields_of
 from margrave.tables.evaluation.validation import held_out, score_rows
 from margrave.tables.files import streams
 from margrave.tables.files.frames import as_table
 from margrave.tables.files.parts import table_files
+from margrave.tables.survey import read_dataset
 
 ROWS = 900
 BAYES = [name for name in models.MODELS if name.endswith(("bayes", "nb"))]
@@ -88,7 +88,7 @@ def stream(monkeypatch):
 
     def stream():
         monkeypatch.setattr(partitions, "MEMORY_BYTES", 20_000)
-        monkeypatch.setattr(dataset, "PARTITION_BYTES", 3000)
+        monkeypatch.setattr(passes, "PARTITION_BYTES", 3000)
         monkeypatch.setattr(streams, "FIRST_BLOCK", 12_000)
         monkeypatch.setattr(streams, "BLOCK", 25_000)
 
@@ -168,7 +168,7 @@ def test_the_held_out_score_is_of_preprocessing_and_a_model_that_never_saw_those
     with scheduler.connected(address) as workers:
         both = read_dataset(workers, files, "amount", None, lambda _: kinds)
         choose = held_out(both, 0.3)
-        held = choose(np.concatenate(both.partitions.fold(lambda each: [each.columns[dataset._RANKS].get()])))
+        held = choose(np.concatenate(both.partitions.fold(lambda each: [each.columns[dataset.RANKS].get()])))
         summary = score_rows(TableModel(margrave.SVR(tol=1e-8)), both, choose)
     X, y = (np.tile(TABLE[name].to_numpy().astype(float), 2)[:, None] for name in ("visits", "amount"))
     X, y = (StandardScaler().fit(each[~held]).transform(each) for each in (X, y))
@@ -216,7 +216,7 @@ def test_streaming_reads_gaps_in_the_target_and_names_the_row_of_a_slip(cli, str
 
 
 def test_a_file_without_answers_and_a_field_that_comes_late(monkeypatch):
-    monkeypatch.setattr(dataset, "PARTITION_BYTES", 0)
+    monkeypatch.setattr(passes, "PARTITION_BYTES", 0)
     first = pl.DataFrame({"x": [1.5, 2.5, 3.5, 0.5], "y": ["a", "b", "a", "b"]})
     batches = [first, first.with_columns(y=None), first.with_columns(z=pl.Series([4.5, 1.5, 2.0, 2.5]))]
     found = read_dataset(partitions.ThisProcess(), [list(map(as_table, batches))], "y")
@@ -255,9 +255,9 @@ def test_no_scheduler_is_one_clear_line(cli, monkeypatch):
 
 def test_streaming_a_pipe_imports_no_dask(cli):
     script = (
-        "import sys; from margrave.cli import run; from margrave.tables import dataset, partitions\n"
+        "import sys; from margrave.cli import run; from margrave.tables import partitions, passes\n"
         "from margrave.tables.files import streams\n"
-        "partitions.MEMORY_BYTES, dataset.PARTITION_BYTES, streams.FIRST_BLOCK = 0, 0, 20_000\n"
+        "partitions.MEMORY_BYTES, passes.PARTITION_BYTES, streams.FIRST_BLOCK = 0, 0, 20_000\n"
         "assert run('train - -t kind -m gaussian-nb'.split()) == 0 and 'dask' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], input=Path("whole.csv").read_bytes(), check=True)

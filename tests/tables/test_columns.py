@@ -13,9 +13,9 @@ from margrave.tables import ReadOptions, Table
 from margrave.tables.cells.categories import NO_CODE, UNSEEN
 from margrave.tables.columns import Column, Schema
 from margrave.tables.columns.target import Target
-from margrave.tables.dataset import read_dataset
 from margrave.tables.files.frames import as_table
 from margrave.tables.partitions import ThisProcess
+from margrave.tables.survey import read_dataset
 
 NAN = np.nan
 
@@ -353,3 +353,10 @@ def test_a_later_batch_cannot_contradict_the_decimal_mark_of_earlier_ones():
     assert read_numbers(first)[0] == 1.234
     with pytest.raises(InputError, match=r"earlier rows were read with '\.'.*--decimal"):
         read_numbers(Table(pa.table({"x": ["2,5"]}), first.source))
+
+
+def test_a_list_of_choices_does_not_make_the_comma_decimal():
+    cells = as_table({"x": ["1,234", "5,678"], "choices": ["1,2", "3"], "y": ["a", "b"]})
+    cells.source.separator = ","
+    with pytest.raises(InputError, match=r"'1,234' could be .* --decimal"):
+        dataset_of(cells, "y", None, {"choices": "category"})

@@ -56,3 +56,13 @@ def test_a_new_pickle_names_no_internal_class_of_tables():
 
 def test_a_model_that_took_ten_thousand_for_a_unit_still_does():
     assert Schema([Column("x", "number", unit="万")]).read(as_table({"x": ["3.2万"]}))["x"].tolist() == [3.2]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("unit", -1), ("levels", [1]), ("levels", "ab"), ("kind", "odd")]
+)
+def test_an_edited_state_is_refused(field, value):
+    state = pickle.loads((ARCHIVE / "SVC.pickle").read_bytes()).export_state()
+    state["columns"][1][field] = value
+    with pytest.raises(ValueError, match="its "):
+        TableModel().import_state(state)

@@ -17,13 +17,13 @@ from pyarrow import parquet
 
 import margrave
 from margrave.runtime.errors import InputError
-from margrave.tables import ReadOptions, TableModel, dataset, partitions
+from margrave.tables import ReadOptions, TableModel, dataset, partitions, passes
 from margrave.tables.columns import statistics
-from margrave.tables.dataset import read_dataset
 from margrave.tables.evaluation.validation import held_out
 from margrave.tables.files.frames import as_table
 from margrave.tables.files.parts import table_files
 from margrave.tables.partitions import Store, ThisProcess
+from margrave.tables.survey import read_dataset
 
 START = datetime.datetime(2021, 1, 1)
 
@@ -96,7 +96,7 @@ def learnt(found, estimator, columns):
     method = next(
         name for name in ("predict_joint_log_proba", "decision_function", "predict") if hasattr(model, name)
     )
-    ranks = found.partitions.fold(lambda each: each.columns[dataset._RANKS].get().tolist())
+    ranks = found.partitions.fold(lambda each: each.columns[dataset.RANKS].get().tolist())
     facts = found.schema, found.rows, found.missing, found.skipped, ranks, np.concatenate(held).tolist()
     return facts, getattr(model, method)(columns)
 
@@ -118,7 +118,7 @@ def test_any_cuts_in_any_formats_give_the_same_schema_split_and_model(seed, part
     expected = learnt(read_dataset(ThisProcess(), [[as_table(columns)]], target), estimator, columns)
     ends = [0, *sorted(round(share * len(columns["kind"])) for share, _ in parts[1:]), None]
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dataset, "PARTITION_BYTES", 0)
+        patch.setattr(passes, "PARTITION_BYTES", 0)
         patch.setattr(partitions, "MEMORY_BYTES", 2000)
         paths = [Path(folder, f"{at}.{suffix}") for at, (_, suffix) in enumerate(parts)]
         for path, (start, end) in zip(paths, pairwise(ends), strict=True):
@@ -160,7 +160,7 @@ def test_a_late_code_keeps_its_spelling(tmp_path, late):
 
 
 def test_slips_are_counted_over_all_the_partitions(monkeypatch):
-    monkeypatch.setattr(dataset, "PARTITION_BYTES", 0)
+    monkeypatch.setattr(passes, "PARTITION_BYTES", 0)
     whole = as_table({"x": ["1.5", "oops", "2.5", "3.5", "4.5", "eh"], "y": list("aabbab")})
     batches = [whole.take(slice(at, at + 2)) for at in (0, 2, 4)]
     with pytest.raises(

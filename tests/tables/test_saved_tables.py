@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from margrave.tables import read_batches
-from margrave.tables.dataset import read_dataset
 from margrave.tables.partitions import ThisProcess
+from margrave.tables.survey import read_dataset
 
 HEADER = ["city", "weight", "income", "joined", "label"]
 ROWS = [
@@ -108,3 +108,8 @@ def test_real_tables(shared, name):
     target, *expected = REAL[name]
     found = prepare(shared / "data" / "tables" / name, target)
     assert [found.rows, len(found.schema.used), len(found.target.classes) or None] == expected
+
+
+def test_an_inch_mark_among_quoted_line_breaks_is_text(read):
+    found = read('item,x,y\n5" nail,1.5,a\n"two\nlines",2.5,b\n5" nail,3.5,a\n"two\nlines",4.5,b\n', "y")
+    assert found.rows == 4 and found.schema.columns[0].levels == ['5" nail', "two lines"]

@@ -29,13 +29,13 @@ import margrave
 from margrave.tables import TableModel
 from margrave.tables.bare import as_table_model
 from margrave.tables.columns.target import Target
-from margrave.tables.dataset import read_dataset
 from margrave.tables.evaluation.explanations import explain_row
 from margrave.tables.evaluation.metrics import Scorecard
 from margrave.tables.evaluation.splits import deal, in_fold, in_sample
 from margrave.tables.evaluation.validation import score_rows
 from margrave.tables.files.frames import as_table
 from margrave.tables.partitions import ThisProcess
+from margrave.tables.survey import read_dataset
 
 SAVED = Path(__file__).parent / "saved"
 CLASSIFIERS = ["SVC", "NuSVC", "NaiveBayes", "NormalBayes", "GaussianNB", "CategoricalNB"]

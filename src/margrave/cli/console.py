@@ -78,7 +78,7 @@ def amount(value: float) -> str:
 
 def is_users_fault(error: Exception) -> bool:
     """Whether one line says all that matters. Any other error is a bug, and is shown with its traceback."""
-    if isinstance(error, InputError | OSError | ImportError | MemoryError | ValueError):
+    if isinstance(error, InputError | OSError | ImportError | MemoryError):
         return True
     # scikit-learn checks some of the user's data and parameters for us, and has no error type of its own.
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)

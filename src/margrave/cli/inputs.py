@@ -45,9 +45,9 @@ def open_dataset(
     seed: int,
 ) -> "Dataset":
     """Read a training table, and tell the user how it was read."""
-    from margrave.tables.dataset import read_dataset
     from margrave.tables.files.parts import table_files
     from margrave.tables.files.streams import display_name
+    from margrave.tables.survey import read_dataset
 
     files = table_files(paths, reading.options(), [meaning.target] if meaning.target else [])
     dataset = read_dataset(workers, files, meaning.target, task, meaning.kinds, seed, display_name(data))

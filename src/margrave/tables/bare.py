@@ -36,20 +36,13 @@ class BareModel(TableModel):
         given, width = list(getattr(estimator, "feature_names_in_", ())), estimator.n_features_in_
         names, fitted = given or numbered_names(min(width, WIDEST_TABLE)), best_of(estimator)
         known = dict(enumerate(getattr(fitted, "categories_", ())))
-        known |= {
-            at: own["categories"]
-            for at, own in enumerate(getattr(fitted, "distributions_", {}).values())
-            if "categories" in own
-        }
-        # The last of a column's values is None, which the code for a gap picks.
-        self._categories = {names[at]: np.fromiter([*values, None], object) for at, values in known.items()}
-        levels = {names[at]: list(map(label_text, values)) for at, values in known.items()}
-        columns = [
-            Column(name, "category", levels=levels[name], keeps_case=differ_by_case(levels[name]))
-            if name in levels
-            else Column(name, "number")
-            for name in names
-        ]
+        for at, own in enumerate(getattr(fitted, "distributions_", {}).values()):
+            known |= {at: own["categories"]} if "categories" in own else {}
+        columns, self._categories = [Column(name, "number") for name in names], {}
+        for at, values in known.items():
+            levels = list(map(label_text, values))
+            columns[at] = Column(names[at], "category", levels=levels, keeps_case=differ_by_case(levels))
+            self._categories[names[at]] = np.fromiter([*values, None], object)  # A gap's code picks None.
         encoder = Encoder("plain", [NumberPart(name) for name in names])
         self._adopt(Schema(columns, bool(given)), Trained(encoder, NumberPart(""), estimator, None, 0))
         self.n_features_in_ = width
@@ -67,25 +60,16 @@ class BareModel(TableModel):
         if table.matrix is not None and not self._categories and not schema.has_header:
             is_zero_based = table.indexed and (table.matrix.indices == 0).any()
             return {MATRIX: read_matrix(table, int(not is_zero_based), self.n_features_in_)}
-        matches, dates = {} if table.matrix is not None else schema.match(table), set()
-        if (
-            style_for(self.estimator_) == "frame"
-        ):  # It takes dates as seconds, and does not say which columns.
-            stats = {
-                each.name: ColumnStats.of(table, matches[each.name])[0]
-                for each in schema.used
-                if each.kind == "number" and matches
-            }
-            dates = {name for name, own in stats.items() if own.dates.count > own.numbers.count}
-            schema = replace(
-                schema,
-                columns=[
-                    Column(each.name, "date") if each.name in dates else each for each in schema.columns
-                ],
-            )
-        values = {
-            name: own * SECONDS_A_DAY if name in dates else own for name, own in schema.read(table).items()
-        }
+        matches, columns = schema.match(table) if table.matrix is None else {}, list(schema.columns)
+        # `NaiveBayes` takes dates as seconds, and does not record which of its columns held them.
+        for at, column in enumerate(columns if matches and style_for(self.estimator_) == "frame" else ()):
+            if column.kind == "number":
+                stats, _ = ColumnStats.of(table, matches[column.name])
+                columns[at] = (
+                    Column(column.name, "date") if stats.dates.count > stats.numbers.count else column
+                )
+        values = replace(schema, columns=columns).read(table)
+        values |= {each.name: values[each.name] * SECONDS_A_DAY for each in columns if each.kind == "date"}
         for name, own in {} if get_tags(self.estimator_).input_tags.allow_nan else values.items():
             if (gaps := np.isnan(own)).any():
                 place = table.place(matches[name], int(gaps.argmax()))

@@ -19,12 +19,13 @@ from margrave.runtime.docstrings import substitute
 from margrave.runtime.errors import InputError
 from margrave.tables.columns.schema import KINDS, MATRIX, Column, Schema, Values
 from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, REGRESSION, Target, read_target, task_for
-from margrave.tables.dataset import Dataset, Selection, read_dataset
-from margrave.tables.encoding.encoder import Encoder, fields_of
+from margrave.tables.dataset import Dataset, Selection
+from margrave.tables.encoding.encoder import Encoder, fields_of, record_of
 from margrave.tables.encoding.parts import NumberPart
 from margrave.tables.evaluation.metrics import Scorecard
 from margrave.tables.files.frames import as_table
 from margrave.tables.partitions import ThisProcess
+from margrave.tables.survey import read_dataset
 from margrave.tables.table import ReadOptions, Table, counted, match_names
 from margrave.tables.training import TextBayes, Trained, best_of, suited, task_of, train
 
@@ -331,7 +332,10 @@ class TableModel(Estimator):
 
     def import_state(self, state: State) -> None:
         """Format 1 lacks some fields of the columns and the parts. Their defaults are how it behaved."""
-        columns, (rows, width) = [Column(**fields) for fields in state["columns"]], map(int, state["shape"])
+        columns, (rows, width) = (
+            [record_of(Column, fields) for fields in state["columns"]],
+            map(int, state["shape"]),
+        )
         schema = Schema(
             columns,
             bool(state["has_header"]),

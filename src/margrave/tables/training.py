@@ -125,26 +125,27 @@ def train(estimator: BaseEstimator, scaling: str, dataset: Dataset, rows: Select
     if isinstance(estimator, Mergeable) and dataset.partitions.fold(lambda _: 1) > 1:
         found = dataset.fold(partial(_learn_partition, models, encoder), rows)
         models = [found[at].set_params(n_jobs=each.n_jobs) for at, each in enumerate(models)]
+        count = found["rows"]
         for each in models:
             _ = each.class_prior_  # Merging puts off the last checks of `fit` until first use.
-        return Trained(encoder, scale, models[0], (models[1:] or [None])[0], found["rows"])
-    answers = np.concatenate(dataset.fold(lambda examples: [examples.target.values], rows, ()))
-    if dataset.target.task == REGRESSION and scaling != "none":
-        answers = (scale := scaled_part("", Summary.of(answers), "standard")).scale_values(answers)
-    y = _labels(replace(dataset.target, values=answers), isinstance(estimator, Mergeable))
-    partitions, fetch = dataset.partitions, dataset.reader(rows)
-    if style in ("frame", "binned"):  # A table cannot be stacked on a cluster, so it comes here.
-        pieces = dataset.fold(lambda examples: [encoder.transform(examples.values)], rows)
-        inputs = [
-            pa.concat_tables(each) if isinstance(each[0], pa.Table) else stacked(each)
-            for each in zip(*pieces, strict=True)
-        ]
     else:
-        inputs = [
-            partitions.workers.stack(lambda each: encoder.transform(fetch(each).values)[0], partitions.files)
-        ]
-    models = [model.fit(X, y) for model, X in zip(models, inputs, strict=True)]
-    return Trained(encoder, scale, models[0], (models[1:] or [None])[0], len(answers))
+        answers = np.concatenate(dataset.fold(lambda examples: [examples.target.values], rows, ()))
+        if dataset.target.task == REGRESSION and scaling != "none":
+            scale = scaled_part("", Summary.of(answers), "standard")
+        target, count = replace(dataset.target, values=scale.scale_values(answers)), len(answers)
+        y = _labels(target, isinstance(estimator, Mergeable))
+        models = [model.fit(X, y) for model, X in zip(models, _features(encoder, dataset, rows), strict=True)]
+    return Trained(encoder, scale, models[0], models[1] if len(models) > 1 else None, count)
+
+
+def _features(encoder: Encoder, dataset: Dataset, rows: Selection) -> list[ArrayLike]:
+    """The encoder's outputs for all the chosen rows. On a cluster, a matrix stays with the workers."""
+    if encoder.style in ("frame", "binned"):
+        pieces = dataset.fold(lambda examples: [encoder.transform(examples.values)], rows)
+        outputs = zip(*pieces, strict=True)
+        return [pa.concat_tables(own) if isinstance(own[0], pa.Table) else stacked(own) for own in outputs]
+    partitions, fetch = dataset.partitions, dataset.reader(rows)
+    return [partitions.workers.stack(lambda own: encoder.transform(fetch(own).values)[0], partitions.files)]
 
 
 def _models(estimator: BaseEstimator, encoder: Encoder, dataset: Dataset) -> list[BaseEstimator]:

@@ -15,6 +15,7 @@ from margrave.tables.cells.categories import are_capital_codes, group_spellings,
 from margrave.tables.cells.dates import parse_dates
 from margrave.tables.cells.numbers import parse_numbers
 from margrave.tables.cells.text import MISSING
+from margrave.tables.columns.reading import date_order, decimal_mark
 from margrave.tables.columns.schema import Column
 from margrave.tables.columns.statistics import QUOTED_NA, ColumnStats, Summary, Tally
 from margrave.tables.table import Source, listed, quoted
@@ -25,6 +26,7 @@ MOST_CATEGORIES = 100_000
 WORDS_OF_TEXT = 3
 YEARS = 1500, 2200
 SPREADSHEET_DAYS = 20_000, 60_000  # From 1954 to 2064.
+_EQUAL_PAIRS = 6.5  # Where chance would give this many, it gives none in about one column in 700.
 ROW_NUMBER = "an identifier: it numbers the rows"
 CONSTANT = "the same in every row"
 
@@ -54,7 +56,7 @@ def infer_column(
     tally: Tally | None,
     asked: str | None,
     source: Source,
-    keeps_constants: bool = False,
+    for_outliers: bool,
 ) -> Column:
     """Decide what a column is, unless `asked` says. Notes on its spellings go to `source`."""
     counts = None if tally is None else present_spellings(name, tally, source)
@@ -70,15 +72,16 @@ def infer_column(
         if tally is None or counts is None:
             return Column(name, "ignore", f"over {MOST_CATEGORIES:,} different values")
         find_levels(column, counts, tally, source)
+    elif kind == "date" and stats.cells["ordered"]:
+        column.date_order = date_order(source, name) or ""
     elif kind == "number":
+        if decimal_mark(source, name) == "," and not stats.numbers.is_whole and source.separator:
+            source.note("Numbers such as 1,5 are read with a decimal comma. --decimal overrides that.")
         column.unit = stats.unit
-        column.may_be_days = (
-            SPREADSHEET_DAYS[0] < stats.numbers.low <= stats.numbers.high < SPREADSHEET_DAYS[1]
-        )
+        column.may_be_days = _may_be_days(stats.numbers)
+    # To a model of outliers, a later change in a constant column is the plainest evidence that there is.
     reason = "" if asked else _why_useless(column, stats, counts)
-    return (
-        Column(name, "ignore", reason) if reason and not (keeps_constants and reason == CONSTANT) else column
-    )
+    return Column(name, "ignore", reason) if reason and not (for_outliers and reason == CONSTANT) else column
 
 
 def present_spellings(name: str, tally: Tally, source: Source) -> Counter[str] | None:
@@ -115,8 +118,11 @@ def _holds_dates(stats: ColumnStats) -> bool:
     dates, others = stats.dates.count, stats.cells["stray"] - stats.dates.count
     if others and 2 * stats.cells["month"] > dates:
         return False
-    may_be_days = SPREADSHEET_DAYS[0] < stats.numbers.low and stats.numbers.high < SPREADSHEET_DAYS[1]
-    return dates > others + (0 if may_be_days else stats.numbers.count)
+    return dates > others + (0 if _may_be_days(stats.numbers) else stats.numbers.count)
+
+
+def _may_be_days(numbers: Summary) -> bool:
+    return SPREADSHEET_DAYS[0] < numbers.low and numbers.high < SPREADSHEET_DAYS[1]
 
 
 def _is_wordy(stats: ColumnStats) -> bool:
@@ -147,19 +153,14 @@ def _judge(name: str, stats: ColumnStats, counts: Counter[str] | None) -> tuple[
         remark = f"dates beside other text, such as {listed(others[:1])}"
         return ("date", "") if len(others) <= FEW_VALUES else ("ignore" if is_varied else "category", remark)
     if _IDENTIFIER.fullmatch(name) and stats.numbers.is_whole and (is_unique or name.lower() != "index"):
-        return (
-            ("ignore", "an identifier")
-            if is_varied or is_unique
-            else ("category", "an identifier that repeats")
-        )
+        if is_varied or is_unique:
+            return "ignore", "an identifier"
+        return "category", "an identifier that repeats"
     if 2 * stats.misfits < stats.present:
-        if not (remark := _why_not_numbers(stats, counts)):
-            return "number", ""
-        return (
-            ("ignore", f"an identifier: {remark}")
-            if is_varied and distinct > FEW_VALUES
-            else ("category", remark)
-        )
+        remark = _why_not_numbers(stats, counts)
+        if remark and is_varied and distinct > FEW_VALUES:
+            return "ignore", f"an identifier: {remark}"
+        return "category" if remark else "number", remark
     if _is_wordy(stats) and distinct > min(filled / 2, 2 * FEW_VALUES):
         return "text", ""
     return ("ignore", "an identifier: few of its values repeat") if is_varied else ("category", "")
@@ -176,13 +177,11 @@ def _why_not_numbers(stats: ColumnStats, counts: Counter[str] | None) -> str:
         return ""
     parsed = parse_numbers(pa.array(spellings, pa.string()), ".", ())
     units = [None] * len(spellings) if parsed.units is None else parsed.units.to_pylist()
-    words = (
-        list(compress(spellings, parsed.is_stray | [unit not in (None, stats.unit) for unit in units]))
-        if spellings
-        else []
-    )
+    has_odd_unit = np.array([unit not in (None, stats.unit) for unit in units], bool)
+    words = list(compress(spellings, parsed.is_stray | has_odd_unit))
     examples = f" such as {listed(words[:2])}" if words else ""
     if counts is not None and len(numbers.least) <= FEW_VALUES:
+        # The steps of a scale, such as 3+ or 2fmCon, recur, whereas a slip is rare.
         recur = len(words) < stats.misfits > stats.present / 100
         if recur or (stats.unit and len(counts) < stats.present):
             return f"numbers beside labels{examples}"
@@ -219,16 +218,15 @@ def _numbers_the_rows(numbers: Summary) -> bool:
         return False
     step = (numbers.least[-1] - numbers.low + 1) / len(numbers.least)
     is_years = YEARS[0] <= numbers.low and numbers.high <= YEARS[1]
-    starts_well = 0 <= numbers.low <= 10 * step - 9 + numbers.count // 50 or (
-        numbers.low >= 1000 and not is_years
-    )
-    return bool(starts_well and len(numbers.least) / (2 * step) > 6.5)
+    starts_low = 0 <= numbers.low <= 10 * step - 9 + numbers.count // 50
+    starts_well = starts_low or (numbers.low >= 1000 and not is_years)
+    return bool(starts_well and len(numbers.least) / (2 * step) > _EQUAL_PAIRS)
 
 
-def last_resort(table: str, columns: list[Column]) -> str:
-    """Where all the columns are left out, one that counts 1, 2, 3 is the x of a curve. Return its name."""
-    if counters := [column.name for column in columns if column.remark == ROW_NUMBER]:
-        return counters[-1]
+def last_resort(table: str, columns: list[Column]) -> list[Column]:
+    """Where all the columns are left out, bring back one that counts 1, 2, 3: it is the x of a curve."""
+    if counters := [column for column in columns if column.remark == ROW_NUMBER]:
+        return [Column(each.name, "number") if each is counters[-1] else each for each in columns]
     reasons = "".join(f" {each.name!r} is left out ({each.remark})." for each in columns[:4] if each.remark)
     raise InputError(
         f"{table} has no column to learn from.{reasons} "

@@ -62,9 +62,9 @@ def shown_mark(source: Source, name: str | None) -> str | None:
 
 
 def decimal_mark(source: Source, name: str) -> str | None:
-    """Ask the user's option, the column, the other columns and then the separator."""
-    by_separator = "." if source.separator == "," else None
-    return source.options.decimal or shown_mark(source, name) or shown_mark(source, None) or by_separator
+    """Ask the user's option, and then the column. Failing those, the rest of the file must agree."""
+    hints = {shown_mark(source, None), "." if source.separator == "," else None} - {None}
+    return source.options.decimal or shown_mark(source, name) or (hints.pop() if len(hints) == 1 else None)
 
 
 def date_order(source: Source, name: str | None) -> str | None:

@@ -72,7 +72,7 @@ class Column:
     def match(self, table: Table, name: str) -> tuple[np.ndarray, list[str]]:
         """Return each row's level, and the values that are no level, whose codes count on from the last."""
         codes, unseen = self._matcher.match(table.cells(name), table.source.options.missing)
-        if self.quotes_na and table.source.separator:
+        if self.quotes_na and table.source.separator and "NA" in self.levels:
             codes[(codes == self.levels.index("NA")) & np.logical_not(table.quoted_na.get(name, False))] = (
                 NO_CODE
             )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
-import pyarrow.compute as pc
 
 from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE, differ_by_case, label_text
@@ -44,15 +43,16 @@ def infer_target(
     """Choose the task, unless `task` says, and find the classes. The result has no values yet."""
     column, numbers, where = Column(name, "target"), stats.numbers, f"{source.name}, column {name!r}"
     are_numbers = 2 * stats.misfits < stats.present and not (stats.cells["declared"] and task is None)
-    is_plain, are_codes = not (stats.misfits or stats.unit), stats.cells["long"] or stats.cells["code"]
+    is_plain, are_codes = (
+        not (stats.misfits or stats.unit),
+        stats.cells["long"] or 0 < stats.cells["code"] == stats.misfits,
+    )
     if are_numbers and task != REGRESSION:
         is_whole = is_plain and numbers.is_whole and max(-numbers.low, numbers.high) < 2**53
         if is_whole and (task == CLASSIFICATION or _are_classes(numbers)):
             if not stats.cells["padded"]:  # Otherwise 007 must stay 007.
                 return column, _checked(where, name, numbers.least.astype(np.int64), numbers.repeats, source)
-        elif (
-            task == CLASSIFICATION and is_plain and len(numbers.least) > FEW_CLASSES and not numbers.is_whole
-        ):
+        elif task and is_plain and len(numbers.least) > FEW_CLASSES and not numbers.is_whole:
             raise InputError(
                 f"{where} holds amounts from {numbers.low:g} to {numbers.high:g}, not classes. "
                 "Predict them with --model svr, or choose another --target."
@@ -68,9 +68,8 @@ def infer_target(
     if (counts := present_spellings(name, tally := count_spellings(10 * MOST_CLASSES), source)) is None:
         raise _too_many_classes(where)
     levels = find_levels(column, counts, tally, source)
-    return column, _checked(
-        where, name, np.array(list(levels), object), np.array(list(levels.values())), source
-    )
+    classes, rows = np.array(list(levels), object), np.array(list(levels.values()))
+    return column, _checked(where, name, classes, rows, source)
 
 
 def _are_classes(numbers: Summary) -> bool:
@@ -108,30 +107,18 @@ def read_target(table: Table, name: str, column: Column | None, like: Target) ->
     if like.task != CLASSIFICATION or classes.dtype.kind in "iuf":
         numbers = reading.numbers_in(table, name)
         if like.task != CLASSIFICATION:
-            units = (
-                [column.unit]
-                if column.unit or numbers.units is None
-                else pc.unique(numbers.units).drop_null().to_pylist()[:1]
-            )
+            # A model from 0.2.0 does not know its target's unit, so any one unit is accepted.
+            given = [] if numbers.units is None else numbers.units.drop_null()[:1].to_pylist()
+            units = [column.unit] if column.unit else given or [""]
             remedy = ", or --task classification if these are labels"
             return Target(REGRESSION, reading.require_numbers(table, name, numbers, units, remedy))
-        codes, is_gap = (
-            classes.searchsorted(numbers.values).clip(0, len(classes) - 1),
-            np.isnan(numbers.values),
-        )
-        if (
-            not numbers.is_stray.any()
-            and (is_gap | (classes[codes] == numbers.values)).all()
-            and classes.max() < 2**53
-        ):
+        # Numbered classes are matched by value, and by spelling only if some cell is none of them.
+        codes = classes.searchsorted(numbers.values).clip(0, len(classes) - 1)
+        is_gap = np.isnan(numbers.values) & ~numbers.is_stray
+        if (is_gap | (classes[codes] == numbers.values)).all() and classes.max() < 2**53:
             return Target(CLASSIFICATION, np.where(is_gap, NO_CODE, codes), classes)
     if (labels := list(map(label_text, classes.tolist()))) != column.levels:
-        column = replace(
-            column,
-            levels=labels,
-            keeps_case=differ_by_case(labels),
-            quotes_na=column.quotes_na and "NA" in labels,
-        )
+        column = replace(column, levels=labels, keeps_case=differ_by_case(labels))
     codes, unseen = column.match(table, name)
     return Target(CLASSIFICATION, codes, np.array([*classes.tolist(), *unseen], object))
 
@@ -140,6 +127,5 @@ def task_for(answers: Table) -> str:
     """The task that a table of one column suggests."""
     (name,) = answers.names
     reading.observe(answers, reading.DECIMAL, [name])
-    return infer_target(
-        name, ColumnStats.of(answers, name)[0], partial(Tally.of, answers, name), None, answers.source
-    )[1].task
+    stats, count_spellings = ColumnStats.of(answers, name)[0], partial(Tally.of, answers, name)
+    return infer_target(name, stats, count_spellings, None, answers.source)[1].task

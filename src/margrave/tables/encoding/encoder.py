@@ -1,7 +1,9 @@
 """The parts of all the columns, side by side."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from numbers import Real
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from margrave.tables.encoding.parts import PARTS, LevelsPart, NumberPart, Part, 
 # "scaled" is finite numbers of like size. "plain" and "counts" leave numbers as they are, without and with
 # words. "frame" is a table of numbers and categories beside a matrix of words, and "binned" all categories.
 STYLES = ("scaled", "plain", "counts", "frame", "binned")
+Record = TypeVar("Record")
 WIDEST_DENSE_LEVELS = 300  # With more yes-or-no features than this, the matrix is sparse.
 
 
@@ -65,7 +68,7 @@ class Encoder:
 
     @classmethod
     def restore(cls, state: State, schema: Schema) -> "Encoder":
-        encoder = cls(state["style"], [PARTS[form](**own) for form, own in state["parts"]])
+        encoder = cls(state["style"], [record_of(PARTS[form], own) for form, own in state["parts"]])
         columns = {column.name: column for column in schema.used}
         if encoder.style not in STYLES or not encoder.parts:
             raise InputError("its preprocessing is of an unknown kind")
@@ -88,6 +91,19 @@ class Encoder:
 
 def _side_by_side(blocks: list[sparse.csr_matrix]) -> sparse.csr_matrix:
     return blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr")
+
+
+def record_of(kind: type[Record], given: State) -> Record:
+    """The inverse of `fields_of`, which refuses a value of the wrong type."""
+    hints = kind.__annotations__
+    for name, value in given.items():
+        options = get_args(hints[name]) if isinstance(hints[name], UnionType) else [hints[name]]
+        allowed = tuple(Real if each is float else get_origin(each) or each for each in options)
+        has_odd_item = isinstance(value, list) and not all(isinstance(item, str) for item in value)
+        is_odd_array = isinstance(value, np.ndarray) and (value.ndim != 1 or value.dtype.kind not in "iuf")
+        if not isinstance(value, allowed) or has_odd_item or is_odd_array:
+            raise InputError(f"its preprocessing has a {name} of the wrong type")
+    return kind(**given)
 
 
 def fields_of(record: Any) -> State:
