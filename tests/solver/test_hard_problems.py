@@ -94,7 +94,8 @@ def test_the_interior_point_method_solves_a_kernel_of_low_rank(model, methods):
 def test_the_interior_point_method_finds_a_known_optimum(layout):
     """The classes' nearest rows are at 1 and 3, so w = 1, and only those two have a coefficient, ±½."""
     X, signs = np.array([[0.0], [1], [3], [7]]), np.array([-1.0, -1, 1, 1])
-    start = Variables(np.arange(4), np.zeros(4), signs, np.minimum(9 * signs, 0), np.maximum(9 * signs, 0))
+    low, high = np.minimum(9 * signs, 0), np.maximum(9 * signs, 0)
+    start = Variables(np.arange(4), np.zeros(4), signs, low, high, np.zeros(4))
     found = interior.solve(layout(X), signs, start, 4, lambda point: 0.0, lambda: None)
     assert_allclose(found.beta, [0, -0.5, 0.5, 0], atol=1e-9)
     assert_allclose(found.weights, [1])

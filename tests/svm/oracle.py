@@ -86,9 +86,21 @@ def outputs(model, X, y, weights=None):
         elif name.endswith("SVC"):
             signs = np.where(y[rows] == positive, 1.0, -1.0)
             C = model.C if name == "SVC" else np.abs(beta).sum() / (model.nu * w.sum())
-            yield Output(beta, np.minimum(signs * C * w, 0), np.maximum(signs * C * w, 0), signs - f, 0, size)
+            low, high = np.minimum(signs * C * w, 0), np.maximum(signs * C * w, 0)
+            yield _with_loss(model, Output(beta, low, high, signs - f, 0, size))
         else:
-            yield _regression(model, beta, w, y[rows] - f, size + np.abs(y).max())
+            yield _with_loss(model, _regression(model, beta, w, y[rows] - f, size + np.abs(y).max()))
+
+
+def _with_loss(model, output):
+    """Under a squared loss a row's error is β / (2Cw), and no β has an outer bound."""
+    if not getattr(model, "loss", "").startswith("squared"):
+        return output
+    beta, low, high, residual, total, size = output
+    far = 2 * np.abs(beta).max() or 1
+    return Output(
+        beta, np.sign(low) * far, np.sign(high) * far, residual - beta / (2 * (high - low)), total, size
+    )
 
 
 def _regression(model, beta, weights, errors, size):

@@ -12,6 +12,7 @@ import margrave
 from tests.svm.oracle import assert_optimal, dense, is_nu_infeasible, kernel_matrix, least_margin, scores
 
 MODELS = ["SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"]
+SQUARED_LOSSES = {"SVC": "squared_hinge", "SVR": "squared_epsilon_insensitive"}
 KERNELS = ["linear", "linear", "rbf", "rbf", "poly", "sigmoid", "chi2", "intersection"]
 
 
@@ -49,6 +50,8 @@ def random_problem(seed):
         parameters["C"] = 10 ** rng.uniform(-3, 4)
     if name != "SVC" and name != "SVR":
         parameters["nu"] = rng.uniform(0.05, 0.9)
+    if name in SQUARED_LOSSES and kernel != "sigmoid" and seed % 3 == 0:
+        parameters["loss"] = SQUARED_LOSSES[name]
     model = getattr(margrave, name)(**parameters, max_time=30)
     return model, sparse.csr_matrix(X) if rng.random() < 0.25 else X, y, weights
 

@@ -2,13 +2,14 @@
 
 SMO's steps shrink as the kernel among the free variables grows ill-conditioned. This method minimises over
 all of them at once, so neither the conditioning nor C matters (Scheinberg, JMLR 7, 2006). It keeps a *basis*
-F of free variables and the Cholesky factor R of their kernel, RᵀR = K_FF + δ·diag(K_FF). A round adds some
-violators to F, and then takes Newton steps d, where E marks each variable's group and b are the biases:
+F of free variables and the Cholesky factor R of their kernel, RᵀR = K_FF + δ·diag(K_FF), where K includes the
+problem's ridge. A round adds some violators to F, and then takes Newton steps d, where E marks each
+variable's group and b are the biases:
 
     RᵀR·d + E·b = g_F,    Eᵀd = 0.
 
 A step that meets a bound ends there, and that variable leaves F. Each such *pivot* costs O(|F|²).
-The ridge δ keeps R regular. It shortens the steps but not the way, since each round starts from the true g.
+The damping δ keeps R regular. It shortens the steps but not the way, since each round starts from the true g.
 """
 
 import math
@@ -22,7 +23,7 @@ from margrave.runtime.threads import Team, spans
 from margrave.solver.problem import Variables
 from margrave.solver.shard import Request, WorkingSet
 
-_RIDGE = 1e-12  # δ. It is about a thousand times the rounding of a factor of the largest size.
+_DAMPING = 1e-12  # δ. It is about a thousand times the rounding of a factor of the largest size.
 _LEAST_INTAKE, _INTAKE_SHARE = 64, 16  # A round tries this many violators, or one for every 16 in the basis.
 _SOLVED_AT_ONCE = 128  # Rows of R, and right-hand sides, in one call to BLAS.
 # Nanoseconds for each entry of R in a pivot, and for each entry and right-hand side in a triangular solve.
@@ -82,9 +83,9 @@ class ActiveSet:
         solved, corner = values[:, :size], values[:, size:]
         _solve_transposed(chosen.gram.team, self._factor, solved)
         diagonal = np.abs(corner.diagonal())
-        ridge = _RIDGE * np.where(diagonal > 0, diagonal, chosen.gram.diagonal.max())
-        corner = corner - solved @ solved.T + np.diag(ridge)
-        taken = _factor_corner(corner, ridge / 2)
+        damping = _DAMPING * np.where(diagonal > 0, diagonal, chosen.gram.diagonal.max())
+        corner = corner - solved @ solved.T + np.diag(damping + chosen.variables.ridge[entering])
+        taken = _factor_corner(corner, damping / 2)
         end = size + len(taken)
         self._factor[:size, size:end] = solved[taken].T
         self._factor[size:end, size:end] = corner[np.ix_(taken, taken)]
@@ -127,7 +128,7 @@ def _pivot(
 
     Return the size of the basis, the number of steps, and whether it stopped short of the minimum.
     """
-    _, beta, gradient, low, high = variables
+    _, beta, gradient, low, high, _ = variables
     size, steps, remaining = len(basis), 0, 1.0
     # The rows are R⁻ᵀg and the two columns of R⁻ᵀE. They are kept up to date as R changes.
     solved, direction = np.zeros((3, size)), np.empty(size)

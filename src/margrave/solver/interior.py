@@ -4,7 +4,7 @@ Given K = FFᵀ with F of rank r, dense or sparse, it takes a few dozen steps of
 Write v = (w, biases) and G = [F, group indicators], and let x = β - low and s = high - β have
 multipliers λ and μ. Mehrotra's predictor-corrector follows
 
-    Gv - t = λ - μ,    Gᵀβ = (w, group sums),    xλ = sμ → 0.
+    Gv + Rβ - t = λ - μ,    Gᵀβ = (w, group sums),    xλ = sμ → 0.
 
 w is a variable of its own. At large scales the terms of Fᵀβ cancel almost wholly, and w is the more exact.
 """
@@ -76,7 +76,8 @@ def solve(
         resolution = _RESOLUTION * np.abs(beta).sum() * reach
         if is_trivial := not linear.any() and (np.abs(weights) <= resolution).all():
             weights = np.zeros(rank)  # The objective is zero, so no share of it can be reached.
-        step = _newton_step(G, is_weight, slacks, duals, G @ v - linear, beta @ G - wanted, check)
+        surplus = G @ v + start.ridge * beta - linear
+        step = _newton_step(G, is_weight, start.ridge, slacks, duals, surplus, beta @ G - wanted, check)
         is_near = is_trivial or product <= _PRECISION * (abs(linear @ beta) + weights @ weights)
         if (is_near and infeasible <= _PRECISION) or step is None or steps == _MOST_STEPS:
             # x/λ falls with the product for a variable on its way to a bound, and rises for a free one.
@@ -90,7 +91,7 @@ def solve(
                 _settle_sum(beta, low, high, np.flatnonzero(group), start.beta[group].sum())
             is_exact = bool((np.abs(beta @ factor - weights) <= resolution).all())
             found = InteriorSolution(beta, weights if is_exact else beta @ factor, is_exact, steps)
-            score = not is_exact, excess(start._replace(beta=beta, gradient=linear - factor @ found.weights))
+            score = not is_exact, excess(start.at(beta, linear - factor @ found.weights))
             if score < least:
                 best, least = found, score
             attempts += 1
@@ -103,7 +104,7 @@ def solve(
         infeasible *= 1 - length
     if best is not None and best.is_exact:
         other = _reconciled(best, G, factor, sums, start, reach)
-        point = start._replace(beta=other.beta, gradient=linear - factor @ other.weights)
+        point = start.at(other.beta, linear - factor @ other.weights)
         return other if excess(point) <= max(least[1], 0) else best
     return best
 
@@ -133,6 +134,7 @@ def _reconciled(
 def _newton_step(
     G: Matrix,
     is_weight: np.ndarray,
+    ridge: np.ndarray,
     slacks: np.ndarray,
     duals: np.ndarray,
     surplus: np.ndarray,
@@ -141,11 +143,11 @@ def _newton_step(
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray] | None:
     """Return a step's length and its changes to v, (x, s) and (λ, μ), or None once rounding forbids one.
 
-    With D = λ/x + μ/s and J selecting w, the equations are D·Δβ + G·Δv = rhs and J·Δv - GᵀΔβ = residual.
+    With D = R + λ/x + μ/s and J selecting w, the equations are D·Δβ + G·Δv = rhs and J·Δv - GᵀΔβ = residual.
     Eliminating Δβ leaves the matrix J + GᵀD⁻¹G.
     """
     barrier = duals / slacks
-    inverse_d = 1 / (barrier[0] + barrier[1])
+    inverse_d = 1 / (ridge + barrier[0] + barrier[1])
     root = _root(G, is_weight, np.sqrt(inverse_d), check)
 
     def direction(wanted: np.ndarray, passes: int) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:

@@ -67,7 +67,7 @@ class LowRankSolver:
                     outputs = shard.exact.product(start.rows, start.rows, found.beta)
         except _OutOfTimeError:
             return 0
-        point = start._replace(beta=found.beta, gradient=shard.linear - outputs)
+        point = start.at(found.beta, shard.linear - outputs)
         is_nearer = self._excess(point) < status["gap"] + status["noise"]
         if not (is_nearer or point.objective_terms(shard.linear).sum() < objective):
             return 0

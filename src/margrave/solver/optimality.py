@@ -42,7 +42,7 @@ def check_kkt(
     variables: Variables, split: int, rounding: np.ndarray, rule: StoppingRule, status: Record
 ) -> None:
     """Fill in a status. Variables whose gradient is NaN, meaning unknown, are passed over."""
-    rows, beta, gradient, low, high = variables
+    rows, beta, gradient, low, high, ridge = variables
     errors, squares = rule.errors, rule.squares
     for group in range(2):
         top, bottom, total, free = -np.inf, np.inf, 0.0, 0
@@ -54,7 +54,7 @@ def check_kkt(
             is_free = can_rise & can_fall & (g == g)
             total += g if is_free else 0.0
             free += is_free
-            error = abs(value) * item(rounding, item(rows, k))
+            error = abs(value) * (item(rounding, item(rows, k)) + _EPSILON * item(ridge, k))
             errors += error
             squares += error * error
         status.top[group], status.bottom[group] = top, bottom
@@ -128,7 +128,7 @@ def in_play(variables: Variables, split: int, status: np.void, slack: float = 0.
     """Mark the variables that are in a violating pair or set a bias, or are within `slack` of that."""
     marked = np.empty(len(variables.beta), bool)
     for group, span in enumerate((slice(split), slice(split, None))):
-        _, beta, gradient, low, high = variables.take(span)
+        _, beta, gradient, low, high, _ = variables.take(span)
         lower, upper = sorted([status["bottom"][group], status["top"][group]])
         may_rise = (beta < high) & (gradient >= lower - slack)
         marked[span] = may_rise | ((beta > low) & (gradient <= upper + slack))

@@ -1,13 +1,16 @@
 """The one problem that all five SVMs reduce to.
 
-    minimise    ½ βᵀKβ - tᵀβ
+    minimise    ½ βᵀ(K + R)β - tᵀβ
     subject to  low ≤ β ≤ high, and the sum of β over each group stays as it starts.
 
 β is α times the label's sign. Variable i belongs to kernel row `rows[i]`, and regression has two variables
-to a row. There is one group, or two for the ν forms. "Gradient" always means the negative gradient,
-g = t - Kβ. The Karush-Kuhn-Tucker (KKT) conditions say that β is optimal when, in each group, no variable
-that can rise has a larger g than one that can fall. The largest such difference is the *gap*. At the optimum
-the free variables of a group share one value of g, its *bias*, which is the multiplier of the group's sum.
+to a row. There is one group, or two for the ν forms. R is the *ridge*, a diagonal matrix that is zero unless
+the loss is squared.
+
+"Gradient" always means the negative gradient, g = t - (K + R)β. The Karush-Kuhn-Tucker (KKT) conditions say
+that β is optimal when, in each group, no variable that can rise has a larger g than one that can fall. The
+largest such difference is the *gap*. At the optimum the free variables of a group share one value of g, its
+*bias*, which is the multiplier of the group's sum.
 """
 
 from collections.abc import Sequence
@@ -24,12 +27,17 @@ class Variables(NamedTuple):
     gradient: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    ridge: np.ndarray
+
+    def at(self, beta: np.ndarray, residuals: np.ndarray) -> "Variables":
+        """The same variables at another β, where t - Kβ is `residuals`."""
+        return self._replace(beta=beta, gradient=residuals - self.ridge * beta)
 
     def take(self, which: np.ndarray | slice) -> "Variables":
         return Variables(*(values[which] for values in self))
 
     def objective_terms(self, linear: np.ndarray) -> np.ndarray:
-        """They add up to ½βᵀKβ - tᵀβ, which is -½βᵀ(g + t)."""
+        """They add up to the objective, which is -½βᵀ(g + t)."""
         return self.beta * (self.gradient + linear) / -2
 
 
@@ -43,21 +51,22 @@ class Problems(NamedTuple):
     linear: np.ndarray  # t
     low: np.ndarray
     high: np.ndarray
+    ridge: np.ndarray
     beta: np.ndarray  # A feasible start. The solver overwrites it.
     starts: np.ndarray
     splits: np.ndarray
 
     def variables(self) -> Variables:
         """With t for the gradient, as it is at β = 0."""
-        return Variables(self.rows, self.beta, self.linear.copy(), self.low, self.high)
+        return Variables(self.rows, self.beta, self.linear.copy(), self.low, self.high, self.ridge)
 
     def take(self, numbers: np.ndarray) -> "Problems":
         """A copy of some of the problems."""
         sizes = self.starts[numbers + 1] - self.starts[numbers]
         starts = np.concatenate([[0], sizes.cumsum()])
         at = np.arange(starts[-1]) + (self.starts[numbers] - starts[:-1]).repeat(sizes)
-        rows, linear, low, high, beta = (values[at] for values in self[:5])
-        return Problems(rows, linear, low, high, beta, starts, self.splits[numbers])
+        rows, linear, low, high, ridge, beta = (values[at] for values in self[:6])
+        return Problems(rows, linear, low, high, ridge, beta, starts, self.splits[numbers])
 
 
 class Stop(IntEnum):

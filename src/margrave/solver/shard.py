@@ -133,8 +133,7 @@ class Shard:
 
     def refresh(self, sources: np.ndarray, weights: np.ndarray) -> None:
         self._focused()
-        self.variables.gradient[:], self._is_unconfirmed[:] = self.linear, False
-        self._subtract(self.places, sources, weights)
+        self._recompute(self.places, sources, weights)
 
     def assess(self) -> np.void:
         return assess(self.active, self.active_split, self._gram.rounding, self.rule)
@@ -193,8 +192,10 @@ class Shard:
     def move(
         self, places: np.ndarray, beta: np.ndarray, sources: np.ndarray, weights: np.ndarray, kept: np.ndarray
     ) -> None:
-        self.variables.beta[places] = self.active.beta[self.places.searchsorted(places)] = beta
-        self.active.gradient[:] -= self._focused().product(sources, weights)
+        active, moved = self.active, self.places.searchsorted(places)
+        active.gradient[moved] -= active.ridge[moved] * (beta - active.beta[moved])
+        self.variables.beta[places] = active.beta[moved] = beta
+        active.gradient[:] -= self._focused().product(sources, weights)
         self._kept = kept
         self._pool_ratio = min(
             max(1.0, self._pool_ratio * _MOVING_SHARE * self._size / len(sources)), _LARGEST_POOL
@@ -225,9 +226,7 @@ class Shard:
 
     def confirm(self, status: np.void, slack: float, sources: np.ndarray, weights: np.ndarray) -> int:
         doubtful = self.doubtful(status, slack)
-        self._is_unconfirmed[doubtful] = False
-        self.variables.gradient[doubtful] = self.linear[doubtful]
-        self._subtract(doubtful, sources, weights)
+        self._recompute(doubtful, sources, weights)
         return len(doubtful)
 
     def restart(self, point: Variables) -> None:
@@ -238,6 +237,11 @@ class Shard:
 
     def objective(self) -> float:
         return float(self.variables.objective_terms(self.linear).sum())
+
+    def _recompute(self, places: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> None:
+        whole, self._is_unconfirmed[places] = self.variables, False
+        whole.gradient[places] = self.linear[places] - whole.ridge[places] * whole.beta[places]
+        self._subtract(places, sources, weights)
 
     def _subtract(self, places: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> None:
         """Take K·weights from these gradients. Those that the deadline leaves no time for become NaN."""

@@ -162,7 +162,7 @@ def _run(
     most: int,
 ) -> int:
     """Take up to `most` steps, in each group in turn, until no group's gap is over `target`."""
-    beta, low, high = variables.beta, variables.low, variables.high
+    _, beta, _, low, high, ridge = variables
     values, vectors = work.values, work.vectors
     width = lanes(values)
     stride = (len(beta) + width - 1) // width * width
@@ -193,11 +193,13 @@ def _run(
             _fetch(block, members, work, j, group, stride)
         row_j = item(work.starts, j)
         curvature_ij = np.float64(item(values, row_i + i)) - item(values, row_i + j)
-        curvature_ij += np.float64(item(values, row_j + j)) - item(values, row_j + i)
+        curvature_ij += np.float64(item(values, row_j + j)) - item(values, row_j + i) + (ridge[i] + ridge[j])
         step = min(high[i] - beta[i], beta[j] - low[j])
         if curvature_ij > 0:
             step = min(step, (item(gradient, i) - item(gradient, j)) / curvature_ij)
         beta[i], beta[j] = _moved(beta[i], step, high[i]), _moved(beta[j], -step, low[j])
+        gradient[i] -= step * ridge[i]
+        gradient[j] += step * ridge[j]
         _mark_room(variables, i, rise, fall)
         _mark_room(variables, j, rise, fall)
         steps, settled, group = steps + 1, 0, following
@@ -229,6 +231,7 @@ def _update_gradient(
             row, weight = work.starts[k], beta[k] - applied[k]
             for at in range(0, stride, lanes(change)):
                 store(change, at, fma(load_wide(work.values, row + at), weight, load(change, at)))
+            variables.gradient[k] -= weight * variables.ridge[k]
             applied[k] = beta[k]
             moved += 1
     for k in range(len(beta)):
@@ -259,9 +262,8 @@ def solve_blocks(
     vectors, width = work.vectors, lanes(work.values)
     for problem in which:
         span = slice(starts[problem], starts[problem + 1])
-        variables = Variables(
-            batch.rows[span], batch.beta[span], batch.gradient[span], batch.low[span], batch.high[span]
-        )
+        rows, beta, gradient, low, high, ridge = batch
+        variables = Variables(rows[span], beta[span], gradient[span], low[span], high[span], ridge[span])
         members, split, status = block.members[span], splits[problem], statuses[problem]
         size = len(members)
         stride = (size + width - 1) // width * width
@@ -273,7 +275,7 @@ def solve_blocks(
         for k in range(size):
             work.starts[k] = -1
             work.doubles[0, k] = 0.0 if are_whole else variables.beta[k]
-            vectors[DIAGONAL, k] = diagonal[variables.rows[k]]
+            vectors[DIAGONAL, k] = diagonal[variables.rows[k]] + variables.ridge[k]
             _mark_room(variables, k, vectors[RISE + (k >= split)], vectors[FALL + (k >= split)])
         steps, has_run = status.steps, False
         while True:

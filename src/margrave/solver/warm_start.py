@@ -11,12 +11,14 @@ class WarmStart(NamedTuple):
     solutions: Solutions
     growth: float  # Of every bound.
     sums_grow: bool  # Whether the groups' sums grow with the bounds.
+    has_ridge: bool = False  # A ridge shrinks as the bounds grow.
 
     def settled(self) -> np.ndarray:
         """Mark the problems whose solution touched no outer bound, and so is still optimal."""
         solutions = self.solutions
         touches = np.bincount(solutions.problems[solutions.is_bound], minlength=len(solutions.statuses))
-        return (touches == 0) & (solutions.statuses["stop"] == Stop.OPTIMAL) & (not self.sums_grow)
+        is_same_problem = not (self.sums_grow or self.has_ridge)
+        return (touches == 0) & (solutions.statuses["stop"] == Stop.OPTIMAL) & is_same_problem
 
     def seed(self, problems: Problems, numbers: np.ndarray) -> Problems:
         """A solution that is mostly at its bounds grows with them. Another is near the optimum as it is."""

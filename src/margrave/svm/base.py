@@ -22,9 +22,10 @@ from margrave.runtime.errors import InputError
 from margrave.runtime.memory import available_bytes
 from margrave.runtime.threads import Team, thread_count
 from margrave.solver.checkpoint import Checkpoint
-from margrave.solver.problem import Settings, Solutions
+from margrave.solver.problem import Problems, Settings, Solutions
 from margrave.svm.descriptions import PARAMETERS
 from margrave.svm.fitted import FittedSVM
+from margrave.svm.formulations import with_squared_loss
 from margrave.svm.gamma import GAMMA_RULES, resolve_gamma
 from margrave.svm.kernel_choice import make_gram, require_no_overflow, row_count
 from margrave.svm.machine import KernelFunction
@@ -67,6 +68,9 @@ class BaseSVM(FittedSVM):
     max_iter: int
     max_time: float | None
     checkpoint: FilePath | None
+
+    _losses: ClassVar[tuple[str, ...]] = ()  # The plain loss and the squared one, if there is a choice.
+    loss: str
 
     _per_margin = False  # Whether the tolerance is relative to the margin: see `Settings`.
 
@@ -137,7 +141,7 @@ class BaseSVM(FittedSVM):
 
     def _fingerprint(self, training: Training, target: np.ndarray) -> str:
         """Hash everything that decides which β are feasible and optimal."""
-        parameters = [vars(self).get(name) for name in ("C", "nu", "epsilon")]
+        parameters = [vars(self).get(name) for name in ("C", "nu", "epsilon", "loss")]
         kernel = getattr(training.kernel, "__name__", repr(training.kernel))
         data = map_rows(_digest, training.X), target, training.kept, training.weights
         return str(joblib.hash((type(self).__name__, parameters, kernel, data)))
@@ -172,6 +176,8 @@ class BaseSVM(FittedSVM):
                 require_number(name, limit, above=0)
         if "C" in self._form_parameters and self.C != np.inf:
             require_number("C", self.C, above=0)
+        if self._losses:
+            require_choice("loss", self.loss, self._losses)
         if "nu" in self._form_parameters:
             require_number("nu", self.nu, above=0, most=1)
 
@@ -239,7 +245,21 @@ class BaseSVM(FittedSVM):
             return float(self.C)
         return float(_HARD_MARGIN / (np.abs(training.gram.diagonal).max() or 1) / training.weights.min())
 
-    def _check_hard_margin(self, solutions: Solutions) -> None:
+    @property
+    def _has_squared_loss(self) -> bool:
+        """With C=inf there are no errors, and so the losses are the same."""
+        return bool(self._losses) and self.loss == self._losses[1] and self.C < np.inf
+
+    def _with_loss(self, problems: Problems) -> Problems:
+        return with_squared_loss(problems) if self._has_squared_loss else problems
+
+    def _check_bounds(self, solutions: Solutions) -> None:
+        """Refuse a solution that reached a bound which only stands in for infinity."""
+        if self._has_squared_loss and solutions.is_bound.any():
+            raise InputError(
+                f"loss={self.loss!r} has no minimum here, because the kernel is not positive definite. "
+                f"Lower C, or use another kernel or loss={self._losses[0]!r}."
+            )
         if self.C == np.inf and solutions.is_bound.any():
             raise InputError(
                 "C=inf allows no training error, and no model fits these rows so. Use a finite C."

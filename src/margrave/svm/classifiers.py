@@ -36,6 +36,9 @@ class SVC(BaseClassifier):
     C : float, default=1.0
         The cost of a margin error. A larger value makes fewer training errors, with a narrower margin.
         ``inf`` allows none.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        Whether an error costs its size or the square of that. The square ranks overlapping classes better,
+        and keeps more support vectors.
     %(kernel)s
     %(gamma)s
     %(solver)s
@@ -67,11 +70,13 @@ class SVC(BaseClassifier):
     """
 
     _form_parameters = ("C",)
+    _losses = "hinge", "squared_hinge"
 
     def __init__(
         self,
         *,
         C: float = 1.0,
+        loss: str = "hinge",
         kernel: str | KernelFunction = "rbf",
         degree: float = 3,
         gamma: float | str = "variance",
@@ -93,13 +98,15 @@ class SVC(BaseClassifier):
         store_parameters(locals())
 
     def _formulate(self, training: Training, sides: Sequence[np.ndarray]) -> Problems:
-        return formulations.c_classification(sides, training.weights, self._penalty(training))
+        return self._with_loss(
+            formulations.c_classification(sides, training.weights, self._penalty(training))
+        )
 
     def _pair_solutions(self, solutions: Solutions) -> PairSolutions:
         return PairSolutions(solutions, solutions.statuses["bias"][:, 0].copy(), 1.0)
 
     def _check_solutions(self, pairs: PairSolutions) -> None:
-        self._check_hard_margin(pairs.solutions)
+        self._check_bounds(pairs.solutions)
 
 
 @exported_by("margrave")

@@ -8,6 +8,7 @@ one-class   0          [0, w]                             one, νΣw
 ν-SVR       y          [0, Cw] and [-Cw, 0] for each row  each side, ±CνΣw/2
 
 The intercept is the solver's bias, or the mean of the two biases. ν-SVC is then divided by its margin.
+A squared loss replaces C-SVC's or ε-SVR's outer bounds by a ridge of 1 / (2Cw).
 """
 
 from collections.abc import Sequence
@@ -27,7 +28,9 @@ def _two_sided(rows: np.ndarray, bounds: np.ndarray, lengths: np.ndarray) -> Pro
     edges = np.zeros(len(lengths) + 1, np.intp)
     lengths.cumsum(out=edges[1:])
     low, high, sizes = np.minimum(bounds, 0), np.maximum(bounds, 0), lengths[::2] + lengths[1::2]
-    return Problems(rows, signs, low, high, np.zeros(len(rows)), edges[::2].copy(), sizes)
+    return Problems(
+        rows, signs, low, high, np.zeros(len(rows)), np.zeros(len(rows)), edges[::2].copy(), sizes
+    )
 
 
 def _filled(bounds: np.ndarray, before: np.ndarray, total: np.ndarray | float) -> np.ndarray:
@@ -63,7 +66,7 @@ def one_class(weights: np.ndarray, nu: float) -> Problems:
     count = len(weights)
     beta = _filled(weights, _sums_before(weights), nu * weights.sum())
     zeros, starts = np.zeros(count), np.array([0, count])
-    return Problems(np.arange(count), zeros, zeros, weights.copy(), beta, starts, np.array([count]))
+    return Problems(np.arange(count), zeros, zeros, weights.copy(), zeros, beta, starts, np.array([count]))
 
 
 def epsilon_regression(y: np.ndarray, weights: np.ndarray, C: float, epsilon: float) -> Problems:
@@ -75,6 +78,18 @@ def nu_regression(y: np.ndarray, weights: np.ndarray, C: float, nu: float) -> Pr
     """Both variables of a row start alike, so they cancel and the start's gradient costs nothing."""
     problems = nu_classification([np.arange(len(y))] * 2, C * weights, nu / 2)
     return problems._replace(linear=y[problems.rows])
+
+
+def with_squared_loss(problems: Problems) -> Problems:
+    """The same problems when an error ξ costs Cwξ² in place of Cwξ, so that |β| = 2Cwξ.
+
+    The optimum costs no more than the model f = 0 does, which bounds each |β| by 2·max|t|·√(Cw·ΣCw).
+    Twice that is the outer bound. Only an indefinite kernel can reach it.
+    """
+    costs, firsts, sizes = problems.high - problems.low, problems.starts[:-1], np.diff(problems.starts)
+    totals = np.add.reduceat(costs, firsts).repeat(sizes)
+    growth = 4 * (np.abs(problems.linear).max() or 1) * np.sqrt(totals / costs)
+    return problems._replace(low=problems.low * growth, high=problems.high * growth, ridge=0.5 / costs)
 
 
 def margins(statuses: np.ndarray) -> np.ndarray:

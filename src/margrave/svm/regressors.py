@@ -33,7 +33,7 @@ class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
     def _train(self, training: Training, y: np.ndarray) -> Solutions:
         centre = np.partition(y, len(y) // 2)[len(y) // 2]  # An offset in y only moves the intercept.
         solutions = training.solve(np.array([2 * len(y)]), lambda _: self._formulate(training, y - centre))
-        self._check_hard_margin(solutions)
+        self._check_bounds(solutions)
         intercepts = solutions.statuses["bias"][:, : self._groups].mean(axis=1) + centre
         self._machine = training.machine(solutions, intercepts).detached()
         self._report = report(type(self).__name__, self.tol, solutions.statuses)
@@ -79,6 +79,9 @@ class SVR(BaseRegressor):
         The cost of each unit of error beyond ``epsilon``. A larger value follows the data more closely.
     epsilon : float, default=0.1
         Errors smaller than this, in the units of y, cost nothing.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        Whether the part of an error beyond ``epsilon`` costs its size or the square of that. The square
+        aims at the mean of y, where the default aims at its median.
     %(kernel)s
     %(gamma)s
     %(solver)s
@@ -105,6 +108,7 @@ class SVR(BaseRegressor):
     """
 
     _form_parameters = ("C", "epsilon")
+    _losses = "epsilon_insensitive", "squared_epsilon_insensitive"
     _groups = 1
 
     def __init__(
@@ -112,6 +116,7 @@ class SVR(BaseRegressor):
         *,
         C: float = 1.0,
         epsilon: float = 0.1,
+        loss: str = "epsilon_insensitive",
         kernel: str | KernelFunction = "rbf",
         degree: float = 3,
         gamma: float | str = "variance",
@@ -132,7 +137,8 @@ class SVR(BaseRegressor):
         require_number("epsilon", self.epsilon, least=0)
 
     def _formulate(self, training: Training, y: np.ndarray) -> Problems:
-        return formulations.epsilon_regression(y, training.weights, self._penalty(training), self.epsilon)
+        C = self._penalty(training)
+        return self._with_loss(formulations.epsilon_regression(y, training.weights, C, self.epsilon))
 
 
 @exported_by("margrave")

@@ -144,7 +144,7 @@ class _Search(Generic[SVM, Value]):
                     training.settings = replace(training.settings, deadline=time.monotonic() + model.max_time)
                 # Under a limit of steps, a warm start would change the answer.
                 if solutions is not None and has_C and growth < np.inf and model.max_iter < 0:
-                    training.warm_start = WarmStart(solutions, growth, sums_grow=has_nu)
+                    training.warm_start = WarmStart(solutions, growth, has_nu, model._has_squared_loss)
                 solutions = model._train(training, target)
                 fitted = time.perf_counter()
                 value = self.visit(model, held_out, test)
