@@ -127,11 +127,18 @@ def test_a_test_file_in_place_of_held_out_rows(cli):
     assert (result["rows"], result["score"]) == (89, by_hand().fit(X[::2], Y[::2]).score(X[1::2], Y[1::2]))
 
 
-THAI = pytest.mark.xfail(reason="chardet takes this word, when it is the only accented one, for Thai")
+def test_a_guessed_code_page_is_shown_and_can_be_overridden(cli):
+    """One accented word among thousands of digits is too little to tell a code page from."""
+    cli(f"{TRAIN} -m gaussian-nb -o m.margrave")
+    WINE.assign(town="Köln").to_csv("next.csv", sep=";", decimal=",", encoding="cp1252", index=False)
+    guessed = cli("predict m.margrave next.csv --keep town --json")
+    assert re.search(rf"as \S+, which gives '{guessed.json[0]['town']}'.*--encoding", guessed.err)
+    named = cli("predict m.margrave next.csv --keep town --encoding cp1252 --json")
+    assert (named.json[0]["town"], named.err) == ("Köln", "")
 
 
-@pytest.mark.parametrize("town", ["München", pytest.param("Köln", marks=THAI)])
-def test_predict_writes_utf8_with_commas_whatever_came_in(cli, town):
+def test_predict_writes_utf8_with_commas_whatever_came_in(cli):
+    town = "München"
     cli(f"{TRAIN} --probability -o m.margrave")
     sent = WINE.iloc[:, ::-1].rename(columns=str.title).assign(code="007", prediction=town)
     sent.to_csv("next.csv", sep=";", decimal=",", encoding="cp1252", index=False)

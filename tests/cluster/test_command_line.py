@@ -14,6 +14,7 @@ import dask.dataframe as dd
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
 from polars.testing import assert_frame_equal
 from sklearn import svm
 from sklearn.preprocessing import StandardScaler
@@ -30,6 +31,7 @@ from margrave.tables.files import streams
 from margrave.tables.files.frames import as_table
 from margrave.tables.files.parts import table_files
 from margrave.tables.survey import read_dataset
+from tests.tables.test_one_path import CASES, require_the_same_as_in_memory
 
 ROWS = 900
 BAYES = [name for name in models.MODELS if name.endswith(("bayes", "nb"))]
@@ -142,6 +144,12 @@ def test_a_cluster_gives_the_model_from_memory(cli, address, name):
     expected = cli(f"train whole.csv {flags} -o memory.margrave").json
     assert_same_report(cli(f"train 'part-*' {flags} --scheduler {address} -o spread.margrave").json, expected)
     assert_same_model("spread.margrave", "memory.margrave", 1e-4 if name in SVMS else 1e-9)
+
+
+@settings(max_examples=6)
+@given(CASES)
+def test_any_cuts_in_any_formats_give_a_cluster_the_same_schema_split_and_model(client, case):
+    require_the_same_as_in_memory(scheduler.ClusterWorkers(client), *case)
 
 
 def test_a_glob_needs_no_scheduler(cli):
@@ -335,6 +343,6 @@ def test_train_outlives_a_worker_that_holds_its_partitions(cli, client, address,
 
     monkeypatch.setattr(TableModel, "fit_dataset", kill_and_fit)
     cli(f"{line} found.margrave --scheduler {address}")
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=60)
     assert killed and killed[0] not in client.run(os.getpid).values()
     assert_same_model("found.margrave", "expected.margrave")

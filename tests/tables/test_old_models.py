@@ -11,6 +11,7 @@ import pytest
 from scipy import sparse
 
 import margrave
+from margrave.runtime.errors import InputError
 from margrave.tables import TableModel
 from margrave.tables.columns import Column, Schema
 from margrave.tables.files.frames import as_table
@@ -66,3 +67,16 @@ def test_an_edited_state_is_refused(field, value):
     state["columns"][1][field] = value
     with pytest.raises(ValueError, match="its "):
         TableModel().import_state(state)
+
+
+def test_no_field_of_a_state_takes_a_value_of_another_type():
+    model = pickle.loads((ARCHIVE / "SVC.pickle").read_bytes())
+    state = model.export_state()
+    for record in [state, *state["columns"], *(fields for _, fields in state["encoder"]["parts"])]:
+        for field in record.keys() - {"estimator", "word_model"}:
+            kept, record[field] = record[field], {"odd": None}
+            with pytest.raises((ValueError, KeyError, AttributeError)):  # `load` calls each of these damage.
+                TableModel().import_state(state)
+            record[field] = kept
+    with pytest.raises(InputError, match="missing is a list"):
+        TableModel(missing=True).import_state(state)

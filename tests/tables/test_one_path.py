@@ -77,6 +77,15 @@ def write(path, columns):
         path.write_text(
             "".join(json.dumps(dict(zip(columns, row, strict=True)), default=str) + "\n" for row in rows[1:])
         )
+    elif path.suffix == ".arff":
+        types = {"size": "real", "amount": "real", "line": "integer", "count": "numeric"}
+        lines = [
+            "@relation r",
+            *(f"@attribute {name} {types.get(name, 'string')}" for name in columns),
+            "@data",
+        ]
+        lines += [",".join("?" if cell is None else f'"{cell}"' for cell in row) for row in rows[1:]]
+        path.write_text("\n".join(lines), "utf-8")
     elif path.suffix == ".xlsx":
         with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd"}) as book:
             sheet = book.add_worksheet()
@@ -101,30 +110,35 @@ def learnt(found, estimator, columns):
     return facts, getattr(model, method)(columns)
 
 
-@settings(max_examples=30)
-@given(
+FORMATS = ["csv", "tsv", "jsonl", "parquet", "xlsx", "arff"]
+CASES = st.tuples(
     st.integers(0, 10**6),
-    st.lists(
-        st.tuples(st.floats(0, 1), st.sampled_from(["csv", "tsv", "jsonl", "parquet", "xlsx"])),
-        min_size=1,
-        max_size=4,
-    ),
+    st.lists(st.tuples(st.floats(0, 1), st.sampled_from(FORMATS)), min_size=1, max_size=4),
     st.integers(3, 40),
     st.sampled_from(["SVC", "SVR", "NaiveBayes", "CategoricalNB", "NormalBayes"]),
 )
-def test_any_cuts_in_any_formats_give_the_same_schema_split_and_model(seed, parts, batch_rows, name):
+
+
+@settings(max_examples=30)
+@given(CASES)
+def test_any_cuts_in_any_formats_give_the_same_schema_split_and_model(case):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(partitions, "MEMORY_BYTES", 2000)
+        require_the_same_as_in_memory(ThisProcess(Store().put), *case)
+
+
+def require_the_same_as_in_memory(workers, seed, parts, batch_rows, name):
     columns, target = messy_table(seed), "amount" if name == "SVR" else "kind"
     estimator = getattr(margrave, name)(**{"tol": 1e-9} if name.startswith("SV") else {})
     expected = learnt(read_dataset(ThisProcess(), [[as_table(columns)]], target), estimator, columns)
     ends = [0, *sorted(round(share * len(columns["kind"])) for share, _ in parts[1:]), None]
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setattr(passes, "PARTITION_BYTES", 0)
-        patch.setattr(partitions, "MEMORY_BYTES", 2000)
         paths = [Path(folder, f"{at}.{suffix}") for at, (_, suffix) in enumerate(parts)]
         for path, (start, end) in zip(paths, pairwise(ends), strict=True):
             write(path, {name: cells[start:end] for name, cells in columns.items()})
         files = table_files(paths, ReadOptions(), [target], batch_rows)
-        found = learnt(read_dataset(ThisProcess(Store().put), files, target), estimator, columns)
+        found = learnt(read_dataset(workers, files, target), estimator, columns)
     assert found[0] == expected[0]
     np.testing.assert_allclose(found[1], expected[1], rtol=1e-6, atol=1e-6)
 

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from operator import index
 from typing import Any, Self
 
 import numpy as np
@@ -235,8 +237,10 @@ class TableModel(Estimator):
                 "A TableModel takes a Dask collection only to predict. Call X.compute() first, "
                 "or train on the files with 'margrave train --scheduler'."
             )
-        missing = [self.missing] if isinstance(self.missing, str) else list(map(str, self.missing))
-        return as_table(X, ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=missing))
+        return as_table(X, self._read_options())
+
+    def _read_options(self) -> ReadOptions:
+        return ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=self.missing)
 
     def values(self, X: ArrayLike) -> Values:
         """Parse the model's columns in X."""
@@ -332,16 +336,11 @@ class TableModel(Estimator):
 
     def import_state(self, state: State) -> None:
         """Format 1 lacks some fields of the columns and the parts. Their defaults are how it behaved."""
-        columns, (rows, width) = (
-            [record_of(Column, fields) for fields in state["columns"]],
-            map(int, state["shape"]),
-        )
-        schema = Schema(
-            columns,
-            bool(state["has_header"]),
-            int(state["first_index"]),
-            width * (columns[-1].kind == MATRIX),
-        )
+        self._read_options()  # These parameters are used at prediction, so they too must be sound.
+        columns, (rows, width) = [record_of(Column, each) for each in state["columns"]], state["shape"]
+        layout = {key: state[key] for key in ("has_header", "first_index")}
+        schema = replace(record_of(Schema, layout | {"columns": []}), columns=columns)
+        schema.matrix_width = index(width) * (columns[-1].kind == MATRIX)
         if not schema.used or not {column.kind for column in columns} <= {*KINDS, "target", MATRIX}:
             raise InputError("its columns are of unknown kinds")
         encoder, models = Encoder.restore(state["encoder"], schema), (state["estimator"], state["word_model"])
@@ -350,7 +349,7 @@ class TableModel(Estimator):
         ):
             raise InputError("its preprocessing does not match its model")
         shift, scale = map(float, state["target_scale"])
-        self._adopt(schema, Trained(encoder, NumberPart("", 0.0, shift, scale), *models, rows))
+        self._adopt(schema, Trained(encoder, NumberPart("", 0.0, shift, scale), *models, index(rows)))
 
     def _take_old_pickle(self, attributes: dict[str, Any]) -> State | None:
         def plain(record: object) -> State:  # The other attributes are caches.

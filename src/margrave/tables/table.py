@@ -61,6 +61,10 @@ class ReadOptions:
     missing: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        if not isinstance(self.missing, Iterable):
+            raise InputError(f"missing is a list of words, such as ['-999'], not {self.missing!r}.")
+        words = [self.missing] if isinstance(self.missing, str) else self.missing
+        object.__setattr__(self, "missing", tuple(map(str, words)))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if self.date_order not in (None, "dmy", "mdy"):

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from margrave.runtime.aliases import Matrix, State
 from margrave.runtime.errors import InputError
-from margrave.tables.columns.schema import MATRIX, Schema, Values
+from margrave.tables.columns.schema import Schema, Values
 from margrave.tables.encoding.parts import PARTS, LevelsPart, NumberPart, Part, SparsePart
 
 # "scaled" is finite numbers of like size. "plain" and "counts" leave numbers as they are, without and with
@@ -73,19 +73,8 @@ class Encoder:
         if encoder.style not in STYLES or not encoder.parts:
             raise InputError("its preprocessing is of an unknown kind")
         for part in encoder.parts:
-            if part.column not in columns or isinstance(part, SparsePart) != (
-                columns[part.column].kind in ("text", MATRIX)
-            ):
-                raise InputError("its preprocessing names a column that it does not have")
-            most = len(columns[part.column].levels) + 24  # A date has up to 24 hours, and a number 20 bins.
-            if isinstance(part, LevelsPart) and not 0 <= part.seen.min() <= part.seen.max() < most:
-                raise InputError("its preprocessing names a category that it does not have")
-            if (
-                isinstance(part, SparsePart)
-                and part.weights is not None
-                and part.weights.shape != (part.width,)
-            ):
-                raise InputError("its weights do not match its words")
+            if part.column not in columns or not part.suits(columns[part.column]):
+                raise InputError(f"its preprocessing of {part.column!r} does not suit that column")
         return encoder
 
 
@@ -97,6 +86,7 @@ def record_of(kind: type[Record], given: State) -> Record:
     """The inverse of `fields_of`, which refuses a value of the wrong type."""
     hints = kind.__annotations__
     for name, value in given.items():
+        value = value.item() if isinstance(value, np.generic) else value
         options = get_args(hints[name]) if isinstance(hints[name], UnionType) else [hints[name]]
         allowed = tuple(Real if each is float else get_origin(each) or each for each in options)
         has_odd_item = isinstance(value, list) and not all(isinstance(item, str) for item in value)

@@ -1,6 +1,7 @@
 """The pieces of a feature matrix. Each encodes one column, and holds only plain values.
 
 A part's features come as a sparse `block`. Numbers and levels can also `write` them into a matrix of zeros.
+`suits` checks a part that was loaded from a file against its column.
 """
 
 import math
@@ -13,6 +14,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from margrave.tables.cells.categories import NO_CODE
+from margrave.tables.columns.schema import MATRIX, Column
 
 FAR = 1000.0  # A feature of this size puts a row beyond the reach of an RBF kernel on scaled columns.
 
@@ -31,6 +33,9 @@ class NumberPart:
     @property
     def width(self) -> int:
         return 1 + self.flags_gaps
+
+    def suits(self, column: Column) -> bool:
+        return column.kind in ("number", "date") and self.scale != 0
 
     def scale_values(self, values: np.ndarray) -> np.ndarray:
         if math.isnan(self.fill):
@@ -68,6 +73,17 @@ class LevelsPart:
     @property
     def width(self) -> int:
         return len(self.seen) + self.flags_unseen
+
+    def suits(self, column: Column) -> bool:
+        counts = {
+            "month": 12,
+            "weekday": 7,
+            "hour": 24,
+            "bin": 0 if self.edges is None else len(self.edges) + 1,
+        }
+        counts = {"category": len(column.levels)} if column.kind == "category" else counts
+        is_known = _are_indices(self.seen) and (self.seen < counts.get(self.aspect, 0)).all()
+        return bool(is_known and column.kind in ("category", "number", "date"))
 
     def levels(self, values: np.ndarray) -> np.ndarray:
         if self.aspect == "category":
@@ -134,6 +150,13 @@ class SparsePart:
     def width(self) -> int:
         return len(self.words) if self.words is not None else len(np.asarray(self.kept))
 
+    def suits(self, column: Column) -> bool:
+        if self.words is not None:
+            is_sound = column.kind == "text"
+        else:
+            is_sound = column.kind == MATRIX and self.kept is not None and _are_indices(self.kept)
+        return is_sound and (self.weights is None or self.weights.shape == (self.width,))
+
     @cached_property
     def _position_of(self) -> dict[str, int]:
         return {word: at for at, word in enumerate(self.words or ())}
@@ -164,6 +187,11 @@ class SparsePart:
         offsets = np.concatenate([[0], is_kept.cumsum()])[matrix.indptr]
         entries = matrix.data[is_kept].astype(np.float64, copy=False), positions[is_kept], offsets
         return sparse.csr_matrix(entries, (matrix.shape[0], self.width))
+
+
+def _are_indices(values: np.ndarray) -> bool:
+    rises = len(values) > 0 and values[0] >= 0 and (values[1:] > values[:-1]).all()
+    return bool(rises and values.dtype.kind in "iu")
 
 
 PARTS = {"number": NumberPart, "levels": LevelsPart, "sparse": SparsePart}

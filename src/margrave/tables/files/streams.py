@@ -159,7 +159,11 @@ def text_blocks(
             if not encoding:
                 encoding = _find_encoding(block, name)
                 if note and not encoding.lower().startswith("utf"):
-                    note(f"Read {name} as {encoding}. If its letters look wrong, name the right --encoding.")
+                    word = re.search(r"\w{0,12}[^\0-\x7f]\w{0,12}", block.decode(encoding, "replace"))
+                    example = f", which gives {word[0]!r}" if word else ""
+                    note(
+                        f"Read {name} as {encoding}{example}. If that looks wrong, name the right --encoding."
+                    )
             decoder = _decoder(encoding)
         if decoder is not None:
             try:
