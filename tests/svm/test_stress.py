@@ -62,9 +62,8 @@ def assert_rightly_refused(model, X, y, weights):
     if not is_nu_infeasible(model.nu, y, weights):
         gamma = margrave.SVC(kernel=model.kernel, max_time=1e-9).fit(X, y, weights).gamma_
         X = X - np.median(X, axis=0) if model.kernel == "linear" else X
-        assert (
-            least_margin(model.nu, kernel_matrix(model.kernel, X, X, gamma, model.coef0), y, weights) < 1e-10
-        )
+        K = kernel_matrix(model.kernel, X, X, gamma, model.coef0)
+        assert least_margin(model.nu, K, y, weights) < 1e-9  # SciPy's solver gets no nearer to zero.
 
 
 def check(seed):
@@ -107,3 +106,9 @@ def test_a_fit_is_optimal_or_says_that_it_is_not(first):
 def test_rows_of_very_different_sizes_do_not_stall_a_fit():
     """Rounding in the large rows can make this kernel look indefinite to the interior-point method."""
     assert check(350) == "refused"
+
+
+@pytest.mark.parametrize("seed", [1865, 1978, 3265, 4321])
+def test_the_active_set_method_keeps_both_sums_of_a_nu_regression(seed):
+    """Where ε is 0 both variables of a row are free, and their kernel is singular."""
+    assert check(seed) == "optimal"

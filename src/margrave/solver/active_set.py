@@ -183,16 +183,24 @@ def _take_out_biases(
     e, f, in_second = solved[1, : len(y)], solved[2, : len(y)], 0
     for k in basis:
         in_second += groups[k]
+    has_first, has_second, e_surplus, f_surplus = (
+        in_second < len(basis),
+        in_second > 0,
+        surplus[0],
+        surplus[1],
+    )
+    if has_first and has_second:
+        # Where a row has a variable in each group, e and f are nearly parallel. So f is made orthogonal to e.
+        f = f.copy()
+        for _ in range(2):
+            overlap = _dot(e, f) / _dot(e, e)
+            _subtract_multiple(f, overlap, e)
+            f_surplus -= overlap * e_surplus
     for _ in range(2):  # The second pass removes the rounding of the first.
-        p, q = _dot(e, y) + share * surplus[0], _dot(f, y) + share * surplus[1]
-        ee, ef, ff = _dot(e, e), _dot(e, f), _dot(f, f)
-        if in_second == 0:
-            _subtract_multiple(y, p / ee, e)
-        elif in_second == len(basis):
-            _subtract_multiple(y, q / ff, f)
-        else:
-            _subtract_multiple(y, (p * ff - q * ef) / (ee * ff - ef * ef), e)
-            _subtract_multiple(y, (q * ee - p * ef) / (ee * ff - ef * ef), f)
+        if has_first:
+            _subtract_multiple(y, (_dot(e, y) + share * e_surplus) / _dot(e, e), e)
+        if has_second:
+            _subtract_multiple(y, (_dot(f, y) + share * f_surplus) / _dot(f, f), f)
 
 
 @jit_sums
