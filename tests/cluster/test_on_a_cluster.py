@@ -96,11 +96,11 @@ def test_pairs_are_shared_between_the_workers(client, monkeypatch):
     assert_allclose(clone(model).fit(lazy(X), labels).predict_proba(X), expected.predict_proba(X), atol=5e-3)
 
 
-def test_a_search_is_shared_between_the_workers(client):
+def test_a_search_is_a_task_for_each_path_and_fold(client):
     search = AutoSVC({"C": [1, 10], "gamma": [0.1, 1]}, cv=2)
     with get_task_stream(client) as stream, asking_for_dask():
         results = [clone(search).fit(X, y).cv_results_["mean_test_score"]]
-    assert len({task["worker"] for task in stream.data if "on_worker" in str(task["key"])}) == 2
+    assert len({task["key"] for task in stream.data if "on_worker" in str(task["key"])}) == 4
     results.append(clone(search).fit(lazy(X), y).cv_results_["mean_test_score"])
     assert_allclose(results, [search.fit(X, y).cv_results_["mean_test_score"]] * 2)
 

@@ -26,6 +26,7 @@ from margrave.inputs.features import first_entry, read_features, read_mixed
 from margrave.inputs.parameters import all_or_nothing
 from margrave.inputs.scores import Classifier
 from margrave.inputs.targets import read_labels, read_weights, require_dense
+from margrave.kernels.rows import plain
 from margrave.runtime.aliases import ArrayLike, Matrix
 from margrave.runtime.docstrings import substitute
 from margrave.runtime.errors import InputError
@@ -231,6 +232,7 @@ class BayesClassifier(ScoresOnDask, Classifier, FittedBayes[Rows, Stats, Likelih
                 labels, _, moved = unite(known, labels)
                 codes = codes if moved == list(range(len(moved))) else np.array(moved)[codes]
         self._check_sizes(labels)
+        codes = plain(codes)
         try:
             targets = Targets(codes, weights, len(labels))
             statistics = self._measure(rows, targets, earlier and earlier.statistics, team)

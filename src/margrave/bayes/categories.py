@@ -154,7 +154,7 @@ def _tidied(columns: Iterable[ColumnCounts]) -> CategoryCounts:
 def _code_block(X: np.ndarray, rows: slice) -> np.ndarray:
     block = X[rows]
     is_ready = block.dtype in (np.int64, np.int32) and block.flags.c_contiguous
-    return plain(block, None) if is_ready else dense_rows(X, rows)
+    return plain(block) if is_ready else dense_rows(X, rows)
 
 
 def count_categories(X: CategoryTable, targets: Targets, team: Team) -> CategoryCounts:
@@ -165,7 +165,7 @@ def count_categories(X: CategoryTable, targets: Targets, team: Team) -> Category
     def count_column(column: Factor) -> ColumnCounts:
         shape = targets.classes, 1, len(column.values)
         require_memory(6 * shape[0] * shape[2], "Counting a column's values", "Leave out identifiers.")
-        count_codes(column.codes[:, None], targets.codes, targets.weights, counts := np.zeros(shape))
+        count_codes(plain(column.codes[:, None]), targets.codes, targets.weights, counts := np.zeros(shape))
         return column.values, counts[:, 0]
 
     return _tidied((team if X.shape[0] >= _THREADED_ROWS else Team(1)).map(count_column, X.factors))

@@ -15,6 +15,7 @@ from margrave.bayes.loops.tiles import add_rows
 from margrave.bayes.old_pickles import OldRecord
 from margrave.bayes.scoring import Scorer, in_blocks, score_rows
 from margrave.bayes.statistics import ratio
+from margrave.kernels.rows import plain
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.errors import InputError
 from margrave.runtime.simd import LONGEST_SPAN, span_of
@@ -106,11 +107,11 @@ class LinearScores(Scorer[Matrix]):
             # Under a negative threshold zeros are present, so they cannot be skipped.
             if len(block) >= FEW_ROWS or self._table.size < _SMALL_TABLE or self._rule[2] < 0:
                 return has_gaps(loops.add_dense(block, padded, self._rule, scores))
-            entries = loops.as_entries(block)
+            data, indices, indptr = map(plain, loops.as_entries(block))
         else:
-            entries = sparse_rows(X, rows)
+            data, indices, indptr = sparse_rows(X, rows)
         span = span_of(self._table.shape[1])
-        return has_gaps(loops.add_sparse(*entries, padded, span, self._rule, scores))
+        return has_gaps(loops.add_sparse(data, indices, indptr, padded, span, self._rule, scores))
 
 
 class MultinomialScores(LinearScores):

@@ -20,6 +20,7 @@ from margrave.bayes.loops.blocks import (
 )
 from margrave.bayes.loops.tiles import LANES, new_scores, untiled
 from margrave.bayes.scoring import Scorer
+from margrave.kernels.rows import plain
 from margrave.runtime.aliases import ArrayLike, Matrix, State
 from margrave.runtime.errors import InputError
 from margrave.runtime.threads import serial_blas, spans
@@ -248,7 +249,7 @@ class FullGaussians(Gaussians):
         if len(self._columns) < self._n_features:
             if np.isinf(X).any():
                 raise UnusableValueError(_INFINITY)
-            X = X.take(self._columns, axis=1)
+            X = plain(X.take(self._columns, axis=1))
         if len(X) < _FEW_ROWS:
             slow = np.arange(len(X))
         else:

@@ -127,7 +127,9 @@ class Moments:
                 f"Moments of shapes {self.scatter.shape} and {other.scatter.shape} cannot merge."
             )
         result = Moments(np.empty(self.mean.shape), np.empty(self.mean.shape), np.empty(self.scatter.shape))
-        loops.merge_moments(self._triple(), scales, other._triple(), other_scales, result._triple())
+        scatter = result.scatter if result.scatter.ndim == 3 else result.scatter[:, None]
+        out = result.weight, result.mean, scatter
+        loops.merge_moments(self._triple(), scales, other._triple(), other_scales, out)
         if self.overlap is None and other.overlap is None:
             return result
         a, b = self.scaled(scales)._about(result.mean), other.scaled(other_scales)._about(result.mean)
@@ -220,7 +222,7 @@ def measure(
         raise InputError(f"Class codes must be whole numbers from 0 to {classes - 1}.")
     if not ((masses >= 0) & (masses < np.inf)).all():
         raise InputError("Weights must be finite numbers of at least 0.")
-    targets = Targets(members.astype(np.intp), masses, classes)
+    targets = Targets(plain(members, np.intp), masses, classes)
     return measure_rows(X, targets, full, team or Team(1), None, range(X.shape[1]))
 
 
@@ -326,8 +328,8 @@ def _full(X: np.ndarray, targets: Targets, team: Team) -> Moments:
     overlap[:, 0] = weight[:, :1, None]
     for c in np.flatnonzero(~is_finite):
         own = order[starts[c] : starts[c + 1]]
-        values, masses = X[own], weights_of(weights, own)
-        columns = _diagonal(values, Targets(np.zeros(len(own), np.intp), masses, 1))
+        values, masses = plain(X[own]), weights_of(weights, own)
+        columns = _diagonal(values, Targets(plain(np.zeros(len(own), np.intp)), masses, 1))
         weight[c], mean[c] = columns.weight, columns.mean
         root = np.sqrt(masses)[:, None] if len(masses) else 1.0
         present = ~np.isnan(values)

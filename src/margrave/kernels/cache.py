@@ -6,7 +6,7 @@ from margrave.kernels.costs import WHOLE_PANELS
 from margrave.kernels.functions import Formula
 from margrave.kernels.gram import Block, Gram, StoredGram, stored_product
 from margrave.kernels.products import compute_rows
-from margrave.kernels.rows import StoredValues
+from margrave.kernels.rows import StoredValues, plain
 from margrave.kernels.tiles import make_panels
 from margrave.runtime.jit import jit
 from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, padded
@@ -59,7 +59,7 @@ class RowCache(Gram):
         capacity = min(len(columns), self._budget // (self._stride * self.dtype.itemsize or 1))
         if len(self._values) < capacity * self._stride:  # Pages are taken only as rows are written.
             self._values = aligned_empty(capacity * self._stride, self.dtype)
-        self._table = StoredValues(self._values, np.full(len(columns), -1))
+        self._table = StoredValues(plain(self._values), np.full(len(columns), -1))
         self._owners = np.full(capacity, -1)
         self._last_used = np.zeros(capacity, np.intp)
         self._clock = 0

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from margrave.kernels.rows import Features, SparseRows
+from margrave.kernels.rows import Features, SparseRows, plain
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.simd import item
 
@@ -18,6 +18,7 @@ def combine(rows: Features, sources: np.ndarray, weights: np.ndarray) -> np.ndar
 
 def project(rows: Features, targets: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """rows[targets] · vector."""
+    vector = plain(vector)
     if isinstance(rows, SparseRows):
         return _project_sparse(rows, targets, vector)
     return _project_dense(rows, targets, vector)

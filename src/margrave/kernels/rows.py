@@ -59,23 +59,16 @@ def dense(matrix: ArrayLike) -> np.ndarray:
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
 
 
-class _Writable:
-    """Presents an array's memory without its read-only flag."""
+def plain(array: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A read-only, C-ordered view or copy.
 
-    def __init__(self, array: np.ndarray) -> None:
-        self.array = array
-        self.__array_interface__ = {**array.__array_interface__, "data": (array.ctypes.data, False)}
-
-
-def plain(array: np.ndarray, dtype: DTypeLike | None) -> np.ndarray:
-    """A C-ordered view or copy, for reading only.
-
-    Numba compiles everything again for read-only arrays, such as memory maps, so the view hides the flag.
+    Numba compiles a function once for read-only arrays and again for writable ones. Users bring both, so
+    compiled code gets all data in the first form.
     """
     array = np.ascontiguousarray(array, dtype)
-    if array.flags.behaved:
-        return array
-    return np.asarray(_Writable(array)) if array.flags.aligned else array.copy()
+    view = array.view() if array.flags.aligned else array.copy()
+    view.setflags(write=False)
+    return view
 
 
 def sample_rows(count: int) -> np.ndarray:
@@ -108,7 +101,7 @@ def single_precision(rows: Features, origin: np.ndarray, team: Team | None = Non
     """A float32 copy, less `origin` if the rows are dense."""
     if isinstance(rows, SparseRows):
         with np.errstate(over="ignore"):
-            data, squares = rows.data.astype(np.float32), rows.squares.astype(np.float32)
+            data, squares = plain(rows.data, np.float32), rows.squares.astype(np.float32)
         return rows._replace(data=data, squares=squares, are_integers=_are_integers(rows.data))
     out = np.empty(rows.shape, np.float32)
     if team is None:
@@ -118,7 +111,7 @@ def single_precision(rows: Features, origin: np.ndarray, team: Team | None = Non
             lambda span: _subtract(rows[span], origin, out[span]),
             spans(len(rows), 2**18 // rows.shape[1] + 1),
         )
-    return out
+    return plain(out)
 
 
 @jit
@@ -153,7 +146,7 @@ def row_sums(rows: Features, of: int) -> np.ndarray:
     """Each row's sum of `VALUES`, `MAGNITUDES` or `SQUARES`."""
     if isinstance(rows, SparseRows):
         return _sums(rows.data, rows.indptr, of)
-    return _sums(rows.ravel(), np.arange(len(rows) + 1) * rows.shape[1], of)
+    return _sums(rows.ravel(), plain(np.arange(len(rows) + 1) * rows.shape[1]), of)
 
 
 def terms_per_row(rows: Features) -> float:

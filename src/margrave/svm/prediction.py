@@ -149,7 +149,7 @@ class Predictor:
             )
             values = weigh(self._by_given_column, plain(given, given.dtype))
         values += self._intercepts[:, None]
-        if not all_finite(values.ravel()):
+        if not all_finite(plain(values.ravel())):
             raise InputError(
                 "The kernel has no finite value for some row of X: its numbers are too large, or a "
                 "fractional degree met a negative product. Scale X as the training data were scaled."

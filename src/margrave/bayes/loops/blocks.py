@@ -50,13 +50,13 @@ def dense_rows(X: Matrix, rows: slice) -> np.ndarray:
         step = block.strides[1] // block.itemsize
         memory = as_strided(block, ((block.shape[1] - 1) * step + len(block),), (block.itemsize,))
         _copy_columns(memory, step, out := np.empty(block.shape))
-        return out
+        return plain(out)
     return plain(block, np.float32 if block.dtype == np.float32 else np.float64)
 
 
 def sparse_rows(X: sparse.csr_matrix, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a CSR matrix's data and indices, and the part of indptr that marks out these rows."""
-    return plain(X.data, None), plain(X.indices, None), plain(X.indptr[rows.start : rows.stop + 1], None)
+    return plain(X.data), plain(X.indices), plain(X.indptr[rows.start : rows.stop + 1])
 
 
 @jit

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from margrave.kernels.rows import plain
 from margrave.runtime.jit import jit
 
 # Empty weights mean that every row weighs 1. Passing None would compile each loop a second time.
-UNWEIGHTED = np.empty(0)
+UNWEIGHTED = plain(np.empty(0))
 
 
 def weights_of(weights: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
-    return weights[rows] if len(weights) else weights
+    return plain(weights[rows]) if len(weights) else weights
 
 
 @jit

@@ -14,6 +14,7 @@ import numpy as np
 from margrave.bayes.loops.blocks import dense_rows, sparse_rows
 from margrave.bayes.loops.counts import FEW_ROWS, ValueRule, as_entries, read_entries, read_value
 from margrave.bayes.loops.tiles import HEIGHT, multiply
+from margrave.kernels.rows import plain
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline, jit_sums
 from margrave.runtime.simd import (
@@ -71,7 +72,7 @@ class Screen:
         if not isinstance(X, np.ndarray):
             data, indices, indptr = sparse_rows(X, rows)
         elif len(out) < FEW_ROWS and not self._rule[2] < 0:
-            data, indices, indptr = as_entries(dense_rows(X, rows))
+            data, indices, indptr = map(plain, as_entries(dense_rows(X, rows)))
         else:
             _screen_dense(dense_rows(X, rows), *model, out)
             return
