@@ -31,9 +31,18 @@ def test_page(page, tmp_path, monkeypatch):
         linked = page.parent / target if target else page
         assert linked.exists(), f"{page.name} links to {target}"
         assert not anchor or anchor in anchors(linked), f"{page.name} links to {target}#{anchor}"
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     for block in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         exec(compile(block, page.name, "exec"), namespace)
+
+
+def test_every_figure_in_the_readme_is_a_copy_from_a_benchmark_page():
+    readme, generated = prose(ROOT / "README.md"), r"(?s)<!-- (\S+) -->\n(.*?)<!-- /\1 -->"
+    published = "".join(page.read_text(encoding="utf-8") for page in PAGES if "benchmarks" in page.name)
+    assert len(blocks := re.findall(generated, readme)) >= 2
+    assert [name for name, text in blocks if text not in published] == []
+    assert not re.findall(r"\d(?:x|%| ?[µm]?s)\b|\b0\.\d\d\b(?<!Numba 0\.62)", re.sub(generated, "", readme))
 
 
 def test_the_commands_on_the_examples_run(tmp_path, monkeypatch):
@@ -43,7 +52,9 @@ def test_the_commands_on_the_examples_run(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["track_ball.py"])
     runpy.run_path("examples/track_ball.py")
     text = "\n".join(page.read_text(encoding="utf-8") for page in [*PAGES, ROOT / "examples" / "README.md"])
-    lines = re.findall(r"(?m)(?:^|\$ |bin/)margrave (.*(?:examples/wine\.csv|ball\.mp4).*)", text)
+    lines = re.findall(
+        r"(?m)(?:^|\$ |bin/)margrave (.*(?:examples/wine\.csv|ball\.mp4|(?<=inspect )wine\.margrave).*)", text
+    )
     assert len(lines) >= 8
     for line in dict.fromkeys(lines):
         assert run(shlex.split(line)) == 0, line

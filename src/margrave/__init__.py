@@ -5,6 +5,7 @@ Names load on first use, because importing scikit-learn and Numba takes most of 
 
 from typing import TYPE_CHECKING
 
+from margrave.runtime.errors import InputError
 from margrave.runtime.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ __all__ = [
     "CategoricalNB",
     "ComplementNB",
     "GaussianNB",
+    "InputError",
     "MultinomialNB",
     "NaiveBayes",
     "NormalBayes",
