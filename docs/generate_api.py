@@ -41,7 +41,7 @@ SELECTED_METHODS = {
         "score",
     ],
 }
-INTERNAL_METHODS = {"from_machine"}  # It takes a type that is not public.
+INTERNAL_METHODS = {"from_machine", "output_weights"}  # They serve the readers and writers of model files.
 INTRODUCTION = """\
 # Python API
 

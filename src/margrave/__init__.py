@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         NormalBayes,
     )
     from margrave.formats import load, save
+    from margrave.linear import LinearSVC, LinearSVR
     from margrave.svm import SVC, SVR, AutoSVC, AutoSVR, NuSVC, NuSVR, OneClassSVM
 
 __version__ = "0.2.0"
@@ -33,6 +34,8 @@ __all__ = [
     "ComplementNB",
     "GaussianNB",
     "InputError",
+    "LinearSVC",
+    "LinearSVR",
     "MultinomialNB",
     "NaiveBayes",
     "NormalBayes",
@@ -47,6 +50,7 @@ __getattr__ = lazy_names(
     __name__,
     bayes="BernoulliNB CategoricalNB ComplementNB GaussianNB MultinomialNB NaiveBayes NormalBayes",
     formats="load save",
+    linear="LinearSVC LinearSVR",
     svm="SVC SVR AutoSVC AutoSVR NuSVC NuSVR OneClassSVM",
 )
 

@@ -36,6 +36,7 @@ _MODELS = {
     "margrave.svm": "SVC NuSVC SVR NuSVR OneClassSVM AutoSVC AutoSVR",
     "margrave.bayes": "GaussianNB CategoricalNB MultinomialNB BernoulliNB ComplementNB "
     "NaiveBayes NormalBayes",
+    "margrave.linear": "LinearSVC LinearSVR",
     "margrave.tables": "TableModel",
 }
 _PACKAGES = {name: package for package, names in _MODELS.items() for name in names.split()}
