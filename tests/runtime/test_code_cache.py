@@ -36,7 +36,7 @@ def run(program, *arguments, **environment):
 
 
 def test_an_entry_answers_only_to_its_own_key_and_whole_content(tmp_path):
-    entries = CodeCache(tmp_path, "module", "v1")
+    entries = CodeCache([tmp_path], "module", "v1")
     entries.save("a", b"code\nfor a")
     (file_a,) = tmp_path.iterdir()
     entries.save("b", b"code\nfor b")
@@ -50,7 +50,8 @@ def test_an_entry_answers_only_to_its_own_key_and_whole_content(tmp_path):
 
 
 def test_retired_and_long_unused_entries_are_removed(tmp_path):
-    old, new, other = (CodeCache(tmp_path, *names) for names in [("a", "v1"), ("a", "v2"), ("ab", "v1")])
+    tmp_path /= "__pycache__"
+    old, new, other = (CodeCache([tmp_path], *names) for names in [("a", "v1"), ("a", "v2"), ("ab", "v1")])
     other.save("used", b"1")
     other.save("unused", b"2")
     (tmp_path / "from_numbas_own_cache.nbi").touch()
@@ -67,6 +68,26 @@ def test_retired_and_long_unused_entries_are_removed(tmp_path):
         b"4",
     ]
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".nbc", ".nbc", ".pyc"]
+
+
+def test_installations_that_share_a_folder_keep_their_entries(tmp_path):
+    caches = [CodeCache([tmp_path], "module", version) for version in ("v1", "v2")]
+    for number, entries in enumerate(caches):
+        entries.save("key", bytes([number]))
+    assert [entries.load("key") for entries in caches] == [b"\0", b"\1"]
+
+
+def test_a_read_only_folder_serves_and_new_entries_go_to_the_next(tmp_path, monkeypatch):
+    warm, own, later = folders = [tmp_path / name for name in ("warm", "own", "later")]
+    CodeCache([warm], "module", "v1").save("a", b"1")
+    CodeCache([later], "module", "v1").save("c", b"3")
+    monkeypatch.setattr(os, "access", lambda path, _: path != warm)  # Permissions would not stop root.
+    (entries := CodeCache(folders, "module", "v1")).save("b", b"2")
+    assert [entries.load(key) for key in "abc"] == [b"1", b"2", None]
+    assert [len(list(folder.iterdir())) for folder in (warm, own)] == [1, 1]
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    (entries := CodeCache(folders, "module", "v1")).save("d", b"4")
+    assert [entries.load(key) for key in "abcd"] == [b"1", b"2", b"3", None]
 
 
 # What retires code.
@@ -102,7 +123,7 @@ def test_a_changed_constant_retires_code_and_an_unrelated_edit_does_not(tmp_path
 
     def value_and_hits(first=""):
         program = f"{first}\nfrom margrave.loop import twice; print(twice(), len(twice.stats.cache_hits))"
-        return run(program, package / "constants.py", PYTHONPATH=tmp_path, NUMBA_CACHE_DIR=tmp_path / "cache")
+        return run(program, package / "constants.py", PYTHONPATH=tmp_path, NUMBA_CACHE_DIR="")
 
     assert value_and_hits() == ["16", "0"]
     (package / "unrelated.py").write_text("EDITED = True")
@@ -114,7 +135,14 @@ def test_a_changed_constant_retires_code_and_an_unrelated_edit_does_not(tmp_path
         "0",
     ]
     assert value_and_hits() == ["8", "0"]
-    assert len(list((tmp_path / "cache").rglob("*.nbc"))) == 1
+    (entry,) = package.rglob("*.nbc")
+    # An entry does not depend on where the package is, so it also serves the same source in a zip.
+    (cache := tmp_path / "cache" / "margrave").mkdir(parents=True)
+    entry.rename(cache / entry.name)
+    archive = shutil.make_archive(tmp_path / "app", "zip", tmp_path, "margrave")
+    program = "from margrave.loop import *; print(twice(), len(twice.stats.cache_hits), twice.__code__)"
+    zipped = run(program, PYTHONPATH=archive, NUMBA_CACHE_DIR=cache.parent)
+    assert zipped[:2] == ["8", "1"] and "app.zip" in "".join(zipped)
 
 
 def first_field(pair):
@@ -236,7 +264,7 @@ def test_a_private_method_that_numba_drops_is_a_miss(hits, monkeypatch, name):
 def test_a_private_class_that_numba_drops_leaves_plain_compilation():
     program = """
 import numba.core.caching, numba.core.ccallback
-del numba.core.caching.FunctionCache
+del numba.core.caching.NullCache
 from margrave.runtime.jit import jit, jit_helper
 helper = jit_helper(lambda x: x + 1)
 print(jit(lambda x: helper(x))(1))

@@ -29,6 +29,5 @@ def test_a_second_process_compiles_nothing():
 
 
 def test_a_plain_processor_and_no_cache_give_the_same_answer():
-    """The one cache locator left is for notebooks, so here there is nowhere to write."""
-    environment = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
-    assert run(FIT, **environment).split() == ["-1.120068", "1"]
+    program = "import os; os.access = lambda *_: False" + FIT  # There is nowhere to write.
+    assert run(program, NUMBA_CPU_NAME="generic").split() == ["-1.120068", "1"]

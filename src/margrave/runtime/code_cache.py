@@ -6,11 +6,14 @@ finds either the code for exactly its key, or nothing.
 """
 
 import hashlib
+import os
 import re
 import time
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from importlib import resources
 from pathlib import Path
 
 from margrave.runtime import IMPORTED_AT
@@ -25,41 +28,60 @@ _IMPORT = re.compile(r"^ *(?:from|import) margrave\b([\w.]*)(?: import (\([^)]*\
 
 
 class CodeCache:
-    """The entries of one module, as compiled from one version of its source."""
+    """The entries of one module, as compiled from one version of its source.
 
-    def __init__(self, folder: Path, module: str, source_digest: str) -> None:
-        self._folder, self._module = folder, module
-        self._prefix = f"{module}.{source_digest}."
+    Entries are saved in the first of `folders` that can be written. They are read from that one and from
+    those before it, so a cache that was filled by another user, or that is mounted read-only, still serves.
+    """
+
+    def __init__(self, folders: Sequence[Path], module: str, source_digest: str) -> None:
+        self._writable = first_writable(folders)
+        self._readable = folders[: folders.index(self._writable) + 1] if self._writable else folders
+        self._module, self._prefix = module, f"{module}.{source_digest}."
 
     def load(self, key: str) -> bytes | None:
         """Return what was saved under `key`, or None if it is missing or damaged."""
-        path = self._path(key)
-        try:
-            checksum, _, code = path.read_bytes().partition(b"\n")
-        except OSError:
-            return None
-        if checksum != self._checksum(key, code):
-            return None
-        with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _DAY:
-                path.touch()  # The time of modification records the last use.
-        return code
+        for path in (folder / self._name(key) for folder in self._readable):
+            try:
+                checksum, _, code = path.read_bytes().partition(b"\n")
+            except OSError:
+                continue
+            if checksum == self._checksum(key, code):
+                with suppress(OSError):
+                    if time.time() - path.stat().st_mtime > _DAY:
+                        path.touch()  # The time of modification records the last use.
+                return code
+        return None
 
     def save(self, key: str, code: bytes) -> None:
         """Save an entry, after removing those of older source and those that have long gone unused."""
-        for path in self._folder.glob("*.nb[ci]"):  # Numba's own cache files end like this too.
+        if self._writable is None:
+            return
+        # Any folder but the module's own may serve several installations, each with its own source.
+        is_own = self._writable.name == "__pycache__"
+        for path in self._writable.glob("*.nb[ci]"):  # Numba's own cache files end like this too.
             is_retired = path.name.startswith(f"{self._module}.") and not path.name.startswith(self._prefix)
             with suppress(OSError):
-                if is_retired or time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
+                if (is_own and is_retired) or time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
                     path.unlink()
-        with replacing(self._path(key)) as draft:
+        with replacing(self._writable / self._name(key)) as draft:
             draft.write_bytes(self._checksum(key, code) + b"\n" + code)
 
-    def _path(self, key: str) -> Path:
-        return self._folder / f"{self._prefix}{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
+    def _name(self, key: str) -> str:
+        return f"{self._prefix}{hashlib.sha256(key.encode()).hexdigest()[:32]}.nbc"
 
     def _checksum(self, key: str, code: bytes) -> bytes:
         return hashlib.sha256(f"{self._prefix}{key}".encode() + code).hexdigest().encode()
+
+
+def first_writable(folders: Sequence[Path]) -> Path | None:
+    """The first folder that exists, or can be made, and that this user may write to."""
+    for folder in folders:
+        with suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK):
+                return folder
+    return None
 
 
 @cache
@@ -75,7 +97,7 @@ def source_digest(module: Path) -> str:
         if (path := pending.pop()) not in digests:
             digests[path], imported = _read_module(path)
             pending += imported
-            status = path.stat()
+            status = next(filter(Path.exists, [path, *path.parents])).stat()  # A zip stands for its files.
             if any(IMPORTED_AT < changed <= time.time() for changed in (status.st_mtime, status.st_ctime)):
                 raise OSError(f"{path} has changed since Margrave was imported.")
     return hashlib.sha256(b"".join(digests.values())).hexdigest()[:16]
@@ -84,7 +106,7 @@ def source_digest(module: Path) -> str:
 @cache
 def _read_module(path: Path) -> tuple[bytes, list[Path]]:
     """Return the hash of a module's source, and the files of the Margrave modules that it imports."""
-    source = path.read_bytes()
+    source = _located(path).read_bytes()
     # The top package names every estimator for its users, but lower layers take only the version from it.
     imported = [] if path == _PACKAGE / "__init__.py" else list(_imported_files(source.decode()))
     return hashlib.sha256(source).digest(), imported
@@ -93,9 +115,23 @@ def _read_module(path: Path) -> tuple[bytes, list[Path]]:
 def _imported_files(source: str) -> Iterator[Path]:
     for dotted, names in _IMPORT.findall(re.sub("#.*", "", source)):
         module = _PACKAGE.joinpath(*dotted.split("."))
-        if not module.is_dir():
+        if not _located(module).is_dir():
             yield module.with_suffix(".py")
             continue
         yield module / "__init__.py"
         for name in re.findall(r"\w+", names):  # A name that comes from a package may be a module of it.
-            yield from filter(Path.is_file, (module / f"{name}.py", module / name / "__init__.py"))
+            paths = module / f"{name}.py", module / name / "__init__.py"
+            yield from (path for path in paths if _located(path).is_file())
+
+
+def _located(path: Path) -> Path | zipfile.Path:
+    """The file or folder, which is in a zip if Margrave was imported from one."""
+    if (package := _zipped_package()) is not None and path.is_relative_to(_PACKAGE):
+        return package.joinpath(*path.relative_to(_PACKAGE).parts)
+    return path
+
+
+@cache
+def _zipped_package() -> zipfile.Path | None:
+    package = resources.files("margrave")
+    return package if isinstance(package, zipfile.Path) else None

@@ -8,9 +8,9 @@ import numpy as np
 from numba.extending import overload
 
 try:
-    from margrave.runtime.numba_internals import NO_REFERENCE_COUNTS, compile_with_cache
+    from margrave.runtime.numba_internals import HELPER_OPTIONS, compile_with_cache
 except ImportError:  # An untested Numba has moved a private name, so each process compiles for itself.
-    NO_REFERENCE_COUNTS = {}
+    HELPER_OPTIONS = {}
 
     def compile_with_cache(function: Callable[..., object], **options: object) -> Callable[..., object]:
         return cast(Callable[..., object], numba.njit(**options)(function))
@@ -19,7 +19,7 @@ except ImportError:  # An untested Numba has moved a private name, so each proce
 Function = TypeVar("Function", bound=Callable[..., object])
 
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, **NO_REFERENCE_COUNTS}
+_FOR_HELPERS = {**_OPTIONS, "no_cpython_wrapper": True, **HELPER_OPTIONS}
 # These flags let LLVM reorder a sum and so vectorise it. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract", "nsz"}
 
@@ -42,12 +42,12 @@ def jit_helper(function: Function) -> Function:
 
     It does no reference counting, so it may not allocate or return arrays.
     """
-    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+    return cast(Function, numba.njit(**_FOR_HELPERS)(function))
 
 
 def jit_inline(function: Function) -> Function:
     """Like `jit_helper`, but always inlined, so that vectors stay in registers and constants fold."""
-    return cast(Function, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
+    return cast(Function, numba.njit(forceinline=True, **_FOR_HELPERS)(function))
 
 
 def by_type(choose: Callable[..., object]) -> Callable[..., Any]:
@@ -57,5 +57,5 @@ def by_type(choose: Callable[..., object]) -> Callable[..., Any]:
         raise TypeError(f"{choose.__name__} exists in compiled code only.")
 
     helper.__module__, helper.__doc__ = choose.__module__, choose.__doc__
-    overload(helper, jit_options=_HELPER_OPTIONS, strict=False)(choose)
+    overload(helper, jit_options=_FOR_HELPERS, strict=False)(choose)
     return helper

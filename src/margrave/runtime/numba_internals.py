@@ -1,4 +1,4 @@
-"""Everything that relies on Numba's private names: the link to our code cache, and unique symbol names.
+"""Everything that relies on Numba's private names: our code cache, symbol names and quick helpers.
 
 Numba's own cache keeps an index that concurrent writers can corrupt, sees edits to a function's own file
 only, and ignores settings such as bounds checks. It has no public hook for a replacement.
@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from types import SimpleNamespace
 
 import llvmlite
 import numba
@@ -24,21 +25,23 @@ import numpy as np
 from numba import config, types
 from numba.core.base import BaseContext
 from numba.core.bytecode import FunctionIdentity
-from numba.core.caching import FunctionCache, NullCache
+from numba.core.caching import NullCache
+from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult
 from numba.core.cpu import CPUTargetOptions
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from numba.core.typing import Signature
+from numba.misc.appdirs import AppDirs
 
 from margrave.runtime.code_cache import CodeCache, source_digest
 from margrave.runtime.vector_type import VECTOR_BYTES
 
 if "_unique_ids" not in vars(FunctionIdentity):
     raise ImportError("This Numba numbers its symbols in a way that Margrave does not know.")
+if not {"codegen", "_optimize_final_module", "_finalize_final_module"} <= set(dir(JITCodeLibrary)):
+    raise ImportError("This Numba builds its libraries in a way that Margrave does not know.")
 
-# The option that compiles a function without allocation or reference counting.
-NO_REFERENCE_COUNTS = {"_nrt": False} if "_nrt" in dir(CPUTargetOptions) else {}
 # Numba's settings that cannot change the code, and that often differ between processes on one machine.
 _HARMLESS_SETTING = re.compile("THREAD|CACHE|CUDA|WARN|COLOR")
 
@@ -68,12 +71,53 @@ class _Compiler(Compiler):
             FunctionIdentity._unique_ids = counter
 
 
+class _HelperCompiler(Compiler):
+    """A compiler that stops at LLVM's intermediate code.
+
+    Numba optimises each helper and makes machine code of it, and then does both again inside every caller,
+    up the whole chain of calls. A helper only ever runs as part of its caller, so once is enough.
+    """
+
+    def compile_extra(self, function: Callable[..., object]) -> CompileResult:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class _HelperLibrary(JITCodeLibrary):
+    """Code that is only linked into other libraries."""
+
+    @property
+    def codegen(self) -> object:
+        return SimpleNamespace(set_env=lambda *_: None)  # There is no loaded code to hand an environment to.
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+# The options for a function that only compiled code calls. `_nrt` turns off reference counting.
+HELPER_OPTIONS: dict[str, object] = {"pipeline_class": _HelperCompiler}
+HELPER_OPTIONS |= {"_nrt": False} if "_nrt" in dir(CPUTargetOptions) else {}
+
+
 @cache
 def _announce_compiling() -> None:
     """Tell a terminal, once, why the first run waits."""
     with suppress(AttributeError, ValueError, OSError):  # Standard error may be missing or closed.
         if sys.stderr.isatty():
             print("Margrave is compiling for this processor. Later runs skip this.", file=sys.stderr)
+
+
+def cache_folders(module: Path) -> list[Path]:
+    """Where a module's code may be kept, in Numba's order of preference."""
+    chosen = [Path(config.CACHE_DIR, "margrave")] if config.CACHE_DIR else []
+    return [*chosen, module.parent / "__pycache__", Path(AppDirs("numba", False).user_cache_dir, "margrave")]
 
 
 class _DispatcherCache(NullCache):
@@ -86,9 +130,7 @@ class _DispatcherCache(NullCache):
 
     @cached_property
     def _entries(self) -> CodeCache:
-        # Numba picks a writable folder: NUMBA_CACHE_DIR, the module's __pycache__ or the user's cache.
-        folder = Path(FunctionCache(self._function).cache_path)
-        return CodeCache(folder, self._source.stem, self._source_digest)
+        return CodeCache(cache_folders(self._source), self._function.__module__, self._source_digest)
 
     def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
         context.refresh()  # This loads Numba's run-time library, which the code calls.
