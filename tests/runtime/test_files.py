@@ -81,3 +81,34 @@ def test_a_bad_path_is_named(tmp_path):
     for path, message in (tmp_path, "is a folder"), (tmp_path / "no" / "file", "folder does not exist"):
         with pytest.raises(OSError, match=message), replacing(path):
             pass
+
+
+@pytest.fixture(params=["mount point", "read-only folder"])
+def mounted(request, tmp_path, monkeypatch):
+    """A file that cannot be renamed over. A real mount would need privileges."""
+    if request.param == "mount point":
+        monkeypatch.setattr("pathlib.Path.replace", Mock(side_effect=OSError(errno.EBUSY, "Busy")))
+    else:
+        monkeypatch.setattr(os, "access", lambda path, _: path != tmp_path)
+    (path := tmp_path / "rows.csv").write_text("old")
+    return path
+
+
+@pytest.mark.parametrize("text", ["", "n", "new and longer"])
+def test_a_mounted_file_is_overwritten_once_the_draft_is_whole(mounted, text):
+    node = mounted.stat().st_ino
+    with replacing(mounted) as draft:
+        draft.write_text(text)
+        assert mounted.read_text() == "old"
+    assert [(file.read_text(), file.stat().st_ino) for file in mounted.parent.iterdir()] == [(text, node)]
+
+
+def test_a_full_disk_keeps_a_mounted_file(mounted, monkeypatch):
+    def fill_disk(source, file):
+        file.write(source.read(2))
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("shutil.copyfileobj", fill_disk)
+    with pytest.raises(OSError, match="No space"), replacing(mounted) as draft:
+        draft.write_text("new and longer")
+    assert mounted.read_text() == "old"

@@ -4,15 +4,20 @@ The new content goes to a hidden draft beside the file, `.draft-<random>-<name>`
 Meanwhile its writer holds a lock on `.lock-<random>-<name>`. The system releases the locks of a process
 that dies, so a later writer can tell an abandoned draft from a live one. The draft itself is not
 locked, because on SMB shares that would stop other libraries from writing to it.
+
+A file that is mounted by itself, as containers do, cannot be renamed over, and its folder may be read-only.
+Such a file is overwritten from the finished draft, so only a crash during that copy can damage it.
 """
 
+import errno
 import os
 import re
 import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -38,18 +43,53 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     # Some libraries read characters such as ? and % in a file's name as options or patterns.
     name = re.sub(r"[^\w.-]", "_", Path(path).name[-_NAME_CHARACTERS:])
     _remove_abandoned_drafts(target.parent, name)
+    is_folder_closed = os.access(target, os.W_OK) and not os.access(target.parent, os.W_OK)
     try:
-        with _new_draft(target.parent, name) as draft:
+        with (
+            tempfile.TemporaryDirectory() if is_folder_closed else nullcontext(target.parent) as folder,
+            _new_draft(Path(folder), name) as draft,
+        ):
             if target.exists():
                 shutil.copymode(target, draft)
             yield draft
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
-            draft.replace(target)
+            if is_folder_closed or not _renamed(draft, target):
+                _overwrite(target, draft)
     except OSError as error:
         if re.search(rf"\.(draft|lock)-\w+-{re.escape(name)}$", str(error.filename)):
             error.filename = os.fspath(path)
         raise
+
+
+def _renamed(draft: Path, target: Path) -> bool:
+    """Put the draft in the target's place, or return False if the target is a mount point."""
+    with draft.open("rb+") as written:
+        os.fsync(written.fileno())
+    try:
+        draft.replace(target)
+    except OSError as error:
+        if error.errno not in (errno.EBUSY, errno.EXDEV):
+            raise
+        return False
+    return True
+
+
+def _overwrite(target: Path, draft: Path) -> None:
+    def copy_from(offset: int) -> None:
+        with draft.open("rb") as new, target.open("rb+") as file:
+            file.seek(new.seek(offset))
+            shutil.copyfileobj(new, file)
+            file.flush()
+            os.fsync(file.fileno())
+
+    # The part beyond the old end goes first, so that a full disk stops the copy before anything is lost.
+    old_size = target.stat().st_size
+    try:
+        copy_from(old_size)
+    except BaseException:
+        os.truncate(target, old_size)
+        raise
+    copy_from(0)
+    os.truncate(target, draft.stat().st_size)
 
 
 @contextmanager
