@@ -12,8 +12,11 @@ Examples
 True
 """
 
+import sys
+from types import ModuleType
 from typing import NoReturn
 
+from margrave.cv2ml import constants
 from margrave.cv2ml.constants import *  # noqa: F403
 from margrave.cv2ml.errors import error as error
 from margrave.cv2ml.grids import ParamGrid
@@ -21,6 +24,7 @@ from margrave.cv2ml.normal_bayes import NormalBayesClassifier
 from margrave.cv2ml.stat_model import StatModel as StatModel
 from margrave.cv2ml.svm import SVM
 from margrave.cv2ml.train_data import TrainData
+from margrave.runtime import extras
 
 SVM_create, SVM_load, SVM_getDefaultGridPtr = SVM.create, SVM.load, SVM.getDefaultGridPtr
 NormalBayesClassifier_create = NormalBayesClassifier.create
@@ -39,6 +43,34 @@ _ELSEWHERE = {
     "RTREES": "ensemble.RandomForestClassifier",
     "SVMSGD": "linear_model.SGDClassifier",
 }
+
+
+def install() -> None:
+    """Put Margrave's SVM and NormalBayesClassifier into `cv2.ml`, for the whole process.
+
+    Afterwards `cv2.ml.SVM_create`, `import cv2.ml`, `from cv2 import ml` and `cv2.ml_SVM` all lead here, on
+    OpenCV 4 and 5. Where the wheel has a `cv2.ml`, its other models stay. So does its `TrainData`, which
+    those models need and Margrave's also take. Calling this again changes nothing.
+
+    Examples
+    --------
+    >>> import margrave.cv2ml
+    >>> margrave.cv2ml.install()  # doctest: +SKIP
+    >>> import cv2
+    >>> svm = cv2.ml.SVM_create()
+    """
+    cv2 = extras.require("cv2", "vision", "margrave.cv2ml.install")
+    if not hasattr(cv2, "ml"):
+        vars(cv2)["ml"] = ModuleType("cv2.ml", __doc__)
+    # The module is edited in place, so that code which has already imported it sees the change too.
+    ml = sys.modules["cv2.ml"] = cv2.ml
+    classes = [kind.__name__ for kind in (SVM, NormalBayesClassifier, StatModel, ParamGrid, TrainData)]
+    for name, value in globals().items():
+        is_opencvs_name = name in vars(constants) or name.partition("_")[0] in classes
+        if name[0] != "_" and is_opencvs_name and not (name.startswith("TrainData") and name in vars(ml)):
+            vars(ml)[name] = value
+    vars(ml)["__getattr__"] = __getattr__
+    vars(cv2).update({f"ml_{name}": getattr(ml, name) for name in classes})
 
 
 def __getattr__(name: str) -> NoReturn:

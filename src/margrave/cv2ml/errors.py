@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from margrave.cv2ml.wording import in_opencvs_terms
 from margrave.runtime.errors import InputError
+from margrave.runtime.wording import translating
 
 _Base = Exception
 if not TYPE_CHECKING:
@@ -44,13 +46,25 @@ class error(InputError, _Base):
 
 @contextmanager
 def failing_with(code: int) -> Iterator[None]:
-    """Pass the estimators' and the files' errors on as OpenCV's."""
+    """Pass a file's errors on as OpenCV's."""
     try:
         yield
     except error:
         raise
     except (ValueError, OSError) as cause:
         raise error(str(cause), code) from cause
+
+
+@contextmanager
+def estimating() -> Iterator[None]:
+    """Pass an estimator's errors and warnings on in OpenCV's terms."""
+    try:
+        with translating(in_opencvs_terms):
+            yield
+    except error:
+        raise
+    except ValueError as cause:
+        raise error(in_opencvs_terms(str(cause))) from cause
 
 
 def whole_number(value: object, name: str) -> int:

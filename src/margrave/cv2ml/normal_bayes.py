@@ -6,7 +6,7 @@ import numpy as np
 
 from margrave.bayes import NormalBayes
 from margrave.cv2ml.constants import STAT_MODEL_RAW_OUTPUT, STAT_MODEL_UPDATE_MODEL
-from margrave.cv2ml.errors import BAD_ARGUMENT, error, failing_with, whole_number
+from margrave.cv2ml.errors import error, estimating, whole_number
 from margrave.cv2ml.stat_model import StatModel, class_labels, filled
 from margrave.cv2ml.train_data import TrainData
 from margrave.formats.fields import FieldMap, Tree
@@ -71,7 +71,7 @@ class NormalBayesClassifier(StatModel[NormalBayes]):
         if not len(rows):
             return 0.0, None, None
         model = self._trained()
-        with failing_with(BAD_ARGUMENT):
+        with estimating():
             joint = model.predict_joint_log_proba(rows)
         winners = joint.argmax(axis=1)
         labels = winners if flags & STAT_MODEL_RAW_OUTPUT else model.classes_[winners]

@@ -6,8 +6,17 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar
 import numpy as np
 
 from margrave.cv2ml.constants import ROW_SAMPLE
-from margrave.cv2ml.errors import ASSERTION, BAD_ARGUMENT, PARSE_ERROR, error, failing_with, whole_number
-from margrave.cv2ml.train_data import TrainData, is_umat, read_samples
+from margrave.cv2ml.errors import (
+    ASSERTION,
+    BAD_ARGUMENT,
+    PARSE_ERROR,
+    error,
+    estimating,
+    failing_with,
+    whole_number,
+)
+from margrave.cv2ml.train_data import TrainData, as_train_data, is_umat, read_samples
+from margrave.cv2ml.wording import in_opencvs_terms
 from margrave.formats.fields import FieldMap, Tree
 from margrave.formats.opencv.reading import from_node, read_file
 from margrave.formats.opencv.writing import write_to_storage, write_tree
@@ -83,10 +92,10 @@ class StatModel(Generic[Model]):
         bool
             True, unless an SVM's `nu` does not suit the classes. A warning then gives the reason.
         """
-        if isinstance(samples, TrainData):
+        if hasattr(samples, "getTrainSamples"):
             trainData, flags = samples, flags or layout
-        with failing_with(BAD_ARGUMENT):
-            data = TrainData(samples, layout, responses) if trainData is None else _train_data(trainData)
+        with estimating():
+            data = TrainData(samples, layout, responses) if trainData is None else as_train_data(trainData)
             return self._train(data, whole_number(flags, "flags"))
 
     def predict(
@@ -114,10 +123,10 @@ class StatModel(Generic[Model]):
         rows, flags = self._read(samples), whole_number(flags, "flags")
         if not len(rows):
             return 0.0, None
-        try:  # `failing_with` would be a noticeable part of the time that one row takes.
+        try:  # `estimating` would be a noticeable part of the time that one row takes.
             column = self._predict(rows, flags)[:, None]
         except ValueError as cause:
-            raise error(str(cause)) from cause
+            raise error(in_opencvs_terms(str(cause))) from cause
         return 0.0, type(samples)(column) if is_umat(samples) else filled(results, column)
 
     def calcError(self, data: TrainData, test: bool, resp: ArrayLike = None) -> tuple[float, np.ndarray]:
@@ -139,7 +148,7 @@ class StatModel(Generic[Model]):
         resp : float32 ndarray of shape (rows, 1)
             The predictions.
         """
-        data = _train_data(data)
+        data = as_train_data(data)
         rows = data.getTestSampleIdx() if test else data.getTrainSampleIdx()
         chosen = slice(None) if rows is None else rows.ravel()
         samples = data.getTrainSamples(
@@ -273,12 +282,6 @@ class StatModel(Generic[Model]):
 
     def _adopt(self, fields: FieldMap, text: bytes, path: FilePath) -> None:
         raise NotImplementedError
-
-
-def _train_data(data: object) -> TrainData:
-    if not isinstance(data, TrainData):
-        raise error(f"The data must come from margrave.cv2ml.TrainData_create, and not be a {type(data)}.")
-    return data
 
 
 def class_labels(data: TrainData) -> np.ndarray:

@@ -16,10 +16,11 @@ from margrave.cv2ml.constants import (
     SVM_ONE_CLASS,
     SVM_RBF,
 )
-from margrave.cv2ml.errors import ASSERTION, BAD_ARGUMENT, OUT_OF_RANGE, error, failing_with, whole_number
+from margrave.cv2ml.errors import ASSERTION, OUT_OF_RANGE, error, estimating, whole_number
 from margrave.cv2ml.grids import DEFAULT_GRIDS, MOST_POINTS, ParamGrid, grid_values
 from margrave.cv2ml.stat_model import StatModel, as_float, class_labels
 from margrave.cv2ml.train_data import TrainData
+from margrave.cv2ml.wording import in_opencvs_terms
 from margrave.formats.estimators import ESTIMATORS, as_estimator, as_record
 from margrave.formats.fields import FieldMap, Tree
 from margrave.formats.opencv.svm import (
@@ -235,7 +236,7 @@ class SVM(StatModel[BaseSVM]):
         }
         if math.prod(map(len, axes.values())) > MOST_POINTS:
             raise error(f"The grids have over {MOST_POINTS:,} points together. Use larger steps.")
-        with failing_with(BAD_ARGUMENT):
+        with estimating():
             estimator, X, y = self._task(data)
             is_trained = self._fit(
                 lambda: race(estimator, X, y, axes, kFold, extends_gamma=gammaGrid is None)
@@ -292,7 +293,7 @@ class SVM(StatModel[BaseSVM]):
         try:
             estimator = fit()
         except UnusableNuError as cause:
-            warnings.warn(f"The SVM was not trained. {cause}", stacklevel=4)
+            warnings.warn(f"The SVM was not trained. {in_opencvs_terms(str(cause))}", stacklevel=4)
             return False
         used = self._used_parameters()
         self._values |= {name: value for name, value in _UNUSED.items() if name not in used}

@@ -406,3 +406,22 @@ class TrainData:
     def getTestSampleWeights(self) -> np.ndarray | None:
         """Return the test samples' weights, or None without a split."""
         return None if self._test is None else _picked(self.getSampleWeights(), self._test)
+
+
+def as_train_data(data: ArrayLike) -> TrainData:
+    """Take our `TrainData`, or OpenCV's own with its choice of columns and its split."""
+    if isinstance(data, TrainData):
+        return data
+    if not hasattr(data, "getTrainSamples"):
+        raise error(f"The data must come from TrainData_create, and not be a {type(data)}.")
+    ours = TrainData(
+        data.getSamples(),
+        data.getLayout(),
+        data.getResponses(),
+        data.getVarIdx(),
+        data.getTrainSampleIdx(),
+        data.getSampleWeights(),
+        data.getVarType(),
+    )
+    ours._test = _indices(data.getTestSampleIdx(), "The test rows", len(ours._rows))
+    return ours

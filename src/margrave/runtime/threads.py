@@ -12,7 +12,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from functools import cache
+from contextvars import copy_context
+from functools import cache, partial
 from numbers import Integral
 from queue import SimpleQueue
 from typing import Self, TypeVar, cast
@@ -97,7 +98,8 @@ class Team:
             except BaseException as error:
                 self._failure = self._failure or error
 
-        offers = [_Offer(work) for _ in range(min(threads, len(items), most or threads) - 1)]
+        helpers = min(threads, len(items), most or threads) - 1
+        offers = [_Offer(partial(copy_context().run, work)) for _ in range(helpers)]
         try:
             for offer in offers:
                 self._post(offer)

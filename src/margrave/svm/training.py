@@ -16,6 +16,7 @@ from margrave.kernels.narrowing import widened
 from margrave.kernels.rows import as_rows, centred
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.progress import progress_bar
+from margrave.runtime.wording import translated
 from margrave.solver.batch import BatchSolver, Build, Job
 from margrave.solver.checkpoint import Checkpoint
 from margrave.solver.problem import Settings, Solutions, Stop
@@ -158,5 +159,5 @@ def report(
         negligible = _NEGLIGIBLE_SHARE * np.abs(statuses["bias"]).max(axis=1) / scales
         if stop != Stop.ROUNDING or (gaps > np.maximum(negligible, max(_NEGLIGIBLE_GAP, tol))).any():
             message = f"{name} stopped with an optimality gap of {gaps.max():.3g}: {_STOP_MESSAGES[stop]}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(translated(message), ConvergenceWarning, stacklevel=4)
     return Report(statuses["steps"].copy(), statuses["objective"] / scales**2, gaps, stop.name.lower())
