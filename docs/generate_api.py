@@ -7,6 +7,7 @@ import importlib
 import inspect
 import re
 from collections.abc import Callable, Iterable, Iterator
+from enum import EnumType
 from pathlib import Path
 
 from numpydoc.docscrape import NumpyDocString, Parameter
@@ -25,6 +26,7 @@ MODULES = {
     "margrave.tracking.video": "[tracking](tracking.md)",
     "margrave.tracking.demo": "[tracking](tracking.md)",
     "margrave.cv2ml": "[moving from OpenCV](from-opencv.md)",
+    "margrave.svmutil": "[moving from LIBSVM](from-libsvm.md)",
 }
 # These modules are otherwise internal.
 SELECTED_NAMES = {"margrave.bayes.moments": ["measure"], "margrave.bayes.gaussians": ["FullGaussians"]}
@@ -32,6 +34,7 @@ SELECTED_NAMES = {"margrave.bayes.moments": ["measure"], "margrave.bayes.gaussia
 SELECTED_METHODS = {
     "FullGaussians": ["from_covariances", "log_density"],
     "Table": [],
+    "svm_parameter": ["parse_options", "set_to_default_values"],
     "TableModel": [
         "fit",
         "predict",
@@ -73,7 +76,7 @@ def _is_ours(value: object) -> bool:
 
 def classes_and_functions(module_name: str) -> dict[str, Public]:
     """Return the public names that are neither constants nor other names for a method."""
-    names = public_names(module_name).items()
+    names = [each for each in public_names(module_name).items() if not isinstance(each[1], EnumType)]
     return {name: value for name, value in names if callable(value) and value.__qualname__ == name}
 
 

@@ -1,10 +1,12 @@
 """svm-train, svm-predict and svm-scale: against LIBSVM's recorded commands, and against its library."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -303,3 +305,20 @@ def test_hashed_indices_take_no_memory(call, flags):
     assert call(f"svm-train -q -c 100 {flags} data")[0] == call("svm-predict data data.model out")[0] == 0
     np.testing.assert_allclose(np.loadtxt("out"), [1, -1, -1, 1], atol=0.11)
     assert " 2000000000:1" in Path("data.model").read_text()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell")
+def test_the_manuals_commands_serve_grid_py_and_easy_py(iris, tmp_path):
+    """The calls are those that LIBSVM's two scripts make from its `tools` folder, and are parsed alike."""
+    page = (Path(__file__).parents[2] / "docs/from-libsvm.md").read_text(encoding="utf-8")
+    (recipe,) = re.findall(r"```sh\n(for name .*?)```", page, re.DOTALL)
+    environment = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
+    subprocess.run(recipe, shell=True, check=True, cwd=tmp_path, env=environment)
+    (tools := tmp_path / "tools").mkdir()
+    script = """set -e
+        ../svm-scale -s range ../iris > scaled
+        "../svm-train" -c 32.0 -g 0.0078125 -v 5 scaled
+        ../svm-predict --help"""
+    lines = subprocess.run(script, shell=True, check=True, cwd=tools, capture_output=True, text=True).stdout
+    (rate,) = [float(line.split()[-1][:-1]) for line in lines.splitlines() if "Cross" in line]
+    assert rate > 90 and "Usage: svm-predict" in lines

@@ -1,1 +1,1 @@
-"""What LIBSVM's three commands compute. `cli` has their flags and messages, and `formats` their files."""
+"""What LIBSVM's tools compute and say, for `cli.libsvm` and `svmutil`. `formats` has their files."""

@@ -33,14 +33,18 @@ def predict_with_probabilities(svm: SVMRecord, rows: sparse.csr_matrix) -> np.nd
     return np.column_stack([labels[probabilities.argmax(axis=1)], probabilities])
 
 
-def regression_scores(predictions: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """The mean squared error and the squared correlation, which is NaN where either side is constant."""
-    if not len(targets):
-        return np.nan, np.nan
-    ours, theirs = predictions - predictions.mean(), targets - targets.mean()
-    with np.errstate(all="ignore"):
-        correlation = (ours @ theirs) ** 2 / (ours @ ours) / (theirs @ theirs)
-        return np.square(predictions - targets).mean(), correlation
+def predict_with_values(svm: SVMRecord, rows: sparse.csr_matrix) -> np.ndarray:
+    """Each row's prediction, then its decision values in the file's order of pairs."""
+    outputs, signs = svm.outputs()
+
+    def finish(values: np.ndarray) -> np.ndarray:
+        if svm.classes is not None:
+            predictions = svm.classes[svm.origin.winners(values)]
+        else:
+            predictions = np.where(values[0] > 0, 1, -1) if svm.kind == "one_class" else values[0]
+        return np.column_stack([predictions, values[outputs].T * signs])
+
+    return _evaluate(svm, rows, finish)
 
 
 def _evaluate(

@@ -1,6 +1,6 @@
 """Training as `svm-train` does it: its order of labels, its log and its probability models."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,9 +8,12 @@ from scipy import sparse
 
 from margrave.formats.estimators import ESTIMATORS, as_record
 from margrave.formats.labels import integer_labels
-from margrave.formats.libsvm.models import from_first_index
-from margrave.formats.svm_record import CLASSIFIERS, SVMRecord, assemble
+from margrave.formats.libsvm.models import LIBSVM_KERNELS, from_first_index
+from margrave.formats.svm_record import CLASSIFIERS, KINDS, SVMRecord, assemble
 from margrave.kernels.functions import Kernel
+from margrave.libsvm_tools.flags import LibsvmError
+from margrave.libsvm_tools.options import Options
+from margrave.libsvm_tools.reports import laplace_notice
 from margrave.runtime.aliases import Matrix, State
 from margrave.runtime.errors import InputError
 from margrave.svm.base import BaseSVM
@@ -18,6 +21,8 @@ from margrave.svm.one_vs_one import BaseClassifier
 from margrave.svm.origin import DENSITY_MARKS
 from margrave.svm.tuning.folds import fit_folds
 from margrave.svm.tuning.shuffled_folds import shuffled_folds
+
+Warn = Callable[[str], None]  # Shows one of LIBSVM's warnings.
 
 _LAPLACE_FOLDS = 5
 _EDGE_ROWS = 100  # Every free vector lies on the edge of the tube, so a few give its width.
@@ -46,10 +51,10 @@ class TrainingSet:
             X, first_index = from_first_index(rows)
             return cls(kind, X, y, first_index)
         if not np.diff(rows.indptr).all() or rows.indices[rows.indptr[:-1]].any():
-            raise PrecomputedError("first column must be 0:sample_serial_number")
+            raise LibsvmError("Wrong input format: first column must be 0:sample_serial_number")
         serials = np.trunc(rows.data[rows.indptr[:-1]])
         if serials.min() < 1 or serials.max() >= rows.shape[1]:
-            raise PrecomputedError("sample_serial_number out of range")
+            raise LibsvmError("Wrong input format: sample_serial_number out of range")
         return cls(kind, rows[:, serials.astype(np.intp)].toarray(), y, 1, serials.astype(np.intp) - 1)
 
     def labels(self) -> np.ndarray:
@@ -70,11 +75,42 @@ class TrainingSet:
         )
 
 
-class PrecomputedError(InputError):
-    """The rows are not those of a precomputed kernel. The message is in LIBSVM's words."""
+def set_up(
+    options: Options, rows: sparse.csr_matrix, targets: np.ndarray, warn: Warn
+) -> tuple[TrainingSet, State]:
+    """The data, from rows whose column j is index j, and the options by the estimators' names."""
+    kernel, _ = list(LIBSVM_KERNELS.values())[options.kernel_type]
+    data = TrainingSet.of(KINDS[options.svm_type], rows, targets, kernel == "precomputed")
+    parameters: State = {
+        "kernel": kernel,
+        # LIBSVM allows a negative degree or gamma that it does not use.
+        "degree": abs(options.degree),
+        "gamma": abs(options.gamma),
+        "coef0": options.coef0,
+        "C": options.C,
+        "nu": options.nu,
+        "epsilon": options.p,
+        "cache_size": options.cache_size,
+        "tol": options.eps,
+        "shrinking": bool(options.shrinking),
+        "probability": bool(options.probability),
+        "break_ties": False,
+    }
+    if data.kind == "nu_svc" and options.nu > (limit := data.largest_nu()):
+        raise LibsvmError(
+            "ERROR: specified nu is infeasible", f"With these classes, -n can be at most {limit:g}."
+        )
+    if data.kind in CLASSIFIERS and (weights := options.class_weights()):
+        labels = data.labels().tolist()
+        for label in weights:
+            if label not in labels:
+                warn(f"WARNING: class label {label} specified in weight is not found")
+        if data.kind == "c_svc":
+            parameters["class_weight"] = {label: weights.get(label, 1.0) for label in labels}
+    return data, parameters
 
 
-def train(data: TrainingSet, parameters: State) -> tuple[SVMRecord, list[str]]:
+def train(data: TrainingSet, parameters: State, warn: Warn) -> tuple[SVMRecord, list[str]]:
     """Return the model to write, and the lines of the log."""
     model, order = data.estimator(parameters), None
     if data.kind in CLASSIFIERS and len(data.labels()) == 1:
@@ -87,15 +123,33 @@ def train(data: TrainingSet, parameters: State) -> tuple[SVMRecord, list[str]]:
     svm.origin.first_index = data.first_index
     if data.serials is not None:
         svm.machine = replace(svm.machine, support=data.serials[svm.machine.support])
+        svm.width = int(svm.machine.support.max(initial=0)) + 1
     if parameters["probability"] and data.kind == "one_class":
         svm.origin.density_marks = density_marks(model.decision_function(data.X))
+        if svm.origin.density_marks is None:
+            warn(
+                "WARNING: number of positive or negative decision values <5; "
+                "too few to do a probability estimation."
+            )
     elif parameters["probability"] and data.kind not in CLASSIFIERS:
-        predictions, lines = held_out(data, parameters, _LAPLACE_FOLDS)
-        svm.origin.laplace_scale, log = _laplace_scale(data.y - predictions), log + lines
+        predictions, lines = _held_out(data, parameters, _LAPLACE_FOLDS)
+        svm.origin.laplace_scale = _laplace_scale(data.y - predictions)
+        log += [*lines, laplace_notice(f" {svm.origin.laplace_scale:g}")]
     return svm, log
 
 
-def held_out(data: TrainingSet, parameters: State, folds: int) -> tuple[np.ndarray, list[str]]:
+def cross_validate(
+    data: TrainingSet, parameters: State, folds: int, warn: Warn
+) -> tuple[np.ndarray, list[str]]:
+    if folds > len(data.y):
+        warn(
+            f"WARNING: # folds ({folds}) > # data ({len(data.y)}). Will use # folds = # data instead "
+            "(i.e., leave-one-out cross validation)"
+        )
+    return _held_out(data, parameters, folds)
+
+
+def _held_out(data: TrainingSet, parameters: State, folds: int) -> tuple[np.ndarray, list[str]]:
     """Each row's prediction by a model that was trained without its fold, and the lines of the log."""
     if len(data.y) < 2:
         raise InputError("Cross-validation needs at least two rows.")

@@ -1,1 +1,1 @@
-"""`svm-train`, `svm-predict` and `svm-scale`: their flags and messages. `libsvm_tools` does the work."""
+"""`svm-train`, `svm-predict` and `svm-scale`: their files and usage. `libsvm_tools` does the work."""

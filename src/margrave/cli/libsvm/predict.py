@@ -7,19 +7,16 @@ from typing import TextIO
 import numpy as np
 
 from margrave.cli.libsvm.shell import (
-    CommandError,
-    UsageError,
     data_batches,
-    laplace_notice,
-    number,
     opening,
     run_command,
-    split_flags,
 )
 from margrave.cli.paths import check_paths
 from margrave.formats.libsvm.models import read_model
 from margrave.formats.svm_record import SVMRecord
-from margrave.libsvm_tools.predicting import predict, predict_with_probabilities, regression_scores
+from margrave.libsvm_tools.flags import UsageError, number, split_flags
+from margrave.libsvm_tools.predicting import predict, predict_with_probabilities
+from margrave.libsvm_tools.reports import probability_notices, score_lines
 from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
 
@@ -50,32 +47,15 @@ def _predict(arguments: Sequence[str]) -> None:
         except InputError as error:
             raise InputError(f"can't open model file {model_path}: {error}") from error
 
-    scale, is_regressor = svm.origin.laplace_scale, svm.kind.endswith("svr")
-    report = []
-    if wants_probabilities and not svm.has_probabilities:
-        # Spelt as in LIBSVM.
-        raise CommandError("Model does not support probabiliy estimates", "Train it with -b 1.")
-    if svm.has_probabilities and not wants_probabilities:
-        report.append("Model supports probability estimates, but disabled in prediction.")
-    elif wants_probabilities and is_regressor:
-        report.append(laplace_notice(f"{scale:g}"))
+    report = probability_notices(svm, wants_probabilities)
     with opening(f"can't open output file {output_path}"):
         check_paths(Path(output_path), Path(test_path), Path(model_path))
         with replacing(output_path) as draft, draft.open("w", newline="\n") as output:
             predictions, targets = _write_predictions(
-                svm, test_path, wants_probabilities and not is_regressor, output
+                svm, test_path, wants_probabilities and not svm.kind.endswith("svr"), output
             )
-    if is_regressor:
-        error_size, correlation = regression_scores(predictions, targets)
-        report.append(f"Mean squared error = {error_size:g} (regression)")
-        report.append(f"Squared correlation coefficient = {correlation:g} (regression)")
-    else:
-        right, total = np.count_nonzero(predictions == targets), len(targets)
-        report.append(
-            f"Accuracy = {right / total * 100 if total else np.nan:g}% ({right}/{total}) (classification)"
-        )
     if "q" not in given:
-        print("\n".join(report))
+        print("\n".join(report + score_lines(svm.kind, predictions, targets)))
 
 
 def _write_predictions(

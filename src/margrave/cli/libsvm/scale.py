@@ -8,16 +8,13 @@ import numpy as np
 
 from margrave.cli.console import tell
 from margrave.cli.libsvm.shell import (
-    CommandError,
-    UsageError,
-    number,
     opening,
     read_data,
     run_command,
-    split_flags,
 )
 from margrave.cli.paths import check_paths
 from margrave.formats.libsvm.ranges import Interval, Ranges
+from margrave.libsvm_tools.flags import LibsvmError, UsageError, number, split_flags
 from margrave.libsvm_tools.scaling import measure, scaled_blocks, scaled_lines, with_index_0
 
 USAGE = """\
@@ -41,11 +38,11 @@ def _scale(arguments: Sequence[str]) -> None:
     limits = Interval(number("-l", given.get("l", ["-1"])[0]), number("-u", given.get("u", ["1"])[0]))
     target_limits = Interval(*(number("-y", text) for text in given["y"])) if "y" in given else None
     if limits.low >= limits.high or (target_limits and target_limits.low >= target_limits.high):
-        raise CommandError(
+        raise LibsvmError(
             "inconsistent lower/upper specification", "Each lower limit must be below its upper one."
         )
     if "r" in given and "s" in given:
-        raise CommandError("cannot use -r and -s simultaneously")
+        raise LibsvmError("cannot use -r and -s simultaneously")
     if len(files) != 1:
         raise UsageError
     rows, labels = read_data(files[0], "can't open file")

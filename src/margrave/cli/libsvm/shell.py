@@ -8,21 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from margrave.cli.console import tell
+from margrave.libsvm_tools.flags import LibsvmError, UsageError
 from margrave.runtime.errors import InputError
 from margrave.tables.files.libsvm import LibsvmData, LibsvmFormatError, libsvm_batches, read_libsvm
 from margrave.tables.files.streams import open_bytes, text_blocks
-
-
-class UsageError(Exception):
-    """Print the message, if there is one, and then the usage."""
-
-
-class CommandError(Exception):
-    """A failure in LIBSVM's words, which scripts may match. `detail` follows it on a terminal."""
-
-    def __init__(self, message: str, detail: str = "") -> None:
-        super().__init__(message)
-        self.detail = detail
 
 
 def run_command(command: Callable[[Sequence[str]], None], arguments: Sequence[str], usage: str) -> int:
@@ -35,37 +24,13 @@ def run_command(command: Callable[[Sequence[str]], None], arguments: Sequence[st
     except UsageError as error:
         tell(*error.args)
         print(usage)
-    except CommandError as error:
+    except LibsvmError as error:
         tell(str(error), *([error.detail] if error.detail and sys.stderr.isatty() else []))
     except InputError as error:
         tell(f"ERROR: {error}")
     else:
         return 0
     return 1
-
-
-def split_flags(arguments: Sequence[str], counts: dict[str, int]) -> tuple[list[tuple[str, ...]], list[str]]:
-    """Separate the flags from the file names after them. `counts` gives each letter's number of values."""
-    flags, rest = [], list(arguments)
-    while rest and rest[0].startswith("-") and rest[0] != "-":
-        if (count := counts.get(rest[0][1])) is None:
-            raise UsageError(f"Unknown option: {rest[0]}")
-        if len(rest) <= count:
-            raise UsageError
-        flags.append(tuple(rest[: count + 1]))
-        del rest[: count + 1]
-    if late := [word for word in rest if word[:1] == "-" and word[1:2] in counts]:
-        raise UsageError(f"Options come before the file names: {late[0]}")
-    return flags, rest
-
-
-def number(flag: str, text: str) -> float:
-    try:
-        if np.isfinite(value := float(text)):
-            return value
-    except ValueError:
-        pass
-    raise UsageError(f"{flag} takes a number, not {text!r}")
 
 
 @contextmanager
@@ -76,7 +41,7 @@ def opening(message: str) -> Iterator[None]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise CommandError(message, error.strerror or str(error)) from error
+        raise LibsvmError(message, error.strerror or str(error)) from error
 
 
 @contextmanager
@@ -85,7 +50,7 @@ def _reading(path: str, failure: str) -> Iterator[None]:
         with opening(f"{failure} {path}"):
             yield
     except LibsvmFormatError as error:
-        raise CommandError(f"Wrong input format at line {error.line}", str(error)) from error
+        raise LibsvmError(f"Wrong input format at line {error.line}", str(error)) from error
 
 
 def data_batches(path: str) -> Iterator[LibsvmData]:
@@ -97,10 +62,3 @@ def read_data(path: str, failure: str = "can't open input file") -> tuple[sparse
     """All rows, with column j as index j, and their labels."""
     with _reading(path, failure):
         return read_libsvm(path, allow_blank_lines=False)[:2]
-
-
-def laplace_notice(scale: str) -> str:
-    return (
-        "Prob. model for test data: target value = predicted value + z,\n"
-        f"z: Laplace distribution e^(-|z|/sigma)/(2sigma),sigma={scale}"
-    )
