@@ -1,10 +1,9 @@
 """The command line beside pandas and scikit-learn scripts that do the same jobs, each in a new process.
 
-python -m benchmarks.cli [start-up] [first-run] [reading] [large] [large-words] [--publish]
+python -m benchmarks.cli [start-up] [first-run] [large] [--publish]
 """
 
 import argparse
-import gzip
 import os
 import statistics
 import subprocess
@@ -16,10 +15,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.harness import ROOT, SHARED, duration, machine, median_seconds, publish, table
+from benchmarks.harness import ROOT, duration, machine, publish, switch_off_avx512, table
 
 MARGRAVE = [sys.executable, "-m", "margrave"]
-WORDS = ["north", "east", "south", "west", "centre"]
 WINE = ROOT / "examples" / "wine.csv"
 
 # What `margrave train` does: score on a stratified fifth, fit on all rows, save.
@@ -130,33 +128,7 @@ def first_run(folder):
     return table(["Job, with nothing compiled", "Margrave", "Script", "Time ratio"], rows)
 
 
-def reading(folder):
-    import pandas as pd
-    from margrave.tables.examples import prepare
-    from sklearn.datasets import load_svmlight_file
-
-    from margrave.tables import read_table
-    from margrave.tables.files.libsvm import read_libsvm
-
-    rows = []
-    for name, target in (
-        ("adult.csv", "income"),
-        ("diamonds.csv", "price"),
-        ("a9a.svm", ""),
-        ("news20.svm", ""),
-    ):
-        path = folder / name
-        path.write_bytes(gzip.decompress((SHARED / "data" / "tables" / f"{name}.gz").read_bytes()))
-        peer = pd.read_csv if target else load_svmlight_file
-        ours = median_seconds(lambda: prepare(read_table(path), target) if target else read_libsvm(path))  # noqa: B023
-        theirs = median_seconds(lambda: peer(str(path)))  # noqa: B023
-        rows.append(
-            [name, duration(ours), f"{duration(theirs)} (`{peer.__name__}`)", f"{theirs / ours:.2g}x"]
-        )
-    return table(["File", "Margrave", "Peer", "Speed-up"], rows)
-
-
-def write_large(path, words=False, size=10**9, width=20, classes=5):
+def write_large(path, size=10**9, width=20, classes=5):
     """Gaussian classes that overlap, to four decimals."""
     random, rows = np.random.default_rng(0), 100_000
     centres = random.normal(size=(classes, width)) / 2
@@ -165,28 +137,25 @@ def write_large(path, words=False, size=10**9, width=20, classes=5):
             codes = random.integers(classes, size=rows)
             cells = (10 * (centres[codes] + random.normal(size=(rows, width)))).round(4)
             frame = pl.DataFrame(cells, [f"x{at}" for at in range(width)], orient="row")
-            frame.with_columns(label=pl.Series(WORDS).gather(codes) if words else codes).write_csv(
-                file, include_header=not file.tell()
-            )
+            frame.with_columns(label=codes).write_csv(file, include_header=not file.tell())
 
 
-def large(folder, words=False, runs=3):
-    write_large(data := folder / "large.csv", words)
-    rows, totals = [], np.zeros(2)
-    for job, (ours, theirs) in jobs(folder, data, "label", "naive-bayes", BAYES).items():
-        (our_time, our_size), (their_time, their_size) = race(ours, theirs, runs)
-        totals += our_time, their_time
-        sizes = f"{our_size:,.0f} MB", f"{their_size:,.0f} MB"
-        rows.append(
-            [f"`{job}`", duration(our_time), duration(their_time), f"{their_time / our_time:.1f}x", *sizes]
-        )
+def large(folder):
+    """Our peak memory on a tenth of the file shows how it grows with the rows."""
+    write_large(data := folder / "large.csv", size=10**8)
+    pairs = jobs(folder, data, "label", "naive-bayes", BAYES)
+    tenth = {job: launch(ours)[1] for job, (ours, _) in pairs.items()}
+    write_large(data)
+    rows = []
+    for job, (ours, theirs) in pairs.items():
+        (our_time, our_size), (their_time, their_size) = race(ours, theirs, runs=1)
+        sizes = (f"{size:,.0f} MB" for size in (our_size, tenth[job], their_size))
+        rows.append([f"`{job}`", duration(our_time), f"{their_time / our_time:.1f}x", *sizes])
     require_agreement(folder)
-    rows.append(["both", *map(duration, totals), f"{totals[1] / totals[0]:.1f}x", "", ""])
-    return table(["Job", "Margrave", "Script", "Speed-up", "Margrave's peak memory", "Script's"], rows)
+    return table(["Job", "Margrave", "Speed-up", "Peak memory", "On a tenth", "The script's"], rows)
 
 
-SECTIONS = {"start-up": start_up, "first-run": first_run, "reading": reading, "large": large}
-SECTIONS["large-words"] = lambda folder: large(folder, words=True, runs=1)
+SECTIONS = {"start-up": start_up, "first-run": first_run, "large": large}
 
 
 def main(sections, description):
@@ -194,6 +163,7 @@ def main(sections, description):
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
     options = parser.parse_args()
+    switch_off_avx512()
     cache_bytecode()
     for name in options.sections or sections:
         with tempfile.TemporaryDirectory() as folder:
@@ -201,7 +171,9 @@ def main(sections, description):
         print(text, end="\n\n")
         if options.publish:
             publish("docs/benchmarks-cli.md", name, text)
-            publish("docs/benchmarks-cli.md", "machine", machine("polars", "pandas", "scikit-learn"))
+            publish(
+                "docs/benchmarks-cli.md", "machine", machine("pyarrow", "polars", "pandas", "scikit-learn")
+            )
 
 
 if __name__ == "__main__":

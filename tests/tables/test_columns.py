@@ -192,7 +192,10 @@ WHOLE = RANDOM.permutation(1000)[:40]
         ("humid", WHOLE, "number"),
         ("index", WHOLE / 7, "number"),
         ("n", np.arange(40), "ignore"),
-        ("age", np.arange(18, 58), "number"),
+        ("x", np.arange(18, 58), "number"),
+        ("age", np.arange(40), "number"),
+        ("OrderDate", 45_000 + WHOLE % 30, "date"),
+        ("candidates", 45_000 + WHOLE % 30, "number"),
         ("filtered", np.delete(np.arange(44), [0, 7, 8, 30]), "ignore"),
         ("shuffled", WHOLE.argsort(), "ignore"),
         ("invoice", np.arange(70_001, 70_041), "ignore"),
@@ -342,6 +345,8 @@ def test_the_mistakes_of_all_columns_come_together():
 
 def test_a_model_of_a_spreadsheets_days_takes_dates():
     column, _ = understand(table([45_000, 45_355, 44_000]), "x")
+    (note,) = dataset_of(table([45_000, 45_355, 44_000]), "spare", None, {}).notes
+    assert "a spreadsheet's dates, add --date 'x'" in note
     assert read(column, table(["2024-03-04", "45000"])).tolist() == [45_355, 45_000]
     column, _ = understand(table([3, 1, 20]), "x")
     with pytest.raises(InputError, match=r"is a date, and the model learnt numbers.*--date 'x'"):

@@ -26,6 +26,7 @@ MOST_CATEGORIES = 100_000
 WORDS_OF_TEXT = 3
 YEARS = 1500, 2200
 SPREADSHEET_DAYS = 20_000, 60_000  # From 1954 to 2064.
+RECENT_DAYS = 32_874, 49_310  # From 1990 to 2034. Few amounts keep within so narrow a range.
 _EQUAL_PAIRS = 6.5  # Where chance would give this many, it gives none in about one column in 700.
 ROW_NUMBER = "an identifier: it numbers the rows"
 CONSTANT = "the same in every row"
@@ -35,6 +36,10 @@ _IDENTIFIER = re.compile(
     r"|.*(phone|mobile)[ _]?(no|number))"
     r"|.*[^\WA-Z](Id|ID)|.*(编号|号码|序号|单号|学号|工号|账号|卡号|证号|手机号)"
 )
+_DATE_NAME = re.compile(r"(?i:(.*[\W_])?(date|datum|fecha)([\W_].*)?)|.*[a-z]Date|.*日期")
+_MEASUREMENT_NAME = re.compile(
+    r"(?i)(age|day|week|month|year|dose)s?([\W_].*)?"
+)  # Even if it counts 1, 2, 3.
 
 
 def tally_limit(name: str, stats: ColumnStats, asked: str | None) -> float:
@@ -64,7 +69,8 @@ def infer_column(
         kind, remark = asked, ""
     elif tally is None:
         is_compact = stats.cells["compact"] == stats.numbers.count and stats.numbers.low < stats.numbers.high
-        kind, remark = "date" if _holds_dates(stats) or is_compact else "number", ""
+        is_serial = _may_be_days(stats.numbers) and _DATE_NAME.fullmatch(name)
+        kind, remark = "date" if _holds_dates(stats) or is_compact or is_serial else "number", ""
     else:
         kind, remark = _judge(name, stats, counts)
     column = Column(name, kind, remark)
@@ -78,7 +84,11 @@ def infer_column(
         if decimal_mark(source, name) == "," and not stats.numbers.is_whole and source.separator:
             source.note("Numbers such as 1,5 are read with a decimal comma. --decimal overrides that.")
         column.unit = stats.unit
-        column.may_be_days = _may_be_days(stats.numbers)
+        column.may_be_days = _may_be_days(numbers := stats.numbers)
+        if not asked and not column.unit and RECENT_DAYS[0] < numbers.low < numbers.high < RECENT_DAYS[1]:
+            source.note(
+                f"{name!r} is read as numbers. If they are a spreadsheet's dates, add --date {name!r}."
+            )
     # To a model of outliers, a later change in a constant column is the plainest evidence that there is.
     reason = "" if asked else _why_useless(column, stats, counts)
     return Column(name, "ignore", reason) if reason and not (for_outliers and reason == CONSTANT) else column
@@ -199,7 +209,8 @@ def _why_useless(column: Column, stats: ColumnStats, counts: Counter[str] | None
         filled = counts.total()
     if not filled or (filled == 1 and rows >= FEW_ROWS):
         return "empty in all rows but one" if filled else "empty"
-    if column.kind == "number" and not column.unit and _numbers_the_rows(stats.numbers):
+    is_measured = column.unit or _MEASUREMENT_NAME.fullmatch(column.name)
+    if column.kind == "number" and not is_measured and _numbers_the_rows(stats.numbers):
         return ROW_NUMBER
     values = len(column.levels) or len(stats.numbers.least) + len(stats.dates.least)
     is_sound = column.kind == "category" or stats.numbers.count + stats.dates.count == rows
