@@ -60,7 +60,7 @@ def cache_bytecode():
 
 
 def launch(command, **environment):
-    """Return the seconds and the peak megabytes of a process."""
+    """Return the seconds, the peak megabytes and the CPU seconds of a process."""
     start = time.perf_counter()
     process = subprocess.Popen(
         list(map(str, command)),
@@ -72,13 +72,13 @@ def launch(command, **environment):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(messages.decode())
-    return time.perf_counter() - start, usage.ru_maxrss / 1e3
+    return time.perf_counter() - start, usage.ru_maxrss / 1e3, usage.ru_utime + usage.ru_stime
 
 
 def race(ours, theirs, runs):
-    """Each command's median seconds and megabytes, taking turns."""
+    """Each command's median seconds, taking turns."""
     results = [(launch(ours), launch(theirs)) for _ in range(runs)]
-    return np.median(results, axis=0)
+    return np.median(results, axis=0)[:, 0]
 
 
 def jobs(folder, data, target, model, peer):
@@ -103,6 +103,7 @@ def require_agreement(folder):
 
 
 def start_up(folder):
+    """If a first run has to compile, the median leaves it out."""
     pairs = {"`--help`, against `import numpy`": ([*MARGRAVE, "--help"], script("import numpy"))}
     rows = []
     for model, peer in (("svc", SVM), ("naive-bayes", BAYES)):
@@ -110,8 +111,7 @@ def start_up(folder):
             f"`{job}`, {model}": pair for job, pair in jobs(folder, WINE, "cultivar", model, peer).items()
         }
         for name, (ours, theirs) in pairs.items():
-            race(ours, theirs, runs=1)  # Compiles, if need be.
-            (our_time, _), (their_time, _) = race(ours, theirs, runs=3)
+            our_time, their_time = race(ours, theirs, runs=3)
             rows.append([name, duration(our_time), duration(their_time), f"{our_time / their_time:.2f}"])
         require_agreement(folder)
         pairs = {}
@@ -122,8 +122,8 @@ def first_run(folder):
     rows = []
     for model, peer in (("svc", SVM), ("naive-bayes", BAYES)):
         ours, theirs = jobs(folder, WINE, "cultivar", model, peer)["train"]
-        cold, _ = launch(ours, NUMBA_CACHE_DIR=str(folder / model))
-        warm = statistics.median(launch(theirs)[0] for _ in range(3))
+        cold = launch(ours, NUMBA_CACHE_DIR=str(folder / model))[2]
+        warm = statistics.median(launch(theirs)[2] for _ in range(3))
         rows.append([f"`train`, {model}", duration(cold), duration(warm), f"{cold / warm:.1f}"])
     return table(["Job, with nothing compiled", "Margrave", "Script", "Time ratio"], rows)
 
@@ -132,6 +132,8 @@ def write_large(path, size=10**9, width=20, classes=5):
     """Gaussian classes that overlap, to four decimals."""
     random, rows = np.random.default_rng(0), 100_000
     centres = random.normal(size=(classes, width)) / 2
+    if path.exists():
+        return
     with path.open("wb") as file:
         while file.tell() < size:
             codes = random.integers(classes, size=rows)
@@ -142,17 +144,18 @@ def write_large(path, size=10**9, width=20, classes=5):
 
 def large(folder):
     """Our peak memory on a tenth of the file shows how it grows with the rows."""
-    write_large(data := folder / "large.csv", size=10**8)
+    write_large(data := folder / "tenth.csv", size=10**8)
     pairs = jobs(folder, data, "label", "naive-bayes", BAYES)
     tenth = {job: launch(ours)[1] for job, (ours, _) in pairs.items()}
-    write_large(data)
+    write_large(data := folder / "large.csv")
+    pairs = jobs(folder, data, "label", "naive-bayes", BAYES)
     rows = []
     for job, (ours, theirs) in pairs.items():
-        (our_time, our_size), (their_time, their_size) = race(ours, theirs, runs=1)
+        (_, our_size, our_time), (_, their_size, their_time) = launch(ours), launch(theirs)
         sizes = (f"{size:,.0f} MB" for size in (our_size, tenth[job], their_size))
-        rows.append([f"`{job}`", duration(our_time), f"{their_time / our_time:.1f}x", *sizes])
+        rows.append([f"`{job}`", duration(our_time), f"{our_time / their_time:.2f}", *sizes])
     require_agreement(folder)
-    return table(["Job", "Margrave", "Speed-up", "Peak memory", "On a tenth", "The script's"], rows)
+    return table(["Job", "CPU time", "Ratio", "Peak memory", "On a tenth", "The script's"], rows)
 
 
 SECTIONS = {"start-up": start_up, "first-run": first_run, "large": large}
@@ -162,12 +165,13 @@ def main(sections, description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--publish", action="store_true", help="write the figures into the docs")
+    parser.add_argument("--folder", help="keep the generated files here, for the next run")
     options = parser.parse_args()
     switch_off_avx512()
     cache_bytecode()
     for name in options.sections or sections:
         with tempfile.TemporaryDirectory() as folder:
-            text = sections[name](Path(folder))
+            text = sections[name](Path(options.folder or folder))
         print(text, end="\n\n")
         if options.publish:
             publish("docs/benchmarks-cli.md", name, text)

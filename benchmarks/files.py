@@ -40,12 +40,6 @@ def _csv(**options):
 # By name: the extension, the rows of a large file, the columns, and the writer.
 KINDS = {
     "17-digit numbers": ("csv", 300_000, lambda *given: _numbers(*given, 20), _csv()),
-    "exponents": (
-        "csv",
-        400_000,
-        lambda *given: _numbers(*given, 20),
-        _csv(float_scientific=True, float_precision=6),
-    ),
     "NA": ("csv", 800_000, _with_gaps, _csv(null_value="NA")),
     "quoted text": ("csv", 800_000, _mixed, _csv(quote_style="non_numeric")),
     "decimal commas": ("csv", 800_000, _mixed, _csv(separator=";", decimal_comma=True)),
@@ -64,5 +58,6 @@ def write(kind, folder, share=1.0):
     random = np.random.default_rng(0)
     codes = random.integers(3, size=round(rows * share))
     path = folder / f"{kind.replace(' ', '-').replace(',', '')}-{len(codes)}.{extension}"
-    writer(columns(random, codes).with_columns(label=LABELS.gather(codes)), path)
+    if not path.exists():
+        writer(columns(random, codes).with_columns(label=LABELS.gather(codes)), path)
     return path

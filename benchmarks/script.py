@@ -21,8 +21,10 @@ def read():
     library, suffix = import_module(LIBRARY), Path(DATA).suffix
     if suffix == ".jsonl":
         return library.read_json(DATA, lines=True) if IS_PANDAS else library.read_ndjson(DATA)
-    if suffix != ".csv":
-        return library.read_parquet(DATA) if suffix == ".parquet" else library.read_excel(DATA)
+    if suffix == ".xlsx":
+        return library.read_excel(DATA, engine="calamine")
+    if suffix == ".parquet":
+        return library.read_parquet(DATA)
     if "commas" in DATA:
         options = {"sep": ";", "decimal": ","} if IS_PANDAS else {"separator": ";", "decimal_comma": True}
         return library.read_csv(DATA, **options)
@@ -142,7 +144,7 @@ def compare():
         QuadraticDiscriminantAnalysis(reg_param=0.01),
         BernoulliNB(),
     ):
-        print(model, cross_val_score(model, X, y, n_jobs=-1 if len(y) > 2000 else None).mean())
+        print(model, cross_val_score(model, X, y).mean())
 
 
 def tune():
@@ -151,7 +153,7 @@ def tune():
 
     X, y = one_hot()
     grid = {"C": [0.1, 1, 10], "gamma": [0.01, 0.03, 0.1]}
-    search = GridSearchCV(SVC(), grid, n_jobs=-1 if len(y) > 2000 else None).fit(X, y)
+    search = GridSearchCV(SVC(), grid).fit(X, y)
     Path(MODEL).write_bytes(pickle.dumps(search))
 
 

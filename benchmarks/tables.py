@@ -1,6 +1,6 @@
 """Files of many kinds, and every command, beside `script.py`; and `TableModel` beside a pipeline.
 
-python -m benchmarks.tables [small-files] [large-files] [commands] [python] [--publish]
+python -m benchmarks.tables [files] [commands] [python] [--publish]
 """
 
 import sys
@@ -12,8 +12,6 @@ import polars as pl
 from benchmarks import files
 from benchmarks.cli import MARGRAVE, launch, main
 from benchmarks.harness import ROOT, duration, median_seconds, table
-
-SMALL = 0.02  # Of a large file's rows.
 
 
 def script(library, *arguments):
@@ -42,28 +40,24 @@ def jobs(folder, data):
     }
 
 
-def versus(ours, theirs, libraries):
-    """Our seconds, and our speed-up over the script with each library."""
-    seconds = launch([*MARGRAVE, *ours])[0]
-    ratios = [f"{launch(script(library, *theirs))[0] / seconds:.1f}x" for library in libraries]
-    return [duration(seconds), *ratios]
+def versus(ours, theirs, library):
+    """Our seconds and the script's, and then the same in CPU seconds."""
+    return np.transpose([launch([*MARGRAVE, *ours]), launch(script(library, *theirs))])[::2]
 
 
-def kinds(folder, share, libraries):
+def kinds(folder):
     rows = []
-    for kind in files.KINDS:
-        data = files.write(kind, folder, share)
-        peers = ["polars"] if kind == "Excel" else libraries  # pandas' readers are not installed.
-        cells = [f"{round(files.KINDS[kind][1] * share):,}"]
+    for kind, (_, count, *_) in files.KINDS.items():
+        pairs, cells = jobs(folder, files.write(kind, folder)), [kind, f"{count:,}"]
         for job in "train", "predict":
-            cells += [*versus(*jobs(folder, data)[job], peers), ""][: 1 + len(libraries)]
+            (our_time, their_time), _ = versus(*pairs[job], "pandas" if kind == "Excel" else "polars")
+            cells += [duration(our_time), f"{our_time / their_time:.2f}"]
         ours, theirs = (pl.read_csv(folder / name)["prediction"] for name in ("ours.csv", "theirs.csv"))
         if (ours != theirs).mean() > 0.05:  # They treat gaps, words and priors a little differently.
             raise RuntimeError(f"The predictions for {kind} differ in {(ours != theirs).sum()} rows.")
-        rows.append([kind, *cells])
-        data.unlink()
-    against = [f"Against {library}" for library in libraries]
-    return table(["File", "Rows", "`train`", *against, "`predict`", *against], rows)
+        rows.append(cells)
+        print(*cells, file=sys.stderr)
+    return table(["File", "Rows", "`train`", "Time ratio", "`predict`", "Time ratio"], rows)
 
 
 def commands(folder):
@@ -74,11 +68,13 @@ def commands(folder):
         (large, ["evaluate", "plot"]),
     ):
         pairs = jobs(folder, files.write("quoted text", folder, count / large))
-        quicker = ["polars" if count == large else "pandas"]
+        quicker = "polars" if count == large else "pandas"
         if "evaluate" in names:
             versus(*pairs["train"], quicker)
-        rows += [[f"`{name}`", f"{count:,}", *versus(*pairs[name], quicker)] for name in names]
-    return table(["Command", "Rows", "Margrave", "Speed-up"], sorted(rows, key=lambda row: row[0]))
+        for name in names:
+            _, (ours, theirs) = versus(*pairs[name], quicker)
+            rows.append([f"`{name}`", f"{count:,}", duration(ours), f"{ours / theirs:.2f}"])
+    return table(["Command", "Rows", "CPU time", "Ratio"], sorted(rows, key=lambda row: row[0]))
 
 
 def python(folder):
@@ -113,11 +109,7 @@ def python(folder):
     return table(["Model", "Rows", "`fit`", "`predict`", "One row"], rows)
 
 
-SECTIONS = {
-    "small-files": partial(kinds, share=SMALL, libraries=["pandas"]),
-    "large-files": partial(kinds, share=1, libraries=["polars", "pandas"]),
-}
-SECTIONS |= {"commands": commands, "python": python}
+SECTIONS = {"files": kinds, "commands": commands, "python": python}
 
 if __name__ == "__main__":
     main(SECTIONS, __doc__)

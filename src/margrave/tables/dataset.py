@@ -10,11 +10,7 @@ import numpy as np
 
 from margrave.tables.columns.schema import Schema, Values
 from margrave.tables.columns.target import Target
-from margrave.tables.partitions import (
-    Partition,
-    Partitions,
-    Result,
-)
+from margrave.tables.partitions import Partition, Partitions, Result
 
 ANSWERS, RANKS = ("answers",), ("ranks",)  # Keys in a partition, which no column's name can equal.
 

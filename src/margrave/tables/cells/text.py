@@ -18,45 +18,11 @@ MISSING = frozenset(
     ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]
 )
 # Among numbers or dates these do too, in any letter case.
-_NO_AMOUNT = pa.array(
-    [
-        "-",
-        "--",
-        "–",
-        "—",
-        ".",
-        "..",
-        "/",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "-nan",
-        "+nan",
-        "null",
-        "none",
-        "nil",
-        "missing",
-        "unknown",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#num!",
-        "#name?",
-        "#null!",
-        "#n/a",
-        "#spill!",
-        "#calc!",
-        "暂无数据",
-        "暂无",
-        "无数据",
-        "无",
-        "未知",
-        "不详",
-        "缺失",
-        "空",
-    ]
-)
+_DASHES = ["-", "--", "–", "—", ".", "..", "/"]
+_WORDS = ["na", "n/a", "n.a.", "nan", "-nan", "+nan", "null", "none", "nil", "missing", "unknown"]
+_SHEET_ERRORS = ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#n/a", "#spill!", "#calc!"]
+_CHINESE_WORDS = ["暂无数据", "暂无", "无数据", "无", "未知", "不详", "缺失", "空"]
+_NO_AMOUNT = pa.array(_DASHES + _WORDS + _SHEET_ERRORS + _CHINESE_WORDS)
 _HEAD = 12  # A test that the first cells settle is not run on the others.
 
 
