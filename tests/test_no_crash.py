@@ -25,6 +25,7 @@ from sklearn.base import clone
 import margrave
 from margrave.bayes.gaussians import FullGaussians
 from margrave.bayes.moments import measure
+from margrave.tables import TableModel
 
 CASES = int(os.environ.get("MARGRAVE_STRESS", 400))
 Y = np.arange(24) % 3
@@ -277,6 +278,11 @@ def check_sparse(family, rng, _):
         ] * 2
     else:
         points += [("a kernel's result", None, True)] * 4
+        table = TableModel(margrave.SVC()).fit(sparse.csr_matrix(X), Y)
+        points += [
+            ("TableModel.fit", lambda rows: clone(table).fit(rows, Y).predict(X), True),
+            ("TableModel.predict", table.predict, True),
+        ] * 2
     for _ in range(CASES):
         name, call, takes_rows = rng.choice(points)
         form = rng.choice(["csr", "csc", "coo", "bsr", "dia", "lil", "dok"]) + rng.choice(

@@ -26,6 +26,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import margrave
+from margrave.runtime.errors import InputError
 from margrave.tables import TableModel
 from margrave.tables.bare import as_table_model
 from margrave.tables.columns.target import Target
@@ -228,6 +229,16 @@ def test_sparse_input_needs_no_memory_for_unused_columns():
     rows, columns = np.arange(40), np.where(np.arange(40) % 2, 5, 2**31 - 3)
     X = sparse.csr_matrix((np.ones(40), (rows, columns)), (40, 2**31 - 2))
     assert TableModel().fit(X, rows % 2).predict(X).tolist() == (rows % 2).tolist()
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_a_damaged_sparse_matrix_is_refused(form):
+    X, y = sparse.identity(6, format=form), np.arange(6) % 2
+    fitted = TableModel(margrave.MultinomialNB()).fit(X, y)
+    (X.row if form == "coo" else X.indices)[3] = 10**9
+    for call in partial(fitted.fit, X, y), partial(fitted.predict, X):
+        with pytest.raises(InputError, match="damaged"):
+            call()
 
 
 def test_it_works_in_a_grid_search_and_keeps_its_labels():

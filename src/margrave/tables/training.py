@@ -28,7 +28,7 @@ _STYLES = {"table": "frame", "categories": "binned", "measurements": "plain", "c
 
 
 @runtime_checkable
-class Mergeable(Protocol):
+class PartitionLearner(Protocol):
     """A classifier that can learn each partition on its own, as the Bayes models can."""
 
     input_kind: str  # A key of _STYLES.
@@ -81,7 +81,7 @@ def _innermost(estimator: BaseEstimator) -> BaseEstimator:
 def style_for(estimator: BaseEstimator) -> str:
     """The features that an estimator declares, by `input_kind` or else by its scikit-learn tags."""
     inner = _innermost(estimator)
-    if isinstance(inner, Mergeable):
+    if isinstance(inner, PartitionLearner):
         # A search hands its input on as it is, whereas an ensemble needs a matrix.
         passes_tables = inner is estimator or "refit" in estimator.get_params(deep=False)
         style = _STYLES[inner.input_kind]
@@ -122,7 +122,7 @@ def train(estimator: BaseEstimator, scaling: str, dataset: Dataset, rows: Select
             replace(each, fill=0.0) if isinstance(each, NumberPart) else each for each in encoder.parts
         ]
     models, scale = _models(estimator, encoder, dataset), NumberPart("")
-    if isinstance(estimator, Mergeable) and dataset.partitions.fold(lambda _: 1) > 1:
+    if isinstance(estimator, PartitionLearner) and dataset.partitions.fold(lambda _: 1) > 1:
         found = dataset.fold(partial(_learn_partition, models, encoder), rows)
         models = [found[at].set_params(n_jobs=each.n_jobs) for at, each in enumerate(models)]
         count = found["rows"]
@@ -133,7 +133,7 @@ def train(estimator: BaseEstimator, scaling: str, dataset: Dataset, rows: Select
         if dataset.target.task == REGRESSION and scaling != "none":
             scale = scaled_part("", Summary.of(answers), "standard")
         target, count = replace(dataset.target, values=scale.scale_values(answers)), len(answers)
-        y = _labels(target, isinstance(estimator, Mergeable))
+        y = _labels(target, isinstance(estimator, PartitionLearner))
         models = [model.fit(X, y) for model, X in zip(models, _features(encoder, dataset, rows), strict=True)]
     return Trained(encoder, scale, models[0], models[1] if len(models) > 1 else None, count)
 

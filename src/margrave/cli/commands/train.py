@@ -90,7 +90,7 @@ def train(
 
         name = name or ("svr" if dataset.target.task == "regression" else "svc")
         estimator = models.build(name, settings or (), tune, grid or ())
-        if probability and not isinstance(estimator, training.Mergeable):
+        if probability and not isinstance(estimator, training.PartitionLearner):
             models.learn_probabilities(estimator, name, seed)
         models.adopt_labels(estimator, dataset.target.classes.tolist())
         dataset = training.suited(dataset, estimator)

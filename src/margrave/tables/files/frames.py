@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
+from margrave.inputs.sparse import checked_sparse
 from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.errors import InputError
 from margrave.tables.files.json_rows import Records
@@ -26,7 +27,7 @@ def as_table(data: ArrayLike, options: ReadOptions | None = None) -> Table:
     source = Source(options=options or ReadOptions())
     if sparse.issparse(data):
         source.has_header = False
-        return Table(pa.table({}), source, matrix=sparse.csr_matrix(data))
+        return Table(pa.table({}), source, matrix=checked_sparse(data))
     if isinstance(data, Mapping) and not all(map(_is_column, data.values())):
         data = [dict(data)]  # It is one row.
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
