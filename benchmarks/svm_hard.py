@@ -1,4 +1,4 @@
-"""Time the fits on which SMO alone crawls: `python -m benchmarks.svm_hard`."""
+"""Time the fits on which SMO alone converges slowly: `python -m benchmarks.svm_hard`."""
 
 import time
 

@@ -91,7 +91,7 @@ def test_edits_in_place_reach_neither_the_live_nor_the_saved_model(fitted, has_p
         spoil([value for name, value in values.items() if not name.startswith("classes")])
     spoil(machine)
     assert answers(model, rows) == answers(reloaded(model), rows) == expected
-    assert machine.predictor is svm.machine_.predictor
+    assert not hasattr(machine, "predictor")
 
 
 def test_fitted_arrays_refuse_an_edit(fitted):
@@ -216,7 +216,9 @@ def test_a_state_with_any_index_changed_is_refused_or_predicts_as_its_arrays_say
         expected = rows[:, machine.support] @ machine.by_output().T
     else:
         expected = rbf_kernel(X, machine.vectors, model.gamma_) @ machine.by_output().T
-    assert_allclose(machine.predictor.evaluate(rows, np.transpose, 1), expected + model.intercept_, atol=1e-8)
+    assert_allclose(
+        model._machine.predictor.evaluate(rows, np.transpose, 1), expected + model.intercept_, atol=1e-8
+    )
 
 
 def test_a_regressor_refuses_a_classifiers_state():
@@ -287,3 +289,25 @@ def test_the_default_cache_fits_in_memory(model, allowance, threads, cache_size,
     monkeypatch.setattr(base, "make_gram", lambda *a, **k: budgets.append(a[-1]) or make_gram(*a, **k))
     clone(model).set_params(cache_size=cache_size).fit(X, y)
     assert set(budgets) == {expected}
+
+
+def test_a_model_keeps_none_of_the_arrays_that_it_was_built_from():
+    state = SVC().fit(X, y).export_state()
+    coefficients = state["machine"]["coefficients"] = state["machine"]["coefficients"].copy()
+    (model := SVC()).import_state(state)
+    expected = model.predict(X)
+    coefficients *= -1
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), expected)
+
+
+def test_renaming_a_copy_in_place_leaves_the_original_alone():
+    model = SVC().fit(X, y)
+    copy.copy(model).classes_[:] = 7
+    assert_array_equal(model.classes_, np.unique(y))
+
+
+@pytest.mark.parametrize("weight", [1e-300, 1e300])
+@pytest.mark.parametrize("model", [NuSVC(), OneClassSVM(), SVR()])
+def test_weights_whose_squares_leave_float64_are_refused(model, weight):
+    with pytest.raises(ValueError, match="rescale the weights"):
+        model.fit(X, y, np.full(len(y), weight))

@@ -29,7 +29,7 @@ def test_labels_on_the_boundary_are_those_of_float64(classes, kernel, layout):
         near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
     queries = np.vstack([near, far, [[1e200, 0, 0]]])
     assert_array_equal(model.predict(queries), exact(queries))
-    assert "_float32" in vars(model.machine_.predictor._expansion)
+    assert "_float32" in vars(model._machine.predictor._expansion)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -86,7 +86,7 @@ def test_a_query_that_overflows_is_far_from_everything(size, kernel, layout):
 
 def test_a_machine_of_one_class_has_no_pairs_to_read():
     X = np.random.default_rng(4).random((2048, 3))
-    predictor = SVR().fit(X, np.arange(2048) % 2).machine_.predictor
+    predictor = SVR().fit(X, np.arange(2048) % 2)._machine.predictor
     assert (predictor.classify(X, lambda values: np.full(values.shape[1], 7), None) == 7).all()
 
 

@@ -9,9 +9,10 @@ from functools import partial
 from typing import Self, cast
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
-from margrave.bayes.fitted import FittedBayes, Likelihood, Rows
+from margrave.bayes.fitted import FittedBayes, Likelihood, RowsT
 from margrave.bayes.loops import posterior
 from margrave.bayes.loops.blocks import UnusableValueError
 from margrave.bayes.loops.classes import UNWEIGHTED, class_totals
@@ -21,10 +22,9 @@ from margrave.bayes.scoring import score_rows
 from margrave.bayes.settings import DOCS
 from margrave.bayes.statistics import LabelledStatistics, Stats, Targets, unite
 from margrave.cluster import ScoresOnDask, is_collection, lazy_on_dask
-from margrave.inputs.columns import Column
+from margrave.inputs.columns import ColumnValues
 from margrave.inputs.features import first_entry, read_features, read_mixed
 from margrave.inputs.parameters import all_or_nothing
-from margrave.inputs.scores import Classifier
 from margrave.inputs.targets import read_labels, read_weights, require_dense
 from margrave.kernels.rows import plain
 from margrave.runtime.aliases import ArrayLike, Matrix
@@ -35,7 +35,7 @@ from margrave.runtime.threads import Team
 Fitted = OldRecord  # Pickles from 0.2.0 look for this name here.
 
 
-class BayesClassifier(ScoresOnDask, Classifier, FittedBayes[Rows, Stats, Likelihood]):
+class BayesClassifier(ScoresOnDask, ClassifierMixin, FittedBayes[RowsT, Stats, Likelihood]):
     """A classifier that is statistics which merge, plus a log-likelihood that is estimated from them."""
 
     @substitute(DOCS)
@@ -167,25 +167,25 @@ class BayesClassifier(ScoresOnDask, Classifier, FittedBayes[Rows, Stats, Likelih
 
     # What a subclass fills in, besides the methods that `FittedBayes` lists.
 
-    def _read(self, X: ArrayLike, reset: bool) -> Rows:
+    def _read(self, X: ArrayLike, reset: bool) -> RowsT:
         """Validate X and return it in the form that the statistics and the scorer take."""
-        return cast(Rows, read_features(self, X, reset=reset, keep_type=True))
+        return cast(RowsT, read_features(self, X, reset=reset, keep_type=True))
 
-    def _read_mixed(self, X: ArrayLike, reset: bool) -> "Matrix | list[Column]":
+    def _read_mixed(self, X: ArrayLike, reset: bool) -> "Matrix | list[ColumnValues]":
         """Read columns of any type, for the models that take more than numbers."""
         data, names = read_mixed(self, X, None if reset else self._given_names(), reset=reset)
         if reset and "feature_names_in_" not in vars(self):
             self._column_labels = names
         return data
 
-    def _read_query(self, X: ArrayLike) -> Rows:
+    def _read_query(self, X: ArrayLike) -> RowsT:
         return self._read(X, False)
 
-    def _measure(self, X: Rows, targets: Targets, earlier: Stats | None, team: Team) -> Stats:
+    def _measure(self, X: RowsT, targets: Targets, earlier: Stats | None, team: Team) -> Stats:
         """Return the statistics of X's rows. `earlier` holds those that they will be merged with."""
         raise NotImplementedError
 
-    def _refuse(self, X: Rows) -> None:
+    def _refuse(self, X: RowsT) -> None:
         """Raise an error that says where the value is that a loop could not use."""
         refuse_bad_value(self, cast(Matrix, X))
 
@@ -258,7 +258,7 @@ class BayesClassifier(ScoresOnDask, Classifier, FittedBayes[Rows, Stats, Likelih
                 raise InputError(f"Models cannot merge if they differ in {name}: {ours}, {theirs}.")
         self._adopt(self._learnt.merged(other._learnt, keep))
 
-    def _predict(self, X: ArrayLike, kind: int | None) -> tuple[Rows, np.ndarray]:
+    def _predict(self, X: ArrayLike, kind: int | None) -> tuple[RowsT, np.ndarray]:
         """Return X as it was read, and a table of one of `posterior`'s kinds or each row's class index."""
         *_, log_prior, scorer = self._estimates
         rows = self._read_query(X)

@@ -8,7 +8,7 @@ from margrave.bayes.categories import CategoricalScores, CategoryCounts, Categor
 from margrave.bayes.loops.blocks import require_memory
 from margrave.bayes.naive import DiscreteClassifier
 from margrave.bayes.priors import Priors
-from margrave.bayes.settings import DOCS, ClassWeight, Settings
+from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
 from margrave.bayes.statistics import Targets
 from margrave.inputs.estimator import exported_by, read_only
 from margrave.inputs.parameters import require_number, store_parameters
@@ -89,7 +89,7 @@ class CategoricalNB(DiscreteClassifier[CategoryTable, CategoryCounts, Categorica
         tags.input_tags.categorical = True
         return tags
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         super()._check(settings)
         if settings.min_categories is not None:
             for least in np.ravel(settings.min_categories).tolist():

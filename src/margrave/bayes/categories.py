@@ -18,7 +18,7 @@ from margrave.bayes.loops.categories import add_codes, count_codes
 from margrave.bayes.loops.classes import weights_of
 from margrave.bayes.scoring import Scorer
 from margrave.bayes.statistics import Targets, checked, expanded
-from margrave.inputs.columns import Column, Factor, distinct, factorize, is_missing, length_of
+from margrave.inputs.columns import ColumnValues, Factor, distinct, factorize, is_missing, length_of
 from margrave.kernels.rows import plain
 from margrave.runtime.aliases import Matrix, State
 from margrave.runtime.errors import InputError
@@ -42,7 +42,7 @@ class CategoryTable:
     # Blocks of codes, each with the model's table entry for every column and code. A scorer fills these in.
     lookups: list[tuple[np.ndarray, np.ndarray]]
 
-    def __init__(self, data: "Matrix | list[Column]", names: Sequence, n_jobs: int | None) -> None:
+    def __init__(self, data: "Matrix | list[ColumnValues]", names: Sequence, n_jobs: int | None) -> None:
         rows = length_of(data[0]) if isinstance(data, list) else data.shape[0]
         self._data = data if isinstance(data, np.ndarray | list) else dense_whole(data)
         self.matrix = self._data if isinstance(self._data, np.ndarray) else None
@@ -57,7 +57,7 @@ class CategoryTable:
             return team.map(lambda named: _factorized(*named), list(zip(self.names, columns, strict=True)))
 
 
-def _factorized(name: object, column: Column) -> Factor:
+def _factorized(name: object, column: ColumnValues) -> Factor:
     try:
         codes, values = factorize(column)
     except TypeError as error:

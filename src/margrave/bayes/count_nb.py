@@ -11,7 +11,7 @@ from margrave.bayes.loops.blocks import sparse_rows
 from margrave.bayes.loops.counts import COUNTS, ValueRule, has_duplicates, presence_rule
 from margrave.bayes.naive import DiscreteClassifier
 from margrave.bayes.priors import Priors
-from margrave.bayes.settings import DOCS, ClassWeight, Settings
+from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
 from margrave.bayes.statistics import Targets
 from margrave.inputs.estimator import exported_by, read_only
 from margrave.inputs.features import read_features
@@ -145,7 +145,7 @@ class ComplementNB(CountClassifier[MultinomialScores]):
     def feature_log_prob_(self) -> np.ndarray:
         return read_only(self._estimates.scorer.weights)
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         super()._check(settings)
         require_flag("norm", settings.norm)
 
@@ -206,7 +206,7 @@ class BernoulliNB(CountClassifier[BernoulliScores]):
     def feature_log_prob_(self) -> np.ndarray:
         return read_only(self._estimates.scorer.log_probs()[0])
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         super()._check(settings)
         if settings.binarize is not None:
             require_number("binarize", settings.binarize)

@@ -16,7 +16,7 @@ from sklearn.exceptions import NotFittedError
 from margrave.bayes.old_pickles import take_state
 from margrave.bayes.priors import Priors, check_priors, class_priors, require_enough_priors
 from margrave.bayes.scoring import Scorer, Shaped
-from margrave.bayes.settings import Settings
+from margrave.bayes.settings import FittedParameters
 from margrave.bayes.statistics import LabelledStatistics, Stats, checked
 from margrave.inputs.columns import is_missing
 from margrave.inputs.estimator import Estimator, read_only
@@ -27,7 +27,7 @@ from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team
 
 Value = TypeVar("Value")
-Rows = TypeVar("Rows", bound=Shaped)
+RowsT = TypeVar("RowsT", bound=Shaped)
 Likelihood = TypeVar("Likelihood", bound=Scorer)
 
 
@@ -48,8 +48,8 @@ def _defaults(constructor: Callable) -> dict[str, object]:
     return {name: parameters[name].default for name in parameters if name not in ("self", "n_jobs")}
 
 
-class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
-    """The fitted state of a model that reads X as `Rows`, keeps `Stats` and scores with `Likelihood`."""
+class FittedBayes(Estimator, Generic[RowsT, Stats, Likelihood]):
+    """The fitted state of a model that reads X as `RowsT`, keeps `Stats` and scores with `Likelihood`."""
 
     # What the model takes: "measurements", "counts", "categories", or a "table" of any columns.
     input_kind: ClassVar[str] = "measurements"
@@ -58,7 +58,7 @@ class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
     n_features_in_: int
     feature_names_in_: np.ndarray
 
-    _settings: Settings
+    _settings: FittedParameters
     _learnt: LabelledStatistics[Stats]
     _width: int
     _cached: Estimates[Stats, Likelihood] | None = None
@@ -89,7 +89,7 @@ class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
 
     # What a subclass fills in or extends.
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         """Refuse parameters that are wrong whatever the data."""
         check_priors(self._priors(settings), settings.prior_smoothing)
         if not isinstance(settings.class_weight, Mapping | None):  # A dict has to wait for the classes.
@@ -101,7 +101,7 @@ class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
         """Hold the parameters to the classes and the width, now that those are known."""
         require_enough_priors(self._priors(self._settings), labels)
 
-    def _priors(self, settings: Settings) -> Priors:
+    def _priors(self, settings: FittedParameters) -> Priors:
         return settings.priors
 
     def _log_prior(self, prior: np.ndarray) -> np.ndarray:
@@ -129,7 +129,7 @@ class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
 
     def _read_settings(self) -> None:
         """Take the parameters as they now stand, at the start of a fit or a batch."""
-        settings = Settings({name: getattr(self, name) for name in _defaults(type(self).__init__)})
+        settings = FittedParameters({name: getattr(self, name) for name in _defaults(type(self).__init__)})
         if self.__sklearn_is_fitted__():
             self._follow_renaming()
         if self._before_renaming:  # A parameter that has not been set again still uses the old labels.
@@ -217,7 +217,7 @@ class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
             "recent_count": self._learnt.prior_totals,
             "statistics": self._learnt.statistics.export(),
         }
-        return detached(state)
+        return read_only_copy(state)
 
     def import_state(self, state: State) -> None:
         """Take the result of `export_state`. A state that does not hang together raises an error."""
@@ -228,9 +228,11 @@ class FittedBayes(Estimator, Generic[Rows, Stats, Likelihood]):
     def _import(self, state: State) -> None:
         # A parameter that is newer than the file takes its default.
         defaults = _defaults(type(self).__init__)
-        self._settings = Settings({name: state["settings"].get(name, defaults[name]) for name in defaults})
+        self._settings = FittedParameters(
+            {name: state["settings"].get(name, defaults[name]) for name in defaults}
+        )
         self._check(self._settings)
-        self._before_renaming = detached(state.get("before_renaming"))
+        self._before_renaming = read_only_copy(state.get("before_renaming"))
         require_number("n_features", state["n_features"], least=1, whole=True)
         self.n_features_in_ = self._width = int(state["n_features"])
         if not _are_labels(labels := np.array(state["classes"])):
@@ -262,8 +264,8 @@ def _are_labels(labels: np.ndarray) -> bool:
     return labels.shape == (len(distinct),) and bool(distinct) and not any(map(is_missing, distinct))
 
 
-def detached(value: Value) -> Value:
+def read_only_copy(value: Value) -> Value:
     """Copy nested dicts and lists and make their arrays read-only, so that no edit reaches the model."""
     if isinstance(value, dict):
-        return cast(Value, {key: detached(item) for key, item in value.items()})
-    return cast(Value, list(map(detached, value))) if isinstance(value, list) else read_only(value)
+        return cast(Value, {key: read_only_copy(item) for key, item in value.items()})
+    return cast(Value, list(map(read_only_copy, value))) if isinstance(value, list) else read_only(value)

@@ -6,7 +6,7 @@ from margrave.bayes.gaussians import DiagonalGaussians
 from margrave.bayes.moments import Moments, measure_rows
 from margrave.bayes.naive import NaiveClassifier
 from margrave.bayes.priors import Priors
-from margrave.bayes.settings import DOCS, ClassWeight, Settings
+from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
 from margrave.bayes.statistics import Targets
 from margrave.inputs.estimator import exported_by, read_only
 from margrave.inputs.parameters import require_number, store_parameters
@@ -21,12 +21,12 @@ _LEAST_SHARE = 1e-32
 _CONSTANT_SHARE = 0.01
 
 
-def check_gaussian(settings: Settings) -> None:
+def check_gaussian(settings: FittedParameters) -> None:
     require_number("var_smoothing", settings.var_smoothing, least=0)
     require_number("ddof", settings.ddof, least=0, most=1, whole=True)
 
 
-def independent_gaussians(moments: Moments, settings: Settings) -> DiagonalGaussians:
+def independent_gaussians(moments: Moments, settings: FittedParameters) -> DiagonalGaussians:
     """Give each class its variance plus `var_smoothing` times that of the same column over all rows.
 
     A constant column thus has variance 0 and is skipped. A class that has no value in a column
@@ -101,7 +101,7 @@ class GaussianNB(NaiveClassifier[Matrix, Moments, DiagonalGaussians]):
     def epsilon_(self) -> np.ndarray:
         return read_only(self._estimates.statistics.pooled()[1] * self._settings.var_smoothing)
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         super()._check(settings)
         check_gaussian(settings)
 

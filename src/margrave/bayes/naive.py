@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.utils import Tags
 
 from margrave.bayes.base import BayesClassifier
-from margrave.bayes.fitted import Likelihood, Rows
+from margrave.bayes.fitted import Likelihood, RowsT
 from margrave.bayes.loops.posterior import LOG_POSTERIOR
 from margrave.bayes.priors import Priors
-from margrave.bayes.settings import DOCS, ClassWeight, Settings
+from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
 from margrave.bayes.statistics import Stats
 from margrave.inputs.parameters import require_flag, require_number, store_parameters
 from margrave.runtime.aliases import ArrayLike, Matrix
@@ -31,7 +31,7 @@ class Explanation(NamedTuple):
     contributions: Matrix
 
 
-class NaiveClassifier(BayesClassifier[Rows, Stats, Likelihood]):
+class NaiveClassifier(BayesClassifier[RowsT, Stats, Likelihood]):
     """A classifier whose log-likelihood is a sum over the columns."""
 
     @substitute(DOCS)
@@ -75,7 +75,7 @@ class NaiveClassifier(BayesClassifier[Rows, Stats, Likelihood]):
         return Explanation(self.classes_[chosen], self.classes_[rival], log_odds, prior, parts)
 
 
-class DiscreteClassifier(NaiveClassifier[Rows, Stats, Likelihood]):
+class DiscreteClassifier(NaiveClassifier[RowsT, Stats, Likelihood]):
     """A model that smooths counts by `alpha`, and also takes priors as `class_prior` and `fit_prior`."""
 
     def __init__(
@@ -98,7 +98,7 @@ class DiscreteClassifier(NaiveClassifier[Rows, Stats, Likelihood]):
         tags.classifier_tags.poor_score = True  # It is poor on the continuous data that the checks use.
         return tags
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         require_flag("fit_prior", settings.fit_prior)
         require_flag("force_alpha", settings.force_alpha)
         super()._check(settings)
@@ -118,7 +118,7 @@ class DiscreteClassifier(NaiveClassifier[Rows, Stats, Likelihood]):
                     f"{name} has shape {shape}. Give one number, or one for each of X's columns."
                 )
 
-    def _priors(self, settings: Settings) -> Priors:
+    def _priors(self, settings: FittedParameters) -> Priors:
         if settings.priors is None:
             fallback = None if settings.fit_prior else "uniform"
             return fallback if settings.class_prior is None else settings.class_prior

@@ -11,7 +11,7 @@ from margrave.bayes.base import refuse_bad_value
 from margrave.bayes.categories import CategoricalScores, CategoryCounts, CategoryTable, count_categories
 from margrave.bayes.column_sums import ColumnSums, sum_columns
 from margrave.bayes.counts import BernoulliScores, MultinomialScores, multinomial_scores
-from margrave.bayes.fitted import detached
+from margrave.bayes.fitted import read_only_copy
 from margrave.bayes.gaussian_nb import check_gaussian, independent_gaussians
 from margrave.bayes.gaussians import DiagonalGaussians
 from margrave.bayes.loops.blocks import dense_whole
@@ -21,9 +21,9 @@ from margrave.bayes.naive import NaiveClassifier
 from margrave.bayes.old_pickles import OldRecord
 from margrave.bayes.priors import Priors
 from margrave.bayes.scoring import Scorer
-from margrave.bayes.settings import DOCS, ClassWeight, Settings
+from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
 from margrave.bayes.statistics import Statistics, Targets
-from margrave.inputs.columns import Column, as_numbers, holds_measurements, length_of
+from margrave.inputs.columns import ColumnValues, as_numbers, holds_measurements, length_of
 from margrave.inputs.estimator import exported_by
 from margrave.inputs.parameters import require_choice, require_number, store_parameters
 from margrave.runtime.aliases import ArrayLike, Matrix, State
@@ -219,10 +219,10 @@ class NaiveBayes(NaiveClassifier[MixedTable, MixedStatistics, MixedScores]):
                 case MultinomialScores():
                     fields = {"log_prob": part.weights.T}
             for at, column in enumerate(scorer.groups[kind]):
-                found[column] = {name: detached(values[at]) for name, values in fields.items()}
+                found[column] = {name: read_only_copy(values[at]) for name, values in fields.items()}
         return {name: found[column] for column, name in enumerate(self._names()) if column in found}
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         super()._check(settings)
         check_gaussian(settings)
         require_number("alpha", settings.alpha, least=0)
@@ -245,7 +245,7 @@ class NaiveBayes(NaiveClassifier[MixedTable, MixedStatistics, MixedScores]):
                 data[at] = np.full(length_of(data[at]), np.nan)
         return self._grouped(data, known.kinds)
 
-    def _choose_kinds(self, data: "Matrix | list[Column]") -> list[str]:
+    def _choose_kinds(self, data: "Matrix | list[ColumnValues]") -> list[str]:
         named, names = self._settings.likelihoods or {}, self._names()
         if isinstance(named, str):
             return [named] * len(names)
@@ -263,13 +263,13 @@ class NaiveBayes(NaiveClassifier[MixedTable, MixedStatistics, MixedScores]):
 
         return [chosen.get(at) or by_type(at) for at in range(len(names))]
 
-    def _grouped(self, data: "Matrix | list[Column]", kinds: list[str]) -> MixedTable:
+    def _grouped(self, data: "Matrix | list[ColumnValues]", kinds: list[str]) -> MixedTable:
         """Put the columns of each likelihood in the form that its statistics and its scorer take."""
         rows, names = length_of(data[0]) if isinstance(data, list) else data.shape[0], self._names()
         parts: dict[str, Matrix | CategoryTable] = {}
         for kind, group in _groups(kinds).items():
             if isinstance(data, list):
-                part: Matrix | list[Column] = [data[at] for at in group]
+                part: Matrix | list[ColumnValues] = [data[at] for at in group]
             else:
                 part = data if len(group) == len(kinds) else data[:, group]
             if kind == "categorical":
@@ -339,7 +339,7 @@ class NaiveBayes(NaiveClassifier[MixedTable, MixedStatistics, MixedScores]):
         return MixedStatistics(kinds, parts, classes)
 
 
-def _numbers(column: Column, name: object, kind: str) -> np.ndarray:
+def _numbers(column: ColumnValues, name: object, kind: str) -> np.ndarray:
     try:
         return as_numbers(column)
     except (TypeError, ValueError) as error:

@@ -7,12 +7,12 @@ import numpy as np
 
 from margrave.bayes.base import BayesClassifier
 from margrave.bayes.covariance import EstimatedGaussians, estimate
-from margrave.bayes.fitted import detached
+from margrave.bayes.fitted import read_only_copy
 from margrave.bayes.gaussians import FullGaussians
 from margrave.bayes.loops.blocks import require_memory
 from margrave.bayes.moments import Moments, measure_rows
 from margrave.bayes.priors import Priors
-from margrave.bayes.settings import DOCS, ClassWeight, Settings
+from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
 from margrave.bayes.statistics import LabelledStatistics, Targets, checked
 from margrave.inputs.estimator import exported_by, read_only
 from margrave.inputs.parameters import require_flag, require_number, store_parameters
@@ -151,7 +151,7 @@ class NormalBayes(BayesClassifier[Matrix, Moments, FullGaussians]):
 
     @property
     def moments_(self) -> Moments:
-        return Moments(**detached(self._estimates.statistics.export()))
+        return Moments(**read_only_copy(self._estimates.statistics.export()))
 
     @property
     def gaussians_(self) -> FullGaussians:
@@ -164,7 +164,7 @@ class NormalBayes(BayesClassifier[Matrix, Moments, FullGaussians]):
             scorer.repaired if isinstance(scorer, EstimatedGaussians) else np.zeros(len(scorer.mean), bool)
         )
 
-    def _check(self, settings: Settings) -> None:
+    def _check(self, settings: FittedParameters) -> None:
         super()._check(settings)
         require_number("shrinkage", settings.shrinkage, least=0, most=1)
         require_flag("shared_covariance", settings.shared_covariance)

@@ -21,33 +21,33 @@ class Shaped(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
 
-Rows = TypeVar("Rows", bound=Shaped, contravariant=True)
+RowsT = TypeVar("RowsT", bound=Shaped, contravariant=True)
 
 
-class Scorer(Protocol[Rows]):
+class Scorer(Protocol[RowsT]):
     """ln p(row | class), with its parameters estimated. Scorers derive from this for its defaults."""
 
-    def row_cost(self, X: Rows) -> float:
+    def row_cost(self, X: RowsT) -> float:
         """Return roughly how many nanoseconds a row takes. This sets the size of a block."""
 
-    def add_scores(self, X: Rows, rows: slice, scores: np.ndarray) -> None:
+    def add_scores(self, X: RowsT, rows: slice, scores: np.ndarray) -> None:
         """Add the log-likelihoods of these rows to `scores`, which is tiled as `loops.tiles` describes."""
 
-    def prepare(self, X: Rows) -> None:
+    def prepare(self, X: RowsT) -> None:
         """Do whatever all blocks of X share, before any is scored."""
         return
 
-    def winners(self, X: Rows, log_prior: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    def winners(self, X: RowsT, log_prior: np.ndarray, n_jobs: int | None) -> np.ndarray:
         """Return the index of each row's likeliest class."""
         return score_rows(self, log_prior, X, None, n_jobs)
 
-    def contributions(self, X: Rows, chosen: np.ndarray, rival: np.ndarray) -> Matrix:
+    def contributions(self, X: RowsT, chosen: np.ndarray, rival: np.ndarray) -> Matrix:
         """Return each column's ln p(x | chosen) - ln p(x | rival), for one pair of classes in each row."""
         raise TypeError(f"{type(self).__name__} is not a sum over the columns.")
 
 
 def score_rows(
-    scorer: Scorer[Rows], log_prior: np.ndarray, X: Rows, kind: int | None, n_jobs: int | None
+    scorer: Scorer[RowsT], log_prior: np.ndarray, X: RowsT, kind: int | None, n_jobs: int | None
 ) -> np.ndarray:
     """Return the table of one of `posterior`'s kinds, or with None the index of each row's class."""
     rows, classes = X.shape[0], len(log_prior)

@@ -12,7 +12,7 @@ ClassWeight = str | Mapping | None
 _BY_LABEL = ("priors", "class_prior", "class_weight")
 
 
-class Settings:
+class FittedParameters:
     """A private copy of the parameters, so that no later edit or `set_params` changes a fitted model.
 
     A model has only those of these attributes that its constructor takes.
@@ -44,13 +44,13 @@ class Settings:
         values = {name: by_label(vars(self).get(name), labels) for name in _BY_LABEL}
         return {name: dict(value) for name, value in values.items() if isinstance(value, Mapping)}
 
-    def renamed(self, old: np.ndarray, new: np.ndarray) -> "Settings":
+    def renamed(self, old: np.ndarray, new: np.ndarray) -> "FittedParameters":
         """Return the same settings for classes that have been given new labels."""
         names, values = dict(zip(old.tolist(), new.tolist(), strict=True)), dict(vars(self))
         for name, given in self.by_label(old).items():
             kept = [label for label in given if label in names or label not in names.values()]
             values[name] = {names.get(label, label): given[label] for label in kept}
-        return Settings(values)
+        return FittedParameters(values)
 
 
 def _copied(value: object) -> object:

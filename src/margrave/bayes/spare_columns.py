@@ -39,8 +39,8 @@ def informative_columns(moments: Moments, pooled: np.ndarray) -> np.ndarray:
     independent = _independent(_among(correlation, ranked))
     if len(independent) == len(ranked):
         return columns[originals]
-    # With too few rows, columns depend on each other by accident, and all but plain copies are worth
-    # keeping. The sign of that is that the class means leave the space in which the classes spread.
+    # With few rows, columns can be dependent by chance. The variance between the classes then changes the
+    # rank, and only exact copies are dropped.
     is_accident = len(independent) != len(_independent(_correlation(_among(pooled, ranked))))
     return np.sort(columns[originals if is_accident else ranked[independent]])
 

@@ -20,6 +20,9 @@ from margrave.solver.shard import Shard
 _ALL_VIOLATE = np.zeros(1, KKT_STATUS)[0]
 _ALL_VIOLATE["top"], _ALL_VIOLATE["bottom"] = np.inf, -np.inf
 
+# These calls go straight to the `Shard`. The others name methods of the actor.
+_FORWARDED = {"refresh", "shrink", "missed", "catch_up", "confirm", "objective"}
+
 Call: TypeAlias = tuple[str, *tuple[object, ...]]  # The name of a method, and then its arguments.
 SourceRows: TypeAlias = "tuple[np.ndarray, Matrix | None]"  # Row numbers in ascending order, and those rows.
 
@@ -107,7 +110,7 @@ class ShardActor:
             raise ConnectionError("Dask built this shard anew, without its state.")
         self._round, self.source_rows, result = round_number + 1, source_rows, None
         for name, *arguments in calls:
-            result = (getattr(self, name, None) or getattr(self._shard, name))(*arguments)
+            result = getattr(self._shard if name in _FORWARDED else self, name)(*arguments)
         return result
 
     def is_float32(self) -> bool:

@@ -37,7 +37,7 @@ class Factor(NamedTuple):
     values: list
 
 
-Column: TypeAlias = "np.ndarray | pa.ChunkedArray | Factor"
+ColumnValues: TypeAlias = "np.ndarray | pa.ChunkedArray | Factor"
 
 
 class Frame(NamedTuple):
@@ -45,7 +45,7 @@ class Frame(NamedTuple):
 
     names: list
     rows: int
-    data: "Matrix | list[Column]"
+    data: "Matrix | list[ColumnValues]"
 
 
 def read_frame(X: ArrayLike, *, numeric: bool = False) -> Frame | None:
@@ -66,7 +66,7 @@ def read_frame(X: ArrayLike, *, numeric: bool = False) -> Frame | None:
     return read_frame(frame.to_arrow()) if isinstance(frame, nw.DataFrame) else None
 
 
-def read_series(values: ArrayLike) -> "Column | None":
+def read_series(values: ArrayLike) -> "ColumnValues | None":
     """Return the contents of a pandas, Polars or Arrow series, or None if this is not one."""
     if dependencies.is_pandas_series(values):
         return _from_pandas(values)
@@ -75,7 +75,7 @@ def read_series(values: ArrayLike) -> "Column | None":
     return values if dependencies.is_pyarrow_chunked_array(values) else None
 
 
-def _pandas_data(frame: "pd.DataFrame", numeric: bool) -> "Matrix | list[Column]":
+def _pandas_data(frame: "pd.DataFrame", numeric: bool) -> "Matrix | list[ColumnValues]":
     kinds, sparse_type = set(frame.dtypes.to_numpy()), dependencies.get_pandas().SparseDtype
     if len(kinds) == 1 or (numeric and kinds):
         if all(isinstance(kind, np.dtype) and kind.kind in "iuf" + "b" * numeric for kind in kinds):
@@ -85,7 +85,7 @@ def _pandas_data(frame: "pd.DataFrame", numeric: bool) -> "Matrix | list[Column]
     return [_from_pandas(series) for _, series in frame.items()]
 
 
-def _polars_data(frame: "pl.DataFrame", numeric: bool) -> "Matrix | list[Column]":
+def _polars_data(frame: "pl.DataFrame", numeric: bool) -> "Matrix | list[ColumnValues]":
     kinds, columns, polars = set(frame.dtypes), frame.get_columns(), dependencies.get_polars()
     are_plain = all(kind.is_float() or kind.is_integer() for kind in kinds)
     if are_plain and kinds.isdisjoint((polars.Int128, polars.UInt128)) and (numeric or len(kinds) == 1):
@@ -96,7 +96,7 @@ def _polars_data(frame: "pl.DataFrame", numeric: bool) -> "Matrix | list[Column]
     return list(map(_from_polars, columns))
 
 
-def _from_pandas(series: "pd.Series") -> Column:
+def _from_pandas(series: "pd.Series") -> ColumnValues:
     pandas = dependencies.get_pandas()
     if isinstance(kind := series.dtype, pandas.CategoricalDtype):
         if len(series) < len(kind.categories):  # Listing them all would cost more than the rows.
@@ -107,7 +107,7 @@ def _from_pandas(series: "pd.Series") -> Column:
     return _chunked(series.array)
 
 
-def _from_polars(series: "pl.Series") -> Column:
+def _from_polars(series: "pl.Series") -> ColumnValues:
     polars = dependencies.get_polars()
     if series.dtype in (polars.Int128, polars.UInt128, polars.Object):  # Arrow has no such types.
         return np.fromiter(series.to_list(), object, len(series))
@@ -121,7 +121,7 @@ def _chunked(values: "pa.Array | pa.ChunkedArray | pd.api.extensions.ExtensionAr
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
-def length_of(column: Column) -> int:
+def length_of(column: ColumnValues) -> int:
     return len(column.codes if isinstance(column, Factor) else column)
 
 
@@ -131,7 +131,7 @@ def is_missing(value: object) -> bool:
     return value is None or (pandas is not None and value is pandas.NA) or bool(value != value)
 
 
-def factorize(column: Column) -> Factor:
+def factorize(column: ColumnValues) -> Factor:
     """Return a column's distinct values and each row's code. Values that cannot be hashed raise TypeError."""
     if isinstance(column, Factor):
         return column
@@ -165,7 +165,7 @@ def _hashed(cells: list) -> Factor:
     return Factor(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)), list(codes))
 
 
-def kind_of(column: Column) -> str:
+def kind_of(column: ColumnValues) -> str:
     """Return NumPy's letter for a column's type: "b", "f" for all numbers, "M" for times, or else "O"."""
     if isinstance(column, Factor):
         return "O"
@@ -179,7 +179,7 @@ def kind_of(column: Column) -> str:
     return "b" if types.is_boolean(kind) else "O"
 
 
-def holds_measurements(column: Column) -> bool:
+def holds_measurements(column: ColumnValues) -> bool:
     """Whether a column holds numbers, dates or durations. Booleans and declared categories do not count."""
     if not (isinstance(column, np.ndarray) and column.dtype == object):
         return kind_of(column) in "fM"
@@ -190,7 +190,7 @@ def holds_measurements(column: Column) -> bool:
     return bool(kinds) and all(issubclass(kind, _MEASURES) and kind is not bool for kind in kinds)
 
 
-def as_numbers(column: Column) -> np.ndarray:
+def as_numbers(column: ColumnValues) -> np.ndarray:
     """Return a column as real numbers, with NaN for what is missing. Dates and durations are in seconds.
 
     A value that is no number raises TypeError or ValueError.
@@ -216,7 +216,7 @@ def _number(value: object) -> float:
     return value.total_seconds() if isinstance(value, datetime.timedelta) else float(cast(float, value))
 
 
-def holds_times(column: Column) -> bool:
+def holds_times(column: ColumnValues) -> bool:
     """Whether a column holds dates or durations, by its type or as Python objects."""
     if kind_of(column) != "O":
         return kind_of(column) == "M"

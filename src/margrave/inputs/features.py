@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from margrave.inputs.columns import Column, Frame, as_numbers, holds_times, read_frame, require_distinct
+from margrave.inputs.columns import ColumnValues, Frame, as_numbers, holds_times, read_frame, require_distinct
 from margrave.inputs.sparse import checked_sparse
 from margrave.kernels.rows import all_finite, plain
 from margrave.runtime.aliases import ArrayLike, Matrix
@@ -133,7 +133,7 @@ def hold_columns(model: BaseEstimator, X: ArrayLike, width: int, names: list | N
 
 def read_mixed(
     model: BaseEstimator, X: ArrayLike, known: list | None, *, reset: bool
-) -> tuple["Matrix | list[Column]", list | None]:
+) -> tuple["Matrix | list[ColumnValues]", list | None]:
     """Read a table whose columns may hold anything, and match them by name to the model's.
 
     `known` holds the model's column names, which unlike scikit-learn's may be numbers, such as years.
@@ -157,7 +157,7 @@ def read_mixed(
 
 def _matched(
     model: BaseEstimator, X: ArrayLike, frame: Frame, known: list | None, reset: bool
-) -> tuple["Matrix | list[Column]", list | None]:
+) -> tuple["Matrix | list[ColumnValues]", list | None]:
     names, width = frame.names, len(frame.names)
     if not (frame.rows and width):
         raise InputError(f"X has shape {frame.rows, width}. Give at least one row and one column.")

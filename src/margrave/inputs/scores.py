@@ -4,7 +4,7 @@ scikit-learn's metrics refuse whole numbers in an array of objects, and hand a s
 """
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from margrave.inputs.targets import read_labels, read_targets, read_weights
 from margrave.runtime.aliases import ArrayLike
@@ -30,49 +30,3 @@ def r2(model: BaseEstimator, y: ArrayLike, predicted: np.ndarray, sample_weight:
 
     y, weights = read_targets(model, y, len(predicted)), read_weights(sample_weight, len(predicted))
     return float(r2_score(y, predicted, sample_weight=weights))
-
-
-class Classifier(ClassifierMixin):
-    """scikit-learn's mixin for classifiers, with a `score` that takes any y that `fit` takes."""
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
-        """Return the accuracy of `predict(X)`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, in any form that `predict` takes.
-        y : array-like of shape (n_samples,)
-            Their true labels.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts.
-
-        Returns
-        -------
-        float
-            The weighted share of rows that are predicted rightly.
-        """
-        return accuracy(self, y, self.predict(X), sample_weight)
-
-
-class Regressor(RegressorMixin):
-    """scikit-learn's mixin for regressors, with a `score` that takes any y that `fit` takes."""
-
-    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike = None) -> float:
-        """Return the R² of `predict(X)`.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            The rows, in any form that `predict` takes.
-        y : array-like of shape (n_samples,)
-            Their true values.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts.
-
-        Returns
-        -------
-        float
-            The coefficient of determination: 1 for exact predictions, and 0 for the mean of y.
-        """
-        return r2(self, y, self.predict(X), sample_weight)

@@ -1,7 +1,7 @@
 """The kernel matrix of the training rows, as a solver sees it.
 
-A solver asks a `Gram` for two things: the block among a working set, and a product with weights.
-Back ends differ behind those two calls only. Rows are named by their number in the training data.
+The solver mainly asks a `Gram` for the block among a working set, and for a product with weights. The other
+methods serve caching and float32. Rows are named by their number in the training data.
 """
 
 import threading
@@ -59,6 +59,10 @@ class Gram(ABC):
 
     def __init__(self, team: Team) -> None:
         self.team = team
+
+    @property
+    def is_linear(self) -> bool:
+        return self.X is not None
 
     @property
     def is_costly(self) -> bool:

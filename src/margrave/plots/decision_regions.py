@@ -184,7 +184,8 @@ def _draw_margins(
     if not 2 <= len(estimator.classes_) <= LEGEND_CLASSES:
         return
     queries = features if sparse.issparse(features) else np.ascontiguousarray(features, np.float64)
-    duels = np.abs(estimator.machine_.predictor.evaluate(queries, np.transpose, estimator.n_jobs))
+    machine = estimator.machine_.validated(queries.shape[1])
+    duels = np.abs(machine.predictor.evaluate(queries, np.transpose, estimator.n_jobs))
     first, second = class_pairs(len(estimator.classes_))
     closest = np.where((first == winners[:, None]) | (second == winners[:, None]), duels, np.inf).min(axis=1)
     if closest.min() < 1 < closest.max():

@@ -1,4 +1,4 @@
-"""An active-set method, for the problems on which SMO crawls, such as a huge C or a ν with little margin.
+"""An active-set method, for problems on which SMO converges slowly: a huge C, or a ν with little margin.
 
 SMO's steps shrink as the kernel among the free variables grows ill-conditioned. This method minimises over
 all of them at once, so neither the conditioning nor C matters (Scheinberg, JMLR 7, 2006). It keeps a *basis*

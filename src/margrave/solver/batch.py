@@ -43,7 +43,8 @@ class Job:
     sizes: np.ndarray
     build: Build
     settings: Settings
-    advance: Callable[[float], None] = lambda _: None  # Hears of progress, which adds up to `sizes.sum()`.
+    # It is called with the progress since the last call. The total is `sizes.sum()`.
+    advance: Callable[[float], None] = lambda _: None
     warm_start: WarmStart | None = None
     checkpoint: Checkpoint | None = None
 
@@ -105,7 +106,7 @@ class BatchSolver:
             numbers, parts = numbers + chunks, parts + team.map(self._solve_small, chunks, at_once)
         if len(large):
             # A problem with a row cache takes all of the memory, and divides its products over the team.
-            at_once = int(self._fast.is_worth_caching and self._exact.X is None)
+            at_once = int(self._fast.is_worth_caching and not self._exact.is_linear)
             chunks = list(large[np.argsort(-self._sizes[large], kind="stable"), None])
             numbers, parts = numbers + chunks, parts + team.map(self._solve_large, chunks, at_once)
         return Solutions.join(parts, numbers)
@@ -190,7 +191,7 @@ class BatchSolver:
     def _solve_large(self, numbers: np.ndarray) -> Solutions:
         problem = self._job.start(numbers)
         # A linear kernel's products cost one pass over the data, so float32 tiles could only be slower.
-        is_linear = self._exact.X is not None and not self._fast.is_stored
+        is_linear = self._exact.is_linear and not self._fast.is_stored
         status, vector = self._decompose(self._exact if is_linear else self._fast, numbers[0], problem)
         return Solutions.of(problem, np.array([status]), {} if vector is None else {0: vector})
 

@@ -5,7 +5,7 @@ gradient with one product. Variables that stay out of play are set aside (shrink
 before the optimum is declared. A float32 kernel does most of the work. float64 then recomputes the
 gradients that its rounding leaves in doubt.
 
-Rounds use SMO until it crawls. Then a kernel of low rank goes to the interior-point method, and any
+Rounds use SMO until it slows down. Then a kernel of low rank goes to the interior-point method, and any
 other problem takes turns between SMO and the active-set method. These choices rest on *costs*, which are
 estimated nanoseconds: a real clock would make results differ between runs.
 """
@@ -25,14 +25,14 @@ from margrave.solver.problem import KKT_STATUS, Settings, Stop
 from margrave.solver.shard import WORKING_SET, Shards, WorkingSet, net_coefficients
 from margrave.solver.smo import Workspaces, solve_blocks
 
-# A round of SMO ends when it has cut its own gap to this share, for the rest has moved on by then.
+# A round of SMO ends when its gap falls to this share of the overall gap. Other variables then matter more.
 _ROUND_GAIN = 0.15
 _STEPS_IN_A_ROUND = 20  # For each variable of the working set.
 _FIRST_REVIEW = 5e6  # The cost at which other methods are first considered.
-_CRAWLING = 30  # Steps of SMO for each variable. Ordinary problems take under 5.
+_SLOW_STEPS = 30  # Steps of SMO for each variable. Ordinary problems take under 5.
 _ACTIVE_SET_SHARE = 4  # The active-set method's turn may cost this many times all the work before it.
 _POLISHING_COST = 100e6  # After the interior-point method, a gap that this much SMO cannot close is rounding.
-_NEAR_NOISE = 100  # So is a gap within this multiple of the noise that the active-set method cannot close.
+_NEAR_NOISE = 100  # If the active-set method stalls within this multiple of the noise, rounding is the cause.
 # A problem is refused after this many steps for each variable, or the second number if that is more.
 _MOST_STEPS, _MOST_STEPS_IF_SMALL = 2000, 20_000_000
 
@@ -40,7 +40,7 @@ _MOST_STEPS, _MOST_STEPS_IF_SMALL = 2000, 20_000_000
 class Decomposition:
     """The solve of one problem. `rows` and `beta` are the whole problem's, and `shards` keep `beta` current.
 
-    After each round, `report` hears how much more of the work is done, as a share.
+    After each round, `report` is called with the share of the work that was done since the last call.
     """
 
     def __init__(
@@ -91,7 +91,7 @@ class Decomposition:
         return net_coefficients(self._rows, self._beta)
 
     def _limit(self) -> Stop:
-        """The limit that has been reached, or else OPTIMAL, which is false."""
+        """Return the limit that has been reached, or `Stop.OPTIMAL`, which is 0, if there is none."""
         if self.steps >= self._settings.max_steps:
             return Stop.MAX_ITER
         if self._cost > self._cost_limit:
@@ -99,8 +99,8 @@ class Decomposition:
         return Stop.MAX_TIME if time.monotonic() > self._settings.deadline else Stop.OPTIMAL
 
     @property
-    def _is_crawling(self) -> bool:
-        return self.steps >= _CRAWLING * len(self._rows)
+    def _is_converging_slowly(self) -> bool:
+        return self.steps >= _SLOW_STEPS * len(self._rows)
 
     def _is_unfinished(self, status: np.void) -> bool:
         return status["gap"] > status["target"] and not self._limit()
@@ -122,7 +122,7 @@ class Decomposition:
         self._next_review, count = 2 * self._cost, len(self._rows)
         if self._try_interior_point(status, self._cost):
             return True
-        if not self._is_crawling or self._cost_limit < np.inf:
+        if not self._is_converging_slowly or self._cost_limit < np.inf:
             return False
         if self.steps > max(_MOST_STEPS * count, _MOST_STEPS_IF_SMALL) and not self._settings.has_limit:
             raise InputError(
@@ -207,7 +207,7 @@ class Decomposition:
     def _try_interior_point(self, status: np.void, budget: float | None) -> bool:
         """Run that method if it applies and is within `budget`. Return whether it helped."""
         solver = self._low_rank
-        if solver is None or solver.has_run or not (solver.is_linear or self._is_crawling):
+        if solver is None or solver.has_run or not (solver.is_linear or self._is_converging_slowly):
             return False
         steps = solver.solve(status, self._objective, budget)
         if solver.has_run and solver.is_linear:

@@ -1,4 +1,4 @@
-"""An interior-point method, for kernels of low rank on which SMO crawls: unscaled features, or a huge C.
+"""An interior-point method, for kernels of low rank on which SMO is slow: unscaled features, or a huge C.
 
 Given K = FFᵀ with F of rank r, dense or sparse, it takes a few dozen steps of O(nr²), whatever the scale.
 Write v = (w, biases) and G = [F, group indicators], and let x = β - low and s = high - β have

@@ -44,7 +44,7 @@ class LowRankSolver:
         self._shard, self._settings, self._X = shard, settings, shard.exact.X
         self._primal: _PrimalSolution | None = None
         self._rank_tried = 0
-        self.is_linear, self.has_run = self._X is not None, False
+        self.is_linear, self.has_run = shard.exact.is_linear, False
 
     def solve(self, status: np.void, objective: float, budget: float | None) -> int:
         """Try to beat the point with this status and objective. Return the steps taken, or else 0.

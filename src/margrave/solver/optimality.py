@@ -16,7 +16,7 @@ _ROUNDING_SHARE = 0.7
 _HEADROOM = 0.85
 # float32's real error is about this share of its bound, so a smaller gap is not worth chasing in float32.
 _TYPICAL_ERROR = 1 / 128
-# Nothing finer can confirm float64, so its "bound" is this multiple of the noise, and not the worst case.
+# float64 cannot be checked in a higher precision, so its error is taken to be this multiple of its noise.
 _DEVIATIONS = 4
 # A ν classifier has no margin if the margin and the gap together are under this many times the noise.
 # Since βᵀKβ ≤ (margin + gap)·Σ|β|, the classes' reduced hulls then meet, as nearly as float64 can tell.

@@ -110,7 +110,7 @@ class Shard:
     def _use(self, gram: Gram, *, cached: bool) -> None:
         self._gram = RowCache(gram, self._settings.cache_bytes) if cached and gram.is_worth_caching else gram
         self.is_float32 = gram.is_float32
-        size = working_set_size(len(self.linear) if gram.centre is None else 0)  # Linear products are cheap.
+        size = working_set_size(0 if gram.is_linear else len(self.linear))  # Linear products are cheap.
         whole = 2 * WORKING_SET if self._gram is gram else math.isqrt(_CACHED_BLOCK // gram.dtype.itemsize)
         self._largest = min(largest_block(gram, self._settings), max(size, whole))
         self._size = min(size, self._largest)

@@ -34,12 +34,13 @@ from margrave.svm.training import Training
 _DEFAULT_CACHE_BYTES = 2e9  # It is taken only as needed.
 # C=inf is solved with the bound at which C·K is this large. float64 could not resolve a larger one.
 _HARD_MARGIN = 1e11
+_EXTREME_WEIGHT = 1e100
 
 
 def cache_bytes(cache_size: float | None) -> int:
     """Resolve `cache_size`. The default leaves at least half of the process's memory for everything else."""
     if cache_size is not None:
-        return int(cache_size * 1e6)
+        return int(min(cache_size, 1e12) * 1e6)
     # The workers of a pool share one allowance, so each takes the same share of it as of the cores.
     share = thread_count(None) / thread_count(-1)
     return int(min(_DEFAULT_CACHE_BYTES, share * available_bytes() / 2))
@@ -110,7 +111,7 @@ class BaseSVM(FittedSVM):
             training.checkpoint = checkpoint = Checkpoint(self.checkpoint, fingerprint)
             try:
                 self._train(training, target)
-            except ValueError:  # The parameters must change, and the file would then be refused.
+            except ValueError:  # The user must change the parameters, which makes the checkpoint useless.
                 checkpoint.discard()
                 raise
             except BaseException:
@@ -213,6 +214,11 @@ class BaseSVM(FittedSVM):
         Where the outputs' natural size, `output_scale`, is under 1, the tolerance shrinks with it.
         `zero_sum` says that the coefficients add up to 0, so that a linear kernel may centre the rows.
         """
+        if not 1 / _EXTREME_WEIGHT < weights.max() < _EXTREME_WEIGHT:
+            raise InputError(
+                f"The largest weight is {weights.max():.3g}, and the solver's squares of such numbers would "
+                "leave float64's range. A weight of 1 stands for one row, so rescale the weights."
+            )
         max_steps = min(int(self.max_iter), Settings.max_steps) if self.max_iter >= 0 else Settings.max_steps
         settings = Settings(
             tolerance=float(self.tol * min(1.0, output_scale)),

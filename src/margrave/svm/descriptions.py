@@ -104,8 +104,8 @@ ATTRIBUTES = {
         shape_fit_ : tuple of int
             The shape of X.
         machine_, calibration_, origin_ : object
-            For exporters: the fitted form, the sigmoids of ``probability``, and the rules of the tool that
-            an imported model came from. The last two may be None. ``from_machine`` takes all three.
+            Internal, for Margrave's own exporters: the fitted form, the sigmoids of ``probability``, and
+            the rules of the tool that an imported model came from. Their types may change in any release.
     """,
 }
 

@@ -3,6 +3,7 @@
 The fitted state is private and never changes after a fit. Public attributes are read-only views of it.
 """
 
+import copy
 from collections.abc import Callable
 from functools import partial
 from typing import Self
@@ -24,6 +25,8 @@ from margrave.svm.origin import Origin
 from margrave.svm.probability import Calibration
 from margrave.svm.training import Report
 
+_RENAMEABLE = "classes_", "feature_names_in_"
+
 
 class FittedSVM(Estimator):
     n_jobs: int | None
@@ -43,7 +46,8 @@ class FittedSVM(Estimator):
     def __copy__(self) -> Self:
         """Share the fitted state, which needs no second validation because nothing can change it."""
         twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
+        labels = {name: copy.copy(vars(self)[name]) for name in _RENAMEABLE if name in vars(self)}
+        twin.__dict__.update(vars(self) | labels)
         return twin
 
     def _fitted_machine(self) -> Machine:
@@ -122,7 +126,7 @@ class FittedSVM(Estimator):
     @property
     def support_vectors_(self) -> Matrix:
         """The support vectors. A precomputed kernel has none."""
-        return read_only(self._fitted_machine().detached().vectors)
+        return read_only(self._fitted_machine().with_copied_vectors().vectors)
 
     @property
     def n_support_(self) -> np.ndarray:

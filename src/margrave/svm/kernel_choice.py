@@ -16,6 +16,7 @@ from margrave.runtime.threads import Team
 
 # A user's kernel. It takes two collections of rows, of any type, and returns the matrix between them.
 KernelFunction = Callable[[ArrayLike, ArrayLike], ArrayLike]
+_CHECKED_WHOLE = 512  # Rows.
 _WHOLE_CALLABLE = 4096  # Up to this many rows, one call for the whole matrix is the quickest.
 
 
@@ -85,8 +86,8 @@ def require_no_overflow(gram: Gram, kernel: Kernel) -> Gram:
 
 
 def _symmetric(matrix: Matrix) -> Matrix:
-    """Refuse a matrix that is plainly not symmetric. Reading all of it would take longer than many a fit."""
-    sample = slice(None, None, matrix.shape[0] // 16 + 1)
+    """Refuse a matrix that is not symmetric. A large one is sampled, as reading it can outlast the fit."""
+    sample = slice(None, None, 1 if matrix.shape[0] <= _CHECKED_WHOLE else matrix.shape[0] // 16)
     rows, columns = matrix[sample], matrix[:, sample].T
     if abs(rows - columns).max() > 1e-4 * abs(rows).max():
         raise InputError(

@@ -41,8 +41,10 @@ class Machine:
 
     @cached_property
     def predictor(self) -> Predictor:
-        if original := vars(self).get("_original"):
-            return original.predictor
+        if "_is_view" in vars(self):
+            raise AttributeError(
+                "This machine is only for reading. Predict with the estimator that it came from."
+            )
         weights = self._by_vector if self.weights is None else self.weights
         return Predictor(self.kernel, self.vectors, self.support, weights, self.intercepts, len(self.counts))
 
@@ -67,11 +69,13 @@ class Machine:
     def view(self, protect: Callable[[Matrix], Matrix]) -> "Machine":
         """Return a machine to hand to a user, with each array passed through `protect`.
 
-        It predicts from this machine's arrays, so nothing done to its own can reach a compiled loop.
+        It has no predictor, so neither its arrays nor a user's rows can reach a compiled loop unchecked.
         """
-        arrays: State = {name: protect(value) for name, value in self.detached().__getstate__().items()}
+        arrays: State = {
+            name: protect(value) for name, value in self.with_copied_vectors().__getstate__().items()
+        }
         view = Machine(**arrays)
-        vars(view)["_original"] = self
+        vars(view)["_is_view"] = True
         return view
 
     def __getstate__(self) -> State:
@@ -91,7 +95,7 @@ class Machine:
     def validated(self, columns: int) -> "Machine":
         """Return an equal machine that is safe for rows of this width, or raise `InputError`.
 
-        The result has its own copy of every array of indices.
+        The result has its own copy of every array that the caller could still edit.
         """
         support = _indices("support vectors' rows", self.support, _INT32_LIMIT if self.kernel else columns)
         counts = _indices("classes' counts", self.counts, len(support) + 1)
@@ -114,7 +118,7 @@ class Machine:
             raise InputError("it has weights, which only a linear kernel can have")
         return Machine(kernel, vectors, support, counts, coefficients, intercepts, weights)
 
-    def detached(self) -> "Machine":
+    def with_copied_vectors(self) -> "Machine":
         """Return a machine that shares no editable rows with the data that a kernel function was given."""
         return replace(self, vectors=_copied_rows(self.vectors)) if callable(self.kernel) else self
 
@@ -127,12 +131,12 @@ def _copied_rows(rows: ArrayLike) -> ArrayLike:
 
 
 def checked_floats(name: str, array: object, shape: tuple[int, ...]) -> np.ndarray:
-    """Return a plain view of a finite float64 array of this shape, or raise `InputError`."""
+    """Return a finite float64 array of this shape, copied unless it is read-only, or raise `InputError`."""
     if not (isinstance(array, np.ndarray) and array.shape == shape and array.dtype == np.float64):
         raise InputError(f"the {name} are not float64 of shape {shape}")
     if not np.isfinite(view := array.view(np.ndarray)).all():
         raise InputError(f"the {name} are not all finite")
-    return view
+    return view.copy() if view.flags.writeable else view
 
 
 def _indices(name: str, array: object, limit: int) -> np.ndarray:

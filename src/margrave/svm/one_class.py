@@ -89,7 +89,9 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         # outside them all. Then only rows at their bound can be outliers, and they weigh νΣw at most.
         statuses = solutions.statuses
         outside = statuses["top"][:, 0] + statuses["bound"] + np.finfo(float).tiny
-        self._machine = training.machine(solutions, np.maximum(statuses["bias"][:, 0], outside)).detached()
+        self._machine = training.machine(
+            solutions, np.maximum(statuses["bias"][:, 0], outside)
+        ).with_copied_vectors()
         self._report = report(type(self).__name__, self.tol, statuses)
         return solutions
 

@@ -71,7 +71,7 @@ class BaseClassifier(ScoresOnDask, ClassifierMixin, BaseSVM):
         sides = [members[side] for side in np.column_stack(class_pairs(len(members))).ravel().tolist()]
         final = self._solve(training, sides)
         self._check_solutions(final)
-        self._machine = training.machine(final.solutions, final.intercepts, y).detached()
+        self._machine = training.machine(final.solutions, final.intercepts, y).with_copied_vectors()
         self._calibration, stop = None, Stop.OPTIMAL
         if wants_probability(self.probability):
             solve = partial(self._solve, training, title="Calibrating")

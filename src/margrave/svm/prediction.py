@@ -85,20 +85,20 @@ class Predictor:
             return self.evaluate(X, winners, n_jobs)
         count, classes, intercepts = X.shape[0], self._classes, self._intercepts
         is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_FLOAT32
-        quick = exact.in_float32(X) if is_long else exact
+        fast = exact.in_float32(X) if is_long else exact
 
         def by_knock_out(piece: Matrix) -> np.ndarray:
-            values = quick.kernel_values(self._narrowed(piece))
-            return knock_out(values, quick.by_output, intercepts, quick.bounds, self._table)
+            values = fast.kernel_values(self._narrowed(piece))
+            return knock_out(values, fast.by_output, intercepts, fast.bounds, self._table)
 
         def by_all_pairs(piece: Matrix) -> np.ndarray:
-            sums = quick.sums(self._narrowed(piece))
-            return unbeaten(sums, intercepts, quick.bounds, *class_pairs(classes), classes)
+            sums = fast.sums(self._narrowed(piece))
+            return unbeaten(sums, intercepts, fast.bounds, *class_pairs(classes), classes)
 
-        if cost := quick.values_cost(count, 3 / classes):
-            codes = self._in_pieces(X, by_knock_out, n_jobs, cost, quick.stride, _FEW_QUERIES)
-        elif quick is not exact:
-            cost = quick.cost + 2 * len(intercepts)
+        if cost := fast.values_cost(count, 3 / classes):
+            codes = self._in_pieces(X, by_knock_out, n_jobs, cost, fast.stride, _FEW_QUERIES)
+        elif fast is not exact:
+            cost = fast.cost + 2 * len(intercepts)
             codes = self._in_pieces(X, by_all_pairs, n_jobs, cost, len(intercepts), WHOLE_PANELS)
         else:
             return self.evaluate(X, winners, n_jobs)

@@ -35,7 +35,7 @@ class BaseRegressor(ScoresOnDask, RegressorMixin, BaseSVM):
         solutions = training.solve(np.array([2 * len(y)]), lambda _: self._formulate(training, y - centre))
         self._check_bounds(solutions)
         intercepts = solutions.statuses["bias"][:, : self._groups].mean(axis=1) + centre
-        self._machine = training.machine(solutions, intercepts).detached()
+        self._machine = training.machine(solutions, intercepts).with_copied_vectors()
         self._report = report(type(self).__name__, self.tol, solutions.statuses)
         return solutions
 
