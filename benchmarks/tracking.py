@@ -29,7 +29,8 @@ TUNED_ON = ["David", "DragonBaby", "Skiing", "Surfer", "Tiger1", "Twinnings"]
 HELD_OUT = ["Coupon", "Crossing", "FaceOcc1", "Tiger2"]
 # These ten shaped nothing, so never look at their frames or failures. Of the 14 videos that no earlier work
 # had studied, they come first by the SHA-256 of their names. The two Jogging share footage, so go together.
-UNSEEN = "person12_1 ir_birds Bike ir_airplane Gull2 boat1 Jogging1 Jogging2 Drone1 ball1".split()
+UNSEEN = ["person12_1", "ir_birds", "Bike", "ir_airplane", "Gull2", "boat1", "Jogging1", "Jogging2"]
+UNSEEN += ["Drone1", "ball1"]
 SEEDS = range(5)
 # The frame's width and height, the object's side, and whether the frames are grey.
 SIZES = [(320, 240, 48, False), (1920, 1080, 8, False), (1920, 1080, 200, False), (1920, 1080, 200, True)]

@@ -90,6 +90,91 @@ def test_truth_files_in_other_forms_score_alike(capsys, header, row):
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("header", ["", "x1,y1,x2,y2,x3,y3,x4,y4"])
+def test_vots_turned_boxes_score_as_the_upright_ones_around_them(capsys, header):
+    corners = [(x + 5, y, x + w, y + 5, x + w - 5, y + h, x, y + h - 5) for x, y, w, h in TRUTH]
+    np.savetxt("vot.txt", corners, "%.2f", ",", header=header, comments="")
+    results = []
+    for name in "truth.txt", "vot.txt":
+        assert track(f"frames --truth {name}") == 0
+        output = capsys.readouterr()
+        results.append((output.out, output.err.splitlines()[-1]))
+    assert results[0] == results[1] and "four corners" in output.err
+
+
+def test_several_objects_are_each_tracked_as_if_alone(capsys):
+    np.savetxt("hill.txt", [(300 - number, 110, 50, 40) for number in range(12)], "%d", ",")
+    alone = []
+    for name in "truth.txt", "hill.txt":
+        assert track(f"frames --truth {name}") == 0
+        alone.append(read(capsys.readouterr().out))
+    for flags in f"{BOX} --box 300,110,50,40", "--truth truth.txt --truth hill.txt --plot curves.png":
+        assert track(f"frames {flags} --annotate seen.avi") == 0
+        output = capsys.readouterr()
+        header, *lines = output.out.splitlines()
+        rows = np.loadtxt(lines, delimiter=",")
+        assert header == "frame,object,x,y,w,h,found,confidence" and rows[:, 1].tolist() == [1, 2] * 12
+        assert np.array_equal(np.delete(rows, 1, axis=1), np.stack(alone, axis=1).reshape(24, 7))
+    assert "Object 2: Success AUC" in output.err and frame_count("seen.avi") == 12
+
+
+def test_a_pattern_takes_only_the_images_that_it_names(capsys):
+    assert track(f"frames {BOX}") == 0
+    expected = capsys.readouterr().out
+    for number, frame in enumerate(FRAMES, 7):
+        cv2.imwrite(f"frames/{number:04d}.bmp", frame)
+    cv2.imwrite("frames/9.bmp", FRAMES[0])
+    for pattern in "shot%d.bmp", "%04d.bmp":
+        assert track(f"frames/{pattern} {BOX}") == 0
+        assert capsys.readouterr().out == expected
+
+
+@pytest.mark.parametrize("source", ["deep/%d.png", "deep/%d.tif", "deep.mkv"])
+def test_deep_frames_with_a_narrow_range_are_tracked_and_shown(capsys, source):
+    counts = [7450 + (frame[:, :, 1] * (200 / 255)).astype(np.uint16) for frame in FRAMES]
+    Path("deep").mkdir()
+    flags = cv2.VIDEOWRITER_PROP_DEPTH, cv2.CV_16U, cv2.VIDEOWRITER_PROP_IS_COLOR, 0
+    writer = cv2.VideoWriter("deep.mkv", cv2.VideoWriter.fourcc(*"FFV1"), 25, (400, 240), flags)
+    for number, frame in enumerate(counts):
+        cv2.imwrite(f"deep/{number}.png", frame)
+        cv2.imwrite(f"deep/{number}.tif", frame.astype(np.float32) / 25)
+        writer.write(frame)
+    writer.release()
+    assert track(f"{source} {BOX} --annotate seen.avi") == 0
+    assert score_track(read(capsys.readouterr().out)[:, 1:5], TRUTH).auc > 0.8
+    with open_video("seen.avi") as video:
+        assert np.corrcoef(next(video.frames)[:, :, 1].ravel(), counts[0].ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("name", ["odd.mp4", "odd.mkv", "odd.avi"])
+@pytest.mark.parametrize("rate", [0.5, 30000 / 1001, 66.6667, 119.8734, 999.123])
+def test_any_frame_rate_can_be_written(name, rate):
+    with video_writer(Path(name), rate, (48, 64, 3)) as write:
+        for frame in FRAMES:
+            write(frame[:48, :64].copy())
+    assert frame_count(name) == 12
+    with open_video(name) as video:
+        assert video.rate == pytest.approx(rate, rel=2e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_video_of_varying_rate_is_not_called_damaged():
+    """FFmpeg wrote the file: ten frames 1/30 s apart, and ten more 1/10 s apart."""
+    with open_video(Path(__file__).with_name("varying-rate.mkv")) as video:
+        assert sum(1 for _ in video.frames) == 20 < 0.9 * video.length
+
+
+def test_a_portrait_clip_is_upright():
+    with video_writer(Path("phone.mp4"), 25, FRAMES[0].shape) as write:
+        write(FRAMES[0])
+    data = bytearray(Path("phone.mp4").read_bytes())
+    matrix = data.rindex(b"tkhd") + 44  # A phone stores its turn in the track header's matrix.
+    data[matrix : matrix + 20] = np.array([0, 1 << 16, 0, -1 << 16, 0], ">i4").tobytes()
+    Path("phone.mp4").write_bytes(data)
+    with open_video("phone.mp4") as video:
+        assert np.abs(next(video.frames) - np.rot90(FRAMES[0], -1).astype(int)).mean() < 8
+
+
 @pytest.mark.parametrize("absent", ["0,0,0,0", "NaN,NaN,NaN,NaN"])
 @pytest.mark.parametrize("at", [5, 11])
 def test_frames_without_the_object_are_not_scored(capsys, absent, at):
@@ -172,6 +257,9 @@ def test_a_video_that_is_cut_short_is_reported():
         ("clip.avi --truth shuffled.csv", "row 4, column 'frame' is out of order"),
         ("clip.avi --truth typo.csv", "row 3, column 'h' is not a number"),
         ("clip.avi --truth first.csv", "row 1, column 'column1' is not a number"),
+        ("clip.avi --truth pairs.csv", "frame 1 are not a box's four corners"),
+        (f"clip.avi {BOX} {BOX} --truth truth.txt", "2 of --box and 1 of --truth"),
+        (f"frames/shot%04d.bmp {BOX}", "No file matches"),
         ("clip.avi --truth late.csv", "no box for the first frame"),
     ],
 )
@@ -180,6 +268,7 @@ def test_a_mistake_is_named_and_nothing_is_overwritten(capsys, line, message):
     files |= {"corners.csv": "x1,y1,x2,y2\n1,2,3,4", "typo.csv": "x,y,w,h\n1,2,3,4\n1,2,3,four"}
     files |= {"first.csv": "inf,64,35,37\n" + "1,2,3,4\n" * 11, "late.csv": "0,0,0,0\n1,2,3,4"}
     files |= {"centres.csv": "cx,cy,w,h\n1,2,3,4", "twice.csv": "x,left,y,w\n1,2,3,4"}
+    files |= {"pairs.csv": "20,64,36,36,200,90,30,50\n" * 12}
     files |= {"shuffled.csv": "frame,x,y,w,h\n1,1,2,3,4\n10,1,2,3,4\n2,1,2,3,4"}
     for name, text in files.items():
         Path(name).write_text(text)
@@ -193,7 +282,7 @@ def test_truth_of_another_length_is_not_scored(capsys):
     np.savetxt("truth.txt", TRUTH[:9], "%d", ",")
     assert track("clip.avi --truth truth.txt") == 1
     output = capsys.readouterr()
-    assert "9 boxes and clip.avi has 12 frames" in output.err and len(read(output.out)) == 12
+    assert "9 boxes and the video has 12 frames" in output.err and len(read(output.out)) == 12
 
 
 def test_a_missing_extra_is_named(monkeypatch, capsys):

@@ -147,6 +147,39 @@ def test_any_form_of_a_frame_gives_the_same_track(make, form):
     assert (follow(make(), map(form, greys), DRIFT[0])[1] == expected).all()
 
 
+def with_faults(counts):
+    """A sensor's dead and hot pixels, and a fire far from the object."""
+    counts[::37, ::41], counts[5::43, 7::47], counts[:40, 260:] = 0, 65535, 50000
+    return counts
+
+
+@both
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda frame, t: with_faults(7450 + frame.astype(np.uint16)),
+        lambda frame, t: 7450 + 40 * t + frame.astype(np.uint16),
+        lambda frame, t: frame.astype(np.int32) - 2**30,
+        lambda frame, t: frame.astype(np.float16) / 255,
+        lambda frame, t: np.where(frame == 100, np.nan, 290 + frame / 1e6),
+        lambda frame, t: np.dstack([frame / 255e3, np.ones(frame.shape[:2])]),
+    ],
+    ids=["faults", "drift", "negative", "half", "gaps", "alpha"],
+)
+def test_frames_of_any_depth_and_range_are_tracked(make, form):
+    found, boxes = follow(make(), (form(scene(box), t) for t, box in enumerate(DRIFT[:12])), DRIFT[0])
+    assert found.all() and overlap(boxes, DRIFT[:12]).min() > 0.75
+
+
+def test_opencvs_forms_of_the_calls():
+    cv2 = pytest.importorskip("cv2")
+    frames, tracker = [scene(box) for box in DRIFT[:4]], CompressiveTracker.create()
+    tracker.init(image=cv2.UMat(frames[0]), boundingBox=DRIFT[0])
+    boxes = [tracker.update(image=cv2.UMat(frame))[1] for frame in frames[1:]]
+    tracker.init(frame=frames[0], box=DRIFT[0])
+    assert boxes == [tracker.update(frame=frame)[1] for frame in frames[1:]]
+
+
 @both
 def test_a_huge_frame_is_never_copied(make):
     frame = np.zeros((2160, 3840, 3), np.uint8)
@@ -286,7 +319,7 @@ def test_any_box_that_touches_any_frame_gives_a_usable_result(make, data, height
         (SCENERY, (5, np.nan, 10, 10), "four numbers"),
         (SCENERY, None, "four numbers"),
         (None, DRIFT[0], "None"),
-        (SCENERY / 255, DRIFT[0], "uint8, not float64"),
+        (SCENERY > 99, DRIFT[0], "integers or floats, not bool"),
         (SCENERY.transpose(2, 0, 1), DRIFT[0], "shape"),
         (SCENERY[:0], DRIFT[0], "shape"),
     ],
@@ -309,6 +342,10 @@ def test_misuse_is_named(make):
     tracker.init(SCENERY, DRIFT[0])
     with pytest.raises(ValueError, match="from 320x240 to 100x240"):
         tracker.update(SCENERY[:, :100])
+    with pytest.raises(ValueError, match="holds float64, unlike the first"):
+        tracker.update(SCENERY / 255)
+    with pytest.raises(TypeError, match="another name"):
+        tracker.update(SCENERY, image=SCENERY)
 
 
 def test_tracking_needs_neither_opencv_nor_scikit_learn():

@@ -6,6 +6,7 @@ import numpy as np
 
 from margrave.cli.console import tell
 from margrave.runtime.errors import InputError
+from margrave.tracking.levels import Levels
 
 _SCREEN_SHARE = 0.9  # The rest is left for the title bar and the desktop's panels.
 
@@ -23,7 +24,7 @@ def draw_box(frame: np.ndarray) -> list[float]:
         raise InputError(f"There is no display on which to draw the box. {remedy}") from None
     room = _SCREEN_SHARE * np.array([root.winfo_screenheight(), root.winfo_screenwidth()])
     step = math.ceil((frame.shape[:2] / room).max())
-    shown = frame[::step, ::step, ::-1]
+    shown = Levels().as_bytes(frame)[::step, ::step, ::-1]
     height, width = shown.shape[:2]
     picture = tkinter.PhotoImage(master=root, data=b"P6 %d %d 255\n" % (width, height) + shown.tobytes())
     canvas = tkinter.Canvas(root, width=width, height=height, highlightthickness=0, cursor="crosshair")

@@ -22,25 +22,24 @@ class Sighting(NamedTuple):
     confidence: float
 
 
-def read_frame(frame: ArrayLike) -> np.ndarray:
+def read_frame(frame: ArrayLike | None) -> np.ndarray:
     """A view of the frame with shape (height, width, 1, 3 or 4). Its pixels are not read."""
     if frame is None:
         raise InputError("The frame is None, as when a video has ended or an image could not be read.")
-    pixels = np.asarray(frame)
+    # An OpenCV UMat has no array interface, and importing OpenCV to recognise one would be slow.
+    pixels = np.asarray(frame.get() if type(frame).__name__ == "UMat" else frame)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]
     if pixels.ndim != 3 or pixels.shape[2] not in (1, 3, 4) or pixels.size == 0:
         raise InputError(
-            f"A frame must have the shape (height, width) or (height, width, 3), not {np.shape(frame)}."
+            f"A frame must have the shape (height, width) or (height, width, 3), not {pixels.shape}."
         )
-    if pixels.dtype != np.uint8:
-        raise InputError(
-            f"A frame must hold uint8, not {pixels.dtype}. Scale it to 0-255 and use .astype('uint8')."
-        )
+    if pixels.dtype.kind not in "uif":
+        raise InputError(f"A frame must hold integers or floats, not {pixels.dtype}. Convert it with astype.")
     return pixels
 
 
-def read_box(box: ArrayLike) -> np.ndarray:
+def read_box(box: ArrayLike | None) -> np.ndarray:
     """Return (x, y, width, height) as floats."""
     try:
         values = np.array(box, float).ravel()

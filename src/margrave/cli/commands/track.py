@@ -25,17 +25,22 @@ if TYPE_CHECKING:
     from margrave.tracking import CompressiveTracker, TrackScore
     from margrave.tracking.video import Video
 
-HEADER = "frame,x,y,w,h,found,confidence"
+Track = list[tuple[int, ...]]  # One object's box in each frame.
 
 
 def track(
     video: Annotated[
         str,
-        Argument(metavar="VIDEO", help="A video file, a folder of images, or a camera's number such as 0."),
+        Argument(
+            metavar="VIDEO", help="A video file, a folder of images, img/%04d.jpg, or a camera such as 0."
+        ),
     ],
     box: Annotated[
-        str | None,
-        Option(metavar="X,Y,W,H", help="The object in the first frame. Without it or --truth, you draw it."),
+        list[str] | None,
+        Option(
+            metavar="X,Y,W,H",
+            help="An object in the first frame; repeatable. Without it or --truth, you draw one.",
+        ),
     ] = None,
     output: Annotated[
         Path, Option("--output", "-o", metavar="CSV", help="Where the boxes go; - is standard output.")
@@ -44,7 +49,8 @@ def track(
         Path | None, Option(metavar="VIDEO", help="Also write the video with its boxes, such as seen.mp4.")
     ] = None,
     truth: Annotated[
-        Path | None, Option(metavar="FILE", help="Score the run against these boxes: x,y,w,h for each frame.")
+        list[Path] | None,
+        Option(metavar="FILE", help="Score against these boxes, x,y,w,h for each frame. One file an object."),
     ] = None,
     plot: Annotated[
         Path | None, Option(metavar="PICTURE", help="Draw the success curve. Needs --truth.")
@@ -52,41 +58,58 @@ def track(
     classic: Annotated[bool, Option("--classic", help="Use the method as published in 2012.")] = False,
     seed: Annotated[int, Option(min=0, metavar="N", help="Decides the random features.")] = 0,
 ) -> None:
-    """Follow an object through a video, and write its boxes."""
+    """Follow objects through a video, and write their boxes."""
     # OpenCV and FFmpeg would print many lines about a bad file, and hide our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     source = int(video) if re.fullmatch(r"[0-9]{1,3}", video) and not Path(video).exists() else Path(video)
-    first_box = None if box is None else _parse_box(box)
-    _check_files(source, truth, output, annotate, plot)
+    first_boxes, truths = [_parse_box(text) for text in box or []], truth or []
+    if first_boxes and truths and len(first_boxes) != len(truths):
+        raise InputError(
+            f"There are {len(first_boxes)} of --box and {len(truths)} of --truth. "
+            "Give a file of true boxes for each object, in the same order."
+        )
+    _check_files(source, truths, output, annotate, plot)
 
     from margrave.cli.track_drawing import draw_box
-    from margrave.tracking import CompressiveTracker, score_track
+    from margrave.tracking import CompressiveTracker
     from margrave.tracking.video import open_video
 
-    true_boxes = None
-    if truth is not None:
+    true_boxes = []
+    if truths:
         from margrave.cli.track_truth import read_truth
 
-        true_boxes = read_truth(truth, needs_first=box is None)
-    tracker = CompressiveTracker.classic(seed) if classic else CompressiveTracker(seed)
+        true_boxes = [read_truth(path, needs_first=not first_boxes) for path in truths]
+    trackers = []
     with open_video(source) as opened:
         first = next(opened.frames)
-        tracker.init(first, first_box or (draw_box(first) if true_boxes is None else true_boxes[0]))
-        boxes = _follow(tracker, first, opened, output, annotate)
-    if true_boxes is None:
-        return
-    if len(boxes) != len(true_boxes):
-        raise InputError(
-            f"{truth} has {len(true_boxes):,} boxes and {video} has {len(boxes):,} frames, so the run is not "
-            "scored. Give a row for each frame, with 0,0,0,0 where the object is out of view."
+        for start in first_boxes or [rows[0].tolist() for rows in true_boxes] or [draw_box(first)]:
+            trackers.append(CompressiveTracker.classic(seed) if classic else CompressiveTracker(seed))
+            trackers[-1].init(first, start)
+        tracks = _follow(trackers, first, opened, output, annotate)
+    if truths:
+        _report_scores(tracks, true_boxes, truths, plot)
+
+
+def _report_scores(
+    tracks: list[Track], true_boxes: list["np.ndarray"], truths: list[Path], plot: Path | None
+) -> None:
+    from margrave.tracking import score_track
+
+    scores = []
+    for number, (boxes, rows, path) in enumerate(zip(tracks, true_boxes, truths, strict=True), 1):
+        if len(boxes) != len(rows):
+            raise InputError(
+                f"{path} has {len(rows):,} boxes and the video has {len(boxes):,} frames, so the run is not "
+                "scored. Give a row for each frame, with 0,0,0,0 where the object is out of view."
+            )
+        scores.append(score := score_track(boxes, rows))
+        tell(
+            f"Object {number}: " * (len(tracks) > 1) + f"Success AUC {score.auc:.3f}, "
+            f"precision at 20 px {score.precision:.3f}, over {score.frames:,} frames"
         )
-    score = score_track(boxes, true_boxes)
-    tell(
-        f"Success AUC {score.auc:.3f}, precision at 20 px {score.precision:.3f}, over {score.frames:,} frames"
-    )
     if plot is not None:
-        _plot_success(score, plot)
+        _plot_success(scores, plot)
 
 
 def _parse_box(text: str) -> list[float]:
@@ -98,14 +121,14 @@ def _parse_box(text: str) -> list[float]:
 
 
 def _check_files(
-    source: Path | int, truth: Path | None, output: Path, annotate: Path | None, plot: Path | None
+    source: Path | int, truths: list[Path], output: Path, annotate: Path | None, plot: Path | None
 ) -> None:
     """Refuse, before any work, what would fail at the end or overwrite something."""
     from margrave.tracking.video import CODECS, IMAGES, image_paths
 
-    inputs = [truth]
+    inputs = list(truths)
     if isinstance(source, Path):
-        inputs += image_paths(source) if source.is_dir() else [source]
+        inputs += image_paths(source) or [source]
     outputs = [path for path in (output, annotate, plot) if path is not None]
     for path in outputs:
         check_paths(path, *inputs)
@@ -115,7 +138,7 @@ def _check_files(
         raise InputError(f"-o is for the boxes, as CSV, not for {output.name}. For a video, use --annotate.")
     if plot is None:
         return
-    if truth is None:
+    if not truths:
         raise InputError("The success curve compares the run with true boxes. Give --truth with --plot.")
     check_picture(plot)
     if isinstance(source, Path) and plot.resolve().parent == source.resolve():
@@ -123,44 +146,63 @@ def _check_files(
 
 
 def _follow(
-    tracker: "CompressiveTracker", first: "np.ndarray", video: "Video", output: Path, annotate: Path | None
-) -> list[tuple[int, ...]]:
+    trackers: list["CompressiveTracker"],
+    first: "np.ndarray",
+    video: "Video",
+    output: Path,
+    annotate: Path | None,
+) -> list[Track]:
     """Write each box as soon as it is known, so that a run that stops early keeps what it has."""
     from margrave.runtime.progress import progress_bar
+    from margrave.tracking.levels import Levels
     from margrave.tracking.tracker import whole_pixels
     from margrave.tracking.video import annotated, video_writer
 
-    boxes: list[tuple[int, ...]] = []
-    lost, start, stop = 0, time.perf_counter(), None
+    tracks: list[Track] = [[] for _ in trackers]
+    names = [str(number + 1) for number in range(len(trackers))] if len(trackers) > 1 else [""]
+    done, lost, levels, start, stop = 0, [0] * len(trackers), Levels(), time.perf_counter(), None
     with ExitStack() as stack:
         write = annotate and stack.enter_context(video_writer(annotate, video.rate, first.shape))
         rows = stack.enter_context(_box_file(output))
         advance = stack.enter_context(
             progress_bar("Tracking", video.length, shows_progress() and not rows.isatty())
         )
-        print(HEADER, file=rows, flush=True)
+        print("frame," + "object," * (len(trackers) > 1) + "x,y,w,h,found,confidence", file=rows, flush=True)
         try:
             for frame in chain([first], video.frames):
-                found, box = tracker.update(frame) if boxes else (True, whole_pixels(tracker.box))
-                boxes.append(box)
-                lost += not found
-                rows.write(
-                    ",".join(map(str, (len(boxes), *box, int(found)))) + f",{tracker.confidence:.3f}\n"
-                )
+                results = [
+                    each.update(frame) if done else (True, whole_pixels(each.box)) for each in trackers
+                ]
+                done += 1
+                shown = levels.as_bytes(frame) if write else frame
+                for at, (found, box) in enumerate(results):
+                    tracks[at].append(box)
+                    lost[at] += not found
+                    confidence = trackers[at].confidence
+                    cells = done, names[at], *box, int(found), f"{confidence:.3f}"
+                    rows.write(",".join(filter(None, map(str, cells))) + "\n")
+                    if write:
+                        shown = annotated(shown, box, found, confidence, names[at])
                 rows.flush()
                 if write:
-                    write(annotated(frame, box, found, tracker.confidence))
+                    write(shown)
                 advance(1)
         except BrokenPipeError:
             raise  # The reader, such as `head`, has had enough: that needs no message.
         except (KeyboardInterrupt, InputError, OSError) as error:
             stop = error  # Raised below, once the video so far is in its place.
     if stop is not None:
-        tell(f"Stopped after frame {len(boxes):,}. The boxes so far are kept.")
+        tell(f"Stopped after frame {done:,}. The boxes so far are kept.")
         raise stop
-    rate = len(boxes) / (time.perf_counter() - start)
-    tell(f"Tracked {len(boxes):,} frames at {rate:,.0f} a second. The object was not found in {lost:,}.")
-    return boxes
+    losses = (
+        f"{f'Object {name}' if name else 'The object'} was not found in {count:,}."
+        for name, count in zip(names, lost, strict=True)
+    )
+    tell(
+        f"Tracked {done:,} frames at {done / (time.perf_counter() - start):,.0f} a second. "
+        + " ".join(losses)
+    )
+    return tracks
 
 
 @contextmanager
@@ -179,13 +221,17 @@ def _box_file(output: Path) -> Iterator[TextIO]:
         growing.unlink()
 
 
-def _plot_success(score: "TrackScore", path: Path) -> None:
+def _plot_success(scores: list["TrackScore"], path: Path) -> None:
     from margrave.plots.canvas import colours
     from margrave.tracking.scores import THRESHOLDS
 
     with picture(path) as ax:
-        ax.plot(THRESHOLDS, score.success, color=colours(1)[0], clip_on=False)
+        for number, (score, colour) in enumerate(zip(scores, colours(len(scores)), strict=True), 1):
+            label = f"Object {number}, area {score.auc:.3f}"
+            ax.plot(THRESHOLDS, score.success, color=colour, clip_on=False, label=label)
         ax.set(xlim=(0, 1), xlabel="Overlap with the true box (intersection over union)")
         ax.set(ylim=(0, 1), ylabel="Share of frames above that overlap")
-        ax.set_title(f"Success curve, area {score.auc:.3f}")
+        ax.set_title("Success curves" if len(scores) > 1 else f"Success curve, area {scores[0].auc:.3f}")
+        if len(scores) > 1:
+            ax.legend()
     tell(f"Drew the success curve in {path}")
