@@ -78,10 +78,10 @@ def model_text(path: FilePath, size: int = _BLOCK) -> Iterator[bytes]:
 
 @contextmanager
 def blaming(path: FilePath, kind: str) -> Iterator[None]:
-    """Turn the reason that a reader or a parser gives into a message that names the file."""
+    """Turn the reason that a reader gives into a message that names the file."""
     try:
         yield
-    except ValueError as error:
+    except InputError as error:
         raise InputError(f"{path} is not a usable {kind}: {str(error).rstrip('.')}.") from error
 
 
