@@ -169,7 +169,9 @@ def _describe_module(module_name: str) -> Iterator[str]:
     if others:
         yield "### Other names"
         yield "\n".join(
-            f"- `{name}` is `{name.replace('_', '.', 1)}`."
+            f"- `{name}` has {', '.join(f'`{each.name}`' for each in value)}."
+            if isinstance(value, EnumType)
+            else f"- `{name}` is `{name.replace('_', '.', 1)}`."
             for name, value in others.items()
             if callable(value)
         )

@@ -349,7 +349,7 @@ def test_onnx_scales_and_fills_as_the_table_model_does(written, estimator):
         (margrave.MultinomialNB(), D, SIDES, ".xml", "Gaussian"),
         (margrave.CategoricalNB(), [["u"], ["v"]], [0, 1], ".onnx", "numbers only"),
         (TableModel(SVC()), RAW, LABELS, ".model", "cannot be folded into the rbf kernel"),
-        (TableModel(SVC()), {"colour": list("rgbrgb")}, SIDES, ".onnx", "'colour' is read as a category"),
+        (TableModel(SVC()), {"colour": list("rgbrgb")}, SIDES, ".model", "'colour' is read as a category"),
         (SVC(), D, SIDES, ".pkl", "does not say which format"),
         (SVC(), D, SIDES, ".model.gz", "does not say which format"),
         (SVC(), D, SIDES, ".range", "holds svm-scale's ranges"),

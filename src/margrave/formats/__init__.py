@@ -85,7 +85,14 @@ def load(path: FilePath, *, sigmoid_sign: int | None = None) -> Any:
     return read_estimator(path, sigmoid_sign)
 
 
-def save(model: "Estimator | Ranges", path: FilePath, *, format: str | None = None) -> None:
+def save(
+    model: "Estimator | Ranges",
+    path: FilePath,
+    *,
+    format: str | None = None,
+    float32: bool = False,
+    by_column: bool = False,
+) -> None:
     """Write a fitted model for Margrave, LIBSVM, OpenCV or an ONNX runtime.
 
     An existing file is replaced only once the new one is complete.
@@ -99,6 +106,11 @@ def save(model: "Estimator | Ranges", path: FilePath, *, format: str | None = No
         `.xml`, `.yml`, `.yaml` or `.json` for OpenCV (`.gz` may follow), `.onnx`, or `.range`.
     format : {"margrave", "libsvm", "xml", "yaml", "json", "onnx", "range"}, optional
         The format to write, whatever the extension.
+    float32 : bool, default=False
+        For ONNX, whether the graph takes, computes and gives float32, for runtimes that have no float64.
+    by_column : bool, default=False
+        For ONNX, whether a `TableModel` whose columns are all numbers has an input for each, in place of the
+        matrix `X`. One with categories or dates always has.
 
     Raises
     ------
@@ -120,6 +132,10 @@ def save(model: "Estimator | Ranges", path: FilePath, *, format: str | None = No
     if format not in EXTENSIONS.values():
         names = ", ".join(dict.fromkeys(EXTENSIONS.values()))
         raise InputError(f"format must be one of {names}, not {format!r}.")
+    if (float32 or by_column) and format != "onnx":
+        raise InputError(
+            f"Cannot write {path}: only an ONNX file can be float32, or take its inputs by column."
+        )
     if isinstance(model, Ranges) != (format == "range"):
         raise InputError(
             f"Cannot write {path}: a .range file holds svm-scale's ranges, and a model file a model."
@@ -135,7 +151,7 @@ def save(model: "Estimator | Ranges", path: FilePath, *, format: str | None = No
     else:
         from margrave.formats.exports import export
 
-        export(model, path, format)
+        export(model, path, format, float32=float32, by_column=by_column)
 
 
 def format_of(path: FilePath) -> str:

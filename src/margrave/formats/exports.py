@@ -10,8 +10,9 @@ from margrave.formats.libsvm.models import write_model
 from margrave.formats.opencv import bayes as opencv_bayes
 from margrave.formats.opencv import svm as opencv_svm
 from margrave.formats.opencv.writing import write_tree
-from margrave.formats.preprocessing import Preprocessing, unwrap
+from margrave.formats.preprocessing import Preprocessing, preprocessing_of, unwrap
 from margrave.inputs.estimator import Estimator
+from margrave.linear.base import LinearModel
 from margrave.runtime.aliases import FilePath
 from margrave.runtime.errors import InputError
 from margrave.svm.base import BaseSVM
@@ -19,16 +20,20 @@ from margrave.svm.base import BaseSVM
 _TOOLS = {"libsvm": "LIBSVM", "onnx": "ONNX"}
 
 
-def export(model: Estimator, path: FilePath, format: str) -> None:
+def export(model: Estimator, path: FilePath, format: str, **onnx_options: bool) -> None:
     """Write a fitted model as "libsvm" or "onnx", or for OpenCV as "xml", "yaml" or "json"."""
     try:
-        estimator, steps = unwrap(model)
-        if not isinstance(estimator, BaseSVM | BayesClassifier):
+        estimator, table_model = unwrap(model)
+        if not isinstance(estimator, BaseSVM | LinearModel | BayesClassifier):
             raise InputError(f"it holds a {type(estimator).__name__}, which is not one of Margrave's models")
         if format == "onnx":
             from margrave.formats.onnx.models import write_onnx  # It needs an optional package.
 
-            write_onnx(estimator, steps, path)
+            write_onnx(estimator, table_model, path, **onnx_options)
+            return
+        steps = None if table_model is None else preprocessing_of(table_model)
+        if isinstance(estimator, LinearModel):
+            raise InputError(f"it is a {type(estimator).__name__}. Write .onnx or .margrave")
         elif isinstance(estimator, BaseSVM) and format == "libsvm":
             _write_libsvm(estimator, steps, path)
         elif isinstance(estimator, BaseSVM):

@@ -1,4 +1,4 @@
-"""The part of a `TableModel`'s preprocessing that an export can carry: scaling columns of numbers."""
+"""The part of a `TableModel`'s preprocessing that LIBSVM's and OpenCV's files can carry: scaling numbers."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -36,25 +36,25 @@ class Preprocessing:
         return keeps_all and not self.shift.any() and bool((self.gain == 1).all())
 
 
-def unwrap(model: BaseEstimator) -> tuple[BaseEstimator, Preprocessing | None]:
-    """The estimator inside a table model or a search, and what prepares its input."""
+def unwrap(model: BaseEstimator) -> tuple[BaseEstimator, "TableModel | None"]:
+    """The estimator inside a table model or a search, and the table model if there is one."""
     from margrave.tables.model import TableModel
     from margrave.tables.training import best_of
 
     if isinstance(model, TableModel):
-        return best_of(model.estimator_), _preprocessing_of(model)
+        return best_of(model.estimator_), model
     return best_of(model), None
 
 
-def _preprocessing_of(model: "TableModel") -> Preprocessing:
+def preprocessing_of(model: "TableModel") -> Preprocessing:
     from margrave.tables.columns import MATRIX, UNUSED
     from margrave.tables.encoding.parts import NumberPart, SparsePart
 
     for column in model.columns_:
         if column.kind not in ("number", MATRIX, *UNUSED):
             raise InputError(
-                f"its column {column.name!r} is read as a {column.kind}, and an export takes numbers only. "
-                "Keep it as .margrave, or train on columns of numbers"
+                f"its column {column.name!r} is read as a {column.kind}, and the format takes numbers only. "
+                "Write .onnx or .margrave, or train on columns of numbers"
             )
     parts = model.encoder_.parts
     numbers = [part for part in parts if isinstance(part, NumberPart)]
@@ -77,9 +77,7 @@ def _preprocessing_of(model: "TableModel") -> Preprocessing:
         columns, shift, gain, fill, is_flag = map(np.array, zip(*rows, strict=True))
         steps = Preprocessing(len(parts), columns, shift, gain, fill, is_flag)
     else:
-        raise InputError(
-            "its preprocessing bins or reweights values, which an export cannot. Keep it as .margrave"
-        )
+        raise InputError("its preprocessing bins or reweights values, which the format cannot. Write .onnx")
     target = model.target_scale_
     steps.target_shift, steps.target_scale = target.shift, target.scale if np.isfinite(target.scale) else 0.0
     return steps

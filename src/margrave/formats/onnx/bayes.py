@@ -11,15 +11,15 @@ from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
 from margrave.formats.onnx.graph import Graph, Outputs
 from margrave.runtime.errors import InputError
 
-_LARGEST = float(np.finfo(np.float64).max)
 
-
-def bayes_outputs(graph: Graph, model: BayesClassifier, x: str) -> Outputs:
+def bayes_outputs(graph: Graph, model: BayesClassifier, x: str, is_coded: bool) -> Outputs:
     log_prior, scorers = model.export_scorers()
-    parts = [_scores(graph, scorer, graph.Gather(x, columns, axis=1)) for columns, scorer in scorers]
+    parts = [
+        _scores(graph, scorer, graph.Gather(x, columns, axis=1), is_coded) for columns, scorer in scorers
+    ]
     joint = graph.Add(graph.Sum(graph.zeros_by_row(x), *parts), log_prior)
     # A row that every class finds impossible says nothing about the class.
-    possible = graph.total(graph.number(graph.Not(graph.Less(joint, -_LARGEST))), 1, keep=True)
+    possible = graph.total(graph.number(graph.Not(graph.Less(joint, -graph.largest))), 1, keep=True)
     joint = graph.Where(graph.Greater(possible, 0.0), joint, log_prior)
     return {
         "label": (graph.winner(joint), ()),
@@ -27,7 +27,7 @@ def bayes_outputs(graph: Graph, model: BayesClassifier, x: str) -> Outputs:
     }
 
 
-def _scores(graph: Graph, scorer: object, x: str) -> str:
+def _scores(graph: Graph, scorer: object, x: str, is_coded: bool) -> str:
     """NaN is no evidence, except under full Gaussians, where it gives NaN."""
     is_gap = graph.IsNaN(x)
     if isinstance(scorer, FullGaussians):
@@ -41,7 +41,7 @@ def _scores(graph: Graph, scorer: object, x: str) -> str:
         sides = [graph.Where(is_gap, 0.0, side) for side in (yes, graph.Sub(1.0, yes))]
         return _weighted(graph, graph.Concat(*sides, axis=1), np.hstack(scorer.log_probs()).T)
     assert isinstance(scorer, CategoricalScores)
-    return _categorical(graph, scorer, x)
+    return _categorical(graph, scorer, x, is_coded)
 
 
 def _full(graph: Graph, gaussians: FullGaussians, x: str) -> str:
@@ -71,13 +71,16 @@ def _diagonal(graph: Graph, gaussians: DiagonalGaussians, x: str, is_gap: str) -
     return graph.Transpose(graph.each(densities, gaussians.mean, scale, peak), perm=[1, 0])
 
 
-def _categorical(graph: Graph, scorer: CategoricalScores, x: str) -> str:
-    values = [value for own in scorer.values for value in own]
+def _categorical(graph: Graph, scorer: CategoricalScores, x: str, is_coded: bool) -> str:
+    values = [float(value) if is_coded else value for own in scorer.values for value in own]
     for value in values:
         if not isinstance(value, Real) or float(value) != value:
             raise InputError(
                 f"it has the category {value!r}, and an export takes numbers only. Encode them first"
             )
+    for own in scorer.values:
+        if len(np.unique(np.array(own, float).astype(graph.dtype))) < len(own):
+            raise InputError("float32 cannot tell its categories apart. Number them from 0, or keep float64")
     columns = np.arange(len(scorer.values)).repeat(list(map(len, scorer.values)))
     matches = graph.number(graph.Equal(graph.Gather(x, columns, axis=1), np.array(values, np.float64)))
     return _weighted(graph, matches, np.hstack(scorer.log_probs).T)
@@ -89,5 +92,5 @@ def _weighted(graph: Graph, amounts: str, table: np.ndarray) -> str:
     for end in np.inf, -np.inf:
         if (table == end).any():
             is_hit = graph.Greater(graph.MatMul(amounts, (table == end) * 1.0), 0.0)
-            scores = graph.Where(is_hit, float(min(end, _LARGEST)), scores)
+            scores = graph.Where(is_hit, float(min(end, graph.largest)), scores)
     return scores

@@ -1,56 +1,36 @@
-"""An ONNX model in float64 and standard operators. ONNX's own SVM operators are float32, and lack kernels."""
+"""An ONNX model in standard operators. ONNX's own SVM operators are float32 only, and lack kernels."""
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from margrave.bayes.base import BayesClassifier
-from margrave.formats.onnx.bayes import bayes_outputs
-from margrave.formats.onnx.graph import Graph
-from margrave.formats.onnx.svm import svm_outputs
-from margrave.formats.preprocessing import Preprocessing
+from margrave.formats.onnx.estimators import Exportable, estimator_ports, labelled, labels_of
+from margrave.formats.onnx.graph import Graph, Port, onnx
+from margrave.formats.onnx.precision import require_float32
+from margrave.formats.onnx.tables import TableGraph
 from margrave.runtime.aliases import FilePath
 from margrave.runtime.errors import InputError
 from margrave.runtime.files import replacing
-from margrave.svm import OneClassSVM
-from margrave.svm.base import BaseSVM
-
-_NO_LABEL = "X has NaN or infinity, which this exported model cannot take"
+from margrave.tables.model import TableModel
 
 
-def write_onnx(model: BaseSVM | BayesClassifier, preprocessing: Preprocessing | None, path: FilePath) -> None:
-    graph, x, width = Graph(), "X", model.n_features_in_
-    if preprocessing is not None:
-        x, width = _prepared(graph, preprocessing), preprocessing.width
-    values = svm_outputs(graph, model, x) if isinstance(model, BaseSVM) else bayes_outputs(graph, model, x)
-    outputs: dict[str, tuple[str, DTypeLike, tuple[int, ...]]]
-    outputs = {name: (value, np.float64, shape) for name, (value, shape) in values.items()}
-    if "label" in values:
-        labels = _label_table(np.array([-1, 1]) if isinstance(model, OneClassSVM) else model.classes_)
-        # ONNX cannot raise an error, but a look-up out of range stops the run and names its node.
-        nan_if_bad = graph.Mul(x, 0.0) if isinstance(model, BaseSVM) else values["probabilities"][0]
-        is_bad = graph.IsNaN(graph.total(nan_if_bad, 1))
-        position = graph.Where(is_bad, len(labels), values["label"][0])
-        outputs["label"] = graph.Gather(labels, position, name=_NO_LABEL), labels.dtype, ()
-    elif preprocessing is not None:
-        scaled = graph.Mul(values["prediction"][0], float(preprocessing.target_scale))
-        outputs["prediction"] = graph.Add(scaled, float(preprocessing.target_shift)), np.float64, ()
+def write_onnx(
+    model: Exportable, table_model: TableModel | None, path: FilePath, *, float32: bool, by_column: bool
+) -> None:
+    """Write an estimator, alone or with the table model that holds it."""
+    graph = Graph(np.float32 if float32 else np.float64)
+    if table_model is not None:
+        table = TableGraph(table_model, model, graph.dtype, by_column)
+        inputs = table.inputs
+        outputs = graph.in_blocks(table.outputs, *(port.value for port in inputs))
+    elif by_column:
+        raise InputError("only a table model has an input for each column. Use margrave.tables.TableModel")
+    else:
+        inputs = [Port("X", graph.dtype, (model.n_features_in_,))]
+        outputs = graph.in_blocks(lambda body, x: estimator_ports(body, model, x), "X")
+    if "label" in outputs:
+        outputs["label"] = labelled(graph, labels_of(model), outputs["label"].value)
+    finished = graph.model(inputs, outputs)
+    if float32:
+        error = require_float32(model, is_coded=table_model is not None)
+        onnx.helper.set_model_props(finished, {"float32_error": f"{error:.2g}"})
     with replacing(path) as draft:
-        draft.write_bytes(graph.model(width, outputs).SerializeToString())
-
-
-def _prepared(graph: Graph, steps: Preprocessing) -> str:
-    """The features that a table model makes of the input X."""
-    x = graph.Gather("X", steps.columns, axis=1)
-    is_gap = graph.IsNaN(x)
-    scaled = graph.Mul(graph.Sub(graph.Where(is_gap, steps.fill, x), steps.shift), steps.gain)
-    return graph.Where(steps.is_flag, graph.number(is_gap), scaled) if steps.is_flag.any() else scaled
-
-
-def _label_table(classes: np.ndarray) -> np.ndarray:
-    labels = classes.tolist()
-    if all(isinstance(label, str) for label in labels):
-        return np.array(labels, object)
-    table = np.array(labels)
-    if classes.dtype.kind in "mM" or table.dtype.kind not in "bif" or table.tolist() != labels:
-        raise InputError(f"ONNX has no type for labels such as {classes[-1]!r}. Train on numbers or text")
-    return table
+        draft.write_bytes(finished.SerializeToString())

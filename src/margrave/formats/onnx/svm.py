@@ -15,8 +15,9 @@ from margrave.svm.origin import pairs_in_order
 from margrave.svm.pairs import class_pairs
 from margrave.svm.probability import COUPLING_TOLERANCE, LEAST_PROBABILITY, LIBSVM_COUPLING_TOLERANCE
 
-# ‖x‖² + ‖s‖² - 2x·s cancels about γ‖s‖² units in the last place. Up to here that is under 1e-10.
-_EXPANSION_LIMIT = 1e5
+# ‖x‖² + ‖s‖² - 2x·s cancels about γ‖s‖² units in the last place. These limits, by bytes in a number, keep
+# that under 1e-10 in float64 and 1e-5 in float32.
+_EXPANSION_LIMITS = {8: 1e5, 4: 1e2}
 _MOST_COUPLED = 200  # Coupling takes a dozen nodes for each class, and rows × classes² numbers.
 
 
@@ -71,7 +72,7 @@ def _kernel(graph: Graph, kernel: Kernel, vectors: np.ndarray, x: str) -> str:
         return graph.Tanh(u) if kernel.name == "sigmoid" else graph.Pow(u, float(kernel.degree))
     centre = vectors.mean(axis=0)
     squares = np.square(vectors - centre).sum(axis=1)
-    if kernel.name == "rbf" and gamma * squares.max() < _EXPANSION_LIMIT:
+    if kernel.name == "rbf" and gamma * squares.max() < _EXPANSION_LIMITS[graph.dtype.itemsize]:
         x = graph.Sub(x, centre)
         lengths = graph.Add(graph.total(graph.Mul(x, x), 1, keep=True), squares)
         return graph.Exp(graph.Mul(graph.Add(lengths, graph.MatMul(x, -2 * (vectors - centre).T)), -gamma))
@@ -168,11 +169,11 @@ def _couple(graph: Graph, r: str, classes: int, tolerance: float) -> str:
     identity = np.eye(classes)
     diagonal = graph.total(graph.Mul(r, r), 1)
     cross = graph.Mul(r, graph.Transpose(r, perm=[0, 2, 1]))
-    Q = graph.Sub(graph.Mul(graph.Unsqueeze(diagonal, [2]), identity), cross)
+    Q = graph.Sub(graph.Mul(graph.Unsqueeze(diagonal, axes=[2]), identity), cross)
     lines = [graph.Gather(Q, i, axis=1) for i in range(classes)]
 
     def sweep(body: Graph, start: str) -> tuple[str, str]:
-        Qp = body.Squeeze(body.MatMul(Q, body.Unsqueeze(start, [2])), [2])
+        Qp = body.Squeeze(body.MatMul(Q, body.Unsqueeze(start, axes=[2])), axes=[2])
         cost = body.total(body.Mul(start, Qp), 1, keep=True)
         is_open = body.GreaterOrEqual(body.ReduceMax(body.Abs(body.Sub(Qp, cost)), axes=[1]), tolerance)
         p, scale = start, body.constant(1.0)
