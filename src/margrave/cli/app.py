@@ -3,7 +3,7 @@
 import typer
 
 from margrave.cli import LIBSVM_COMMANDS
-from margrave.cli.commands import compare, convert, evaluate, inspect, plot, predict, track, train
+from margrave.cli.commands import compare, compile, convert, evaluate, inspect, plot, predict, track, train
 
 
 def _misplaced(context: typer.Context) -> None:
@@ -26,5 +26,6 @@ app.command("inspect")(inspect.inspect)
 app.command("plot")(plot.plot)
 app.command("convert")(convert.convert)
 app.command("track")(track.track)
+app.command("compile")(compile.compile_models)
 for name, summary in LIBSVM_COMMANDS.items():  # Only to be listed: they parse their own flags.
     app.command(name, help=summary)(_misplaced)
