@@ -57,7 +57,8 @@ def main():
     text = (
         f"{table(['On `examples/wine.csv`', 'Nothing compiled', 'After `margrave compile`'], rows)}\n\n"
         f"`margrave compile` takes {duration(compiling)}, and writes {len(entries)} functions in "
-        f"{megabytes:.0f} MB. After it, these runs and {len(JOBS)} others on real tables compile {len(missed)} more."
+        f"{megabytes:.0f} MB. After it, these runs and {len(JOBS)} others on real tables "
+        f"compile {len(missed)} more."
     )
     print(text, *missed, sep="\n")
     if "--publish" in sys.argv:
