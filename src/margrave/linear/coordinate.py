@@ -54,7 +54,7 @@ def descend(
     count = rows = len(order)
     share = max(_INTERCEPT_SHARE, min(1, 30 / rows))
     mean_square = costs @ design.squares / costs.sum() or 1.0
-    intercept_step = design.constant * min(1 / penalty, share * mean_square)
+    intercept_step = design.constant * min(1 / penalty if penalty else np.inf, share * mean_square)
     generator, margin, gaps, next_check = np.array([seed], np.uint64), np.inf, [], 0.0
     objective = math.nan
     while True:
@@ -77,7 +77,7 @@ def descend(
             continue
         point, residuals = Point(weights, table[:, _BETA].copy()), targets - design.outputs(weights)
         status = assess(problem, point, residuals, np.append(weights[:-1], design.constant * beta_sum))
-        if monitor.is_finished(status) or is_slow:
+        if monitor.is_finished(point, status) or is_slow:
             return point
         objective = status.objective * max(1 - status.gap, 0.01)
         next_check = status.row_gap / _CHECK_GAIN

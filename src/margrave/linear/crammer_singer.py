@@ -18,7 +18,7 @@ from margrave.linear.coordinate import iterations_left, shuffle
 from margrave.linear.design import Design, LocalDesign
 from margrave.linear.hessian import MOST_COLUMNS, conjugate_gradients, inverse
 from margrave.linear.loops import entry, extent, fetch_row
-from margrave.linear.newton import ACCURACY, MOST_NARROWING, NARROWING, Stall, is_time_to_narrow
+from margrave.linear.newton import ACCURACY, MOST_NARROWING, Stall, narrowing
 from margrave.linear.problem import Monitor, Point, Status
 from margrave.linear.products import times, transposed_times
 from margrave.runtime.aliases import Matrix
@@ -76,8 +76,9 @@ class _Solver:
             status = self.assess(weights, z, shares, self.ridge * weights)
             gaps.append(status.gap)
             left = _CHECK_EVERY * iterations_left(gaps, monitor.settings.tolerance)
-            if monitor.is_finished(status) or left > _SWEEP_BUDGET:
-                return Point(weights, self.costs * (self.own - shares))
+            point = Point(weights, self.costs * (self.own - shares))
+            if monitor.is_finished(point, status) or left > _SWEEP_BUDGET:
+                return point
             is_sole = shares == 1
             lead = np.where(is_sole, z, -np.inf).max(axis=1) - np.where(is_sole, -np.inf, z).max(axis=1)
             order = everyone[lead[everyone] < _SHRINKING * status.row_gap / costs.sum()]
@@ -85,16 +86,17 @@ class _Solver:
     def minimise(self, weights: np.ndarray) -> Point:
         """The augmented Lagrangian method: the shares are the projection of centres + σ·z."""
         monitor, z = self.monitor, self.outputs(weights) + ~self.own
-        sigma, centres, stall, gain = 1.0, self.own.astype(np.float64), Stall(), np.inf
+        sigma, centres = 1.0, self.own.astype(np.float64)
+        stall, decrement, length = Stall(), np.inf, 1.0
         while True:
             shares = _projected(centres + sigma * z)
             point = Point(weights, self.costs * (self.own - shares))
             combined = self.combined(point.beta)
             status = self.assess(weights, z, shares, combined)
-            if monitor.is_finished(status) or stall.ends(monitor, gain):
+            if monitor.is_finished(point, status) or stall.ends(monitor, length * decrement):
                 return point
-            if is_time_to_narrow(status, gain, monitor):
-                sigma, centres = min(sigma * NARROWING, MOST_NARROWING), shares
+            if growth := narrowing(status, decrement, monitor):
+                sigma, centres = min(sigma * growth, MOST_NARROWING), shares
                 shares = _projected(centres + sigma * z)
                 combined = self.combined(self.costs * (self.own - shares))
             descent = combined - self.ridge * weights
@@ -110,7 +112,7 @@ class _Solver:
                 low, high = ((length, slope), high) if slope < 0 else (low, (length, slope))
                 assert high is not None
                 length = low[0] + (high[0] - low[0]) * min(max(low[1] / (low[1] - high[1]), 0.1), 0.9)
-            weights, z, gain = weights + length * step, z + length * changes, -length * first_slope / 2
+            weights, z, decrement = weights + length * step, z + length * changes, -first_slope / 2
             monitor.iterations += 1
 
     def newton_step(self, has_share: np.ndarray, sigma: float, descent: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 Work is divided by the size of the data and summed in order, so the number of threads never changes a result.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Protocol
@@ -10,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from margrave.cluster import Rows
+from margrave.kernels.linear import project
 from margrave.kernels.rows import SparseRows, as_rows, plain, squared_lengths, values_of
 from margrave.linear import loops
 from margrave.runtime.aliases import Matrix
@@ -32,6 +34,9 @@ class WeightedRows(Protocol):
     def gram_product(self, vector: np.ndarray) -> np.ndarray: ...
 
     def gram_diagonal(self) -> np.ndarray: ...
+
+    def gram_border(self, heavy: np.ndarray) -> np.ndarray:
+        """Return what `loops.gram_border` does for these columns, of which the last is the intercept's."""
 
     def gram(self, columns: np.ndarray | None = None) -> np.ndarray:
         """Return the Gram matrix, or its block for these ascending columns and the intercept."""
@@ -95,6 +100,10 @@ class LocalDesign:
         )
         return out
 
+    def outputs_of(self, which: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return Xw for a few rows."""
+        return project(self.rows, which, weights[:-1]) + self.constant * weights[-1]
+
     def weighted(self, factors: np.ndarray) -> "LocalRows":
         which = np.flatnonzero(factors != 0)
         return LocalRows(self, which, factors[which])
@@ -119,28 +128,35 @@ class LocalRows:
     def gram_diagonal(self) -> np.ndarray:
         return self._sum(loops.gram_diagonal)
 
+    def gram_border(self, heavy: np.ndarray) -> np.ndarray:
+        return self._sum(loops.gram_border, self._places(heavy), shape=(self._design.size, len(heavy) + 1))
+
     def gram(self, columns: np.ndarray | None = None) -> np.ndarray:
         design = self._design
         chosen = np.arange(design.size) if columns is None else np.append(columns, design.size - 1)
+        shape = len(chosen), len(chosen)
         if not design.is_sparse:
-            return self._sum(self._add_dense_gram, None if columns is None else chosen, side=len(chosen))
-        places = np.full(design.size, -1, np.int32)
-        places[chosen] = np.arange(len(chosen))
-        half = self._sum(loops.half_gram, places, side=len(chosen))
+            return self._sum(self._add_dense_gram, None if columns is None else chosen, shape=shape)
+        half = self._sum(loops.half_gram, self._places(chosen), shape=shape)
         return half + half.T
 
-    def _sum(self, loop: Callable[..., None], *arguments: object, side: int = 0) -> np.ndarray:
-        """Add up what a loop gives for each task: a square matrix with this side, or else a vector."""
+    def _places(self, columns: np.ndarray) -> np.ndarray:
+        places = np.full(self._design.size, -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        return places
+
+    def _sum(self, loop: Callable[..., None], *arguments: object, shape: tuple[int, ...] = ()) -> np.ndarray:
+        """Add up what a loop gives for each task: a matrix of this shape, or else a vector."""
         design = self._design
-        shape = (side, side) if side else (design.size,)
+        row_cost = design.row_entries * (1 + min(shape[1], design.row_entries) / 4 if shape else 1)
+        shape = shape or (design.size,)
 
         def run(span: slice) -> np.ndarray:
             out = np.zeros(shape)
             loop(design.rows, design.constant, self._which[span], self._factors[span], *arguments, out)
             return out
 
-        row_cost = design.row_entries * (1 + min(side, design.row_entries) / 8)
-        tasks = design.tasks(self.count, row_cost, side**2 or design.size)
+        tasks = design.tasks(self.count, row_cost, math.prod(shape))
         return reduce(np.ndarray.__iadd__, design.team.map(run, tasks))
 
     def _add_dense_gram(

@@ -37,6 +37,9 @@ class PartitionedWeightedRows:
     def gram_diagonal(self) -> np.ndarray:
         return self._sum("gram_diagonal")
 
+    def gram_border(self, heavy: np.ndarray) -> np.ndarray:
+        return self._sum("gram_border", heavy=heavy)
+
     def gram(self, columns: np.ndarray | None = None) -> np.ndarray:
         return self._sum("gram", columns=columns)
 

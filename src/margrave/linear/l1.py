@@ -4,7 +4,8 @@
 
 Each step takes a working set of columns, and solves the lasso problem of the rows that now have a loss. Many
 sparse columns go to coordinate descent on the columns themselves. Any others go to coordinate descent on
-their Gram matrix, in turns with exact solves on the non-zero weights, which cope with correlated columns.
+their Gram matrix, in turns with exact solves on the non-zero weights, which cope with correlated columns. The
+penalty starts high and falls to its value, so that few columns enter that must later leave.
 """
 
 import numpy as np
@@ -18,6 +19,7 @@ from margrave.linear.newton import Stall
 from margrave.linear.problem import Monitor, Point, Problem, Status, penalties, row_totals, shrunk
 from margrave.runtime.jit import jit_inline, jit_sums
 
+_CONTINUATION = 0.3  # A step's penalty is at least this share of the strongest pull on any weight.
 _FEWEST_NEWCOMERS = 100  # The working set takes in this many columns, or as many as are in use.
 _GRAM_COLUMNS = 256  # More sparse columns than this are not worth a Gram matrix.
 _ACCURACY = 0.05  # A lasso problem is solved until its violations have fallen to this share.
@@ -32,7 +34,11 @@ def minimise(design: Design, problem: Problem, start: Point | None, monitor: Mon
     limits = np.sqrt(penalties(problem, design.size))
     weights = np.zeros(design.size) if start is None else start.weights.copy()
     residuals, generator = targets - design.outputs(weights), np.array([seed], np.uint64)
-    stall, gain = Stall(), np.inf
+    stall, gain, excess = Stall(), np.inf, np.inf
+
+    def total_at(residuals: np.ndarray) -> float:
+        return row_totals(loss, targets, costs, residuals, residuals)[0]
+
     while True:
         factors = 2 * costs * (residuals * targets > 0)
         point = Point(weights, factors * residuals)
@@ -41,15 +47,16 @@ def minimise(design: Design, problem: Problem, start: Point | None, monitor: Mon
         total, row_gap = row_totals(loss, targets, costs, scale * point.beta, residuals)
         penalty = limits @ np.abs(weights)
         status = Status(float(penalty + total), row_gap, float(penalty - scale * (weights @ pull)))
-        if monitor.is_finished(status) or stall.ends(monitor, gain):
+        if monitor.is_finished(point, status) or stall.ends(monitor, gain):
             return point
-        step = _step(design, factors, weights, pull, limits, generator, monitor)
-        changes = design.outputs(step)
-        predicted = pull @ step + penalty - limits @ np.abs(weights + step)
+        excess = max(1.0, min(excess, _CONTINUATION / scale))
+        raised = excess * limits
+        step = _step(design, factors, weights, pull, raised, generator, monitor)
+        changes, before = design.outputs(step), total_at(residuals) + raised @ np.abs(weights)
+        predicted = pull @ step + raised @ (np.abs(weights) - np.abs(weights + step))
         for length in *0.5 ** np.arange(50), 0.0:
-            total = row_totals(loss, targets, costs, point.beta, residuals - length * changes)[0]
-            gain = status.objective - total - limits @ np.abs(weights + length * step)
-            if gain >= _SUFFICIENT_GAIN * length * predicted - _ROUNDING * status.objective:
+            gain = before - total_at(residuals - length * changes) - raised @ np.abs(weights + length * step)
+            if gain >= _SUFFICIENT_GAIN * length * predicted - _ROUNDING * before:
                 break
         if length:
             weights, residuals = weights + length * step, residuals - length * changes
@@ -80,11 +87,13 @@ def _step(
                 design.columns, design.constant, columns, factors, pull, limits, moved, changes
             )
             if worst <= wanted or monitor.limit():
-                break
-        return moved - weights
+                return moved - weights
+        if len(columns) > MOST_COLUMNS:
+            return moved - weights
     columns = np.sort(_worst(columns, violations, MOST_COLUMNS))
     chosen, gram = np.append(columns, design.size - 1), design.weighted(factors).gram(columns)
-    moved[chosen] = _solve_on_gram(gram, weights[chosen], pull[chosen], limits[chosen], wanted, monitor)
+    pull = pull[chosen] - gram @ (moved - weights)[chosen]
+    moved[chosen] = _solve_on_gram(gram, moved[chosen], pull, limits[chosen], wanted, monitor)
     return moved - weights
 
 

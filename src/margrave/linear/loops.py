@@ -158,6 +158,44 @@ def half_gram(
 
 
 @jit
+def gram_border(
+    rows: Features,
+    constant: float,
+    which: np.ndarray,
+    factors: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Add the heavy columns of Σₖ factors[k]·xxᵀ to `out`, which has a row for every column of X.
+
+    `places` gives each heavy column's position, or -1 for a light one. The heavy rows of `out` get what
+    `half_gram` gives. Its last column gets a diagonal that is no smaller than the block of the light columns:
+    their squares, times the row's number of light entries.
+    """
+    last = out.shape[1] - 1
+    columns, held, values = np.empty(last + 1, np.uintp), np.empty(last + 1, np.uintp), np.empty(last + 1)
+    for k in range(len(which)):
+        start, length = extent(rows, which[k])
+        count = 0
+        for at in range(length):
+            column, value = entry(rows, start, at)
+            columns[count], held[count], values[count] = column, places[column], value
+            count += places[column] >= 0
+        columns[count], held[count], values[count] = len(out) - 1, last - 1, constant
+        for a in range(count + 1):
+            line, scaled = columns[a], factors[k] * values[a]
+            for b in range(a):
+                out[line, held[b]] += scaled * values[b]
+            out[line, held[a]] += scaled * values[a] / 2
+        for at in range(length):
+            column, value = entry(rows, start, at)
+            if places[column] < 0:
+                for b in range(count + 1):
+                    out[column, held[b]] += factors[k] * value * values[b]
+                out[column, last] += factors[k] * value * value * (length - count)
+
+
+@jit
 def scaled_rows(
     rows: np.ndarray, constant: float, which: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:

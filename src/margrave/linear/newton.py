@@ -11,7 +11,13 @@ give each row
 
 where the squared loss has σ = 2 and no shift, and the plain one has shift = β_old/(c·σ). The gradient is then
 w - Xᵀβ, and the Hessian is I + σ·XᵀDX, where D is c for the rows that are not clipped or shrunk to 0.
+
+Few rows lie within a narrow rounding, so that Hessian is blind to the rows that a step will run into. As in
+primal-dual methods (Hintermüller and Stadler, 2006), a clipped row whose β the last step *expected* to be
+something else takes the slope of the secant between the two for its D. That saves most of the steps.
 """
+
+import math
 
 import numpy as np
 
@@ -31,8 +37,9 @@ from margrave.linear.problem import (
 )
 from margrave.runtime.jit import jit, jit_inline, jit_sums
 
-ACCURACY = 0.1  # Of each solve by conjugate gradients.
-NARROWING = 3.0  # The growth of σ.
+ACCURACY = 0.03  # Of each solve by conjugate gradients.
+_MOST_GROWTH = 4.0  # Of σ, at one time.
+_ROW_SHARE = 0.8  # The share of the tolerance that the rows' gap may take.
 MOST_NARROWING = 1e9  # Beyond this, σ would magnify the residuals' rounding into β.
 _SOLVED = 0.1  # The rounded problem counts as solved when a step gains under this share of the rows' gap.
 _NEGLIGIBLE_GAIN = 1e-15  # As a share of the objective.
@@ -57,44 +64,55 @@ class Stall:
         return monitor.stop is not None
 
 
-def is_time_to_narrow(status: Status, gain: float, monitor: Monitor) -> bool:
-    """Say whether the rounded corners, more than the steps still to take, keep the gap from closing."""
-    is_too_round = status.row_gap > monitor.settings.tolerance * status.objective / 2
-    return is_too_round and min(gain, status.weight_gap) < _SOLVED * status.row_gap
+def narrowing(status: Status, decrement: float, monitor: Monitor) -> float | None:
+    """Return the factor for σ, if the rounded corners and not the steps still to take keep the gap open.
+
+    The rows' gap falls about as σ⁻². A narrower rounding than is needed would cost more steps.
+    """
+    excess = status.row_gap / status.objective / monitor.settings.tolerance
+    if excess > _ROW_SHARE and min(decrement, status.weight_gap) < _SOLVED * status.row_gap:
+        return min(2 * math.sqrt(excess), _MOST_GROWTH)
+    return None
 
 
-def minimise(design: Design, problem: Problem, start: np.ndarray | None, monitor: Monitor) -> Point:
-    """Take Newton steps, from the weights `start` or from 0, until the monitor says to stop."""
+def minimise(design: Design, problem: Problem, start: Point | None, monitor: Monitor) -> Point:
+    """Take Newton steps, from a feasible `start` or from 0, until the monitor says to stop."""
     loss, targets, costs, _ = problem
     ridge = penalties(problem, design.size)
     hessian = Hessian(design, ridge, monitor)
-    weights = np.zeros(design.size) if start is None else start.copy()
+    weights = np.zeros(design.size) if start is None else start.weights.copy()
     residuals = targets.copy() if start is None else targets - design.outputs(weights)
     sigma = 2.0 if loss.is_squared else 1 / (np.abs(residuals) @ costs / costs.sum() or 1.0)
-    most_sigma, shifts = MOST_NARROWING * sigma, np.zeros(design.count)
-    gain, stall = np.inf, Stall()
-    while True:
+    most_sigma, shifts, expected = MOST_NARROWING * sigma, np.zeros(design.count), np.zeros(0)
+    if start is not None:
+        np.divide(start.beta, sigma * costs, out=shifts, where=costs > 0)
+    stall, decrement, length = Stall(), np.inf, 1.0
+
+    def respond() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         shifted = residuals if loss.is_squared else residuals + shifts
         beta, factors = np.empty(design.count), np.empty(design.count)
-        _respond(loss, targets, costs, shifted, sigma, beta, factors)
-        point, combined = Point(weights, beta), design.weighted(beta).total()
+        _respond(loss, targets, costs, shifted, sigma, expected, beta, factors)
+        return shifted, beta, factors, design.weighted(beta).total()
+
+    while True:
+        shifted, beta, factors, combined = respond()
+        point = Point(weights, beta)
         status = assess(problem, point, residuals, combined)
-        if monitor.is_finished(status) or stall.ends(monitor, gain):
+        if monitor.is_finished(point, status) or stall.ends(monitor, length * decrement):
             return point
-        if not loss.is_squared and is_time_to_narrow(status, gain, monitor):
-            sigma = min(sigma * NARROWING, most_sigma)
+        if not loss.is_squared and (growth := narrowing(status, decrement, monitor)):
+            sigma = min(sigma * growth, most_sigma)
             np.divide(beta, sigma * costs, out=shifts, where=costs > 0)
-            shifted = residuals + shifts
-            _respond(loss, targets, costs, shifted, sigma, beta, factors)
-            combined = design.weighted(beta).total()
+            shifted, beta, factors, combined = respond()
         descent = combined - ridge * weights
         step = hessian.solve(factors, sigma, descent, ACCURACY)
-        changes = design.outputs(step)
-        penalised = ridge * step
+        changes, penalised = design.outputs(step), ridge * step
+        decrement = descent @ step / 2  # The gain that the quadratic model promises.
         length = _line_search(
             loss, targets, costs, shifted, sigma, changes, weights @ penalised, step @ penalised
         )
-        gain = length * (descent @ step) / 2
+        if not loss.is_squared:
+            expected = beta - sigma * factors * changes
         weights = weights + length * step
         changes *= length
         residuals -= changes
@@ -117,11 +135,20 @@ def _respond(
     costs: np.ndarray,
     shifted: np.ndarray,
     sigma: float,
+    expected: np.ndarray,
     beta: np.ndarray,
     factors: np.ndarray,
 ) -> None:
+    """Fill in β and D. `expected` is empty if no secants are wanted."""
     for i in range(len(targets)):
         beta[i], factors[i] = _response(loss, targets[i], costs[i], shifted[i], sigma)
+    for i in range(len(expected)):
+        low, high = bounds(loss, targets[i])
+        other = clipped(expected[i], low * costs[i], high * costs[i])
+        if (factors[i] == 0) & (other != beta[i]) & (costs[i] > 0):
+            edge = np.copysign(loss.epsilon, other if other != 0 else beta[i])
+            secant = (beta[i] - other) / (sigma * costs[i] * (shifted[i] - edge) - other)
+            factors[i] = costs[i] * clipped(secant, 0.0, 1.0)
 
 
 @jit_sums

@@ -23,6 +23,9 @@ from margrave.runtime.jit import jit_inline, jit_sums
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Settings, Stop
 
+_RESOLUTION = 1e-14  # Of a gap that is found by subtracting D from P.
+_ALMOST_FREE = 1e-10  # It keeps Newton's equations regular where the intercept is free.
+
 
 class Loss(NamedTuple):
     is_squared: bool
@@ -34,7 +37,7 @@ class Problem(NamedTuple):
     loss: Loss
     targets: np.ndarray
     costs: np.ndarray  # A row of cost 0 takes no part.
-    intercept_penalty: float  # p
+    intercept_penalty: float  # p. With 0 the intercept is free, and the gap is only an estimate.
 
 
 class Point(NamedTuple):
@@ -65,11 +68,16 @@ class Monitor:
     objective: float = math.inf
     gap: float = math.inf
     stop: Stop | None = None
+    _best_dual: float = 0.0
     _share_done: float = 0.0
 
-    def is_finished(self, status: Status) -> bool:
+    def is_finished(self, point: Point, status: Status) -> bool:
         """Record the status of the current point, and say whether to return that point."""
         self.objective, self.gap, tolerance = status.objective, status.gap, self.settings.tolerance
+        if self.gap < 0.5:  # Further off, D is the difference of two much larger numbers.
+            self._best_dual = max(self._best_dual, self.objective * (1 - self.gap))
+        if 0 < self.gap < math.inf:  # The D of any earlier point is a bound too.
+            self.gap = min(self.gap, max(1 - self._best_dual / self.objective, _RESOLUTION))
         self.stop = Stop.OPTIMAL if self.gap <= tolerance else self.limit()
         if self.stop is None and self.gap < 1:  # Progress is the share of the gap's digits that are gone.
             self._show(math.log(self.gap) / math.log(tolerance))
@@ -97,7 +105,7 @@ class Monitor:
 def penalties(problem: Problem, size: int) -> np.ndarray:
     """Return the factor of ½w² for each weight."""
     factors = np.ones(size)
-    factors[-1] = problem.intercept_penalty
+    factors[-1] = problem.intercept_penalty or _ALMOST_FREE
     return factors
 
 
@@ -106,7 +114,7 @@ def assess(problem: Problem, point: Point, residuals: np.ndarray, combined: np.n
     loss, row_gap = row_totals(problem.loss, problem.targets, problem.costs, point.beta, residuals)
     w, b, p = point.weights[:-1], point.weights[-1], problem.intercept_penalty
     mismatch = w - combined[:-1]
-    weight_gap = (mismatch @ mismatch + (p * b - combined[-1]) ** 2 / p) / 2
+    weight_gap = (mismatch @ mismatch + (p * b - combined[-1]) ** 2 / (p or 1)) / 2
     return Status(float((w @ w + p * b * b) / 2 + loss), row_gap, float(weight_gap))
 
 

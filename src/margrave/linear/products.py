@@ -1,4 +1,4 @@
-"""Rows times a matrix with a column for each class, by BLAS or SciPy.
+"""Products of the rows with matrices, by BLAS or SciPy.
 
 Dense rows go in pieces, so that float32 rows are never all copied to float64.
 """
@@ -29,3 +29,15 @@ def transposed_times(X: Matrix, values: np.ndarray) -> np.ndarray:
     if not isinstance(X, np.ndarray):
         return X.T @ values
     return sum((X[span].T @ values[span] for span in _pieces(X)), np.zeros((X.shape[1], values.shape[1])))
+
+
+def kernel_matrix(X: Matrix, which: np.ndarray) -> np.ndarray:
+    """Return the products of some rows with each other."""
+    if not isinstance(X, np.ndarray):
+        rows = X[which].astype(np.float64)
+        return (rows @ rows.T).toarray()
+    kernel = np.zeros((len(which), len(which)))
+    for span in spans(X.shape[1], 2048):
+        piece = X[which, span].astype(np.float64, copy=False)
+        kernel += piece @ piece.T
+    return kernel

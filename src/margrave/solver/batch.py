@@ -19,7 +19,7 @@ from margrave.solver.optimality import StoppingRule, is_certain
 from margrave.solver.problem import KKT_STATUS, Problems, Settings, Solutions, Stop, Variables
 from margrave.solver.shard import Shard, largest_block
 from margrave.solver.smo import ALL_ROWS, Workspaces, solve_blocks
-from margrave.solver.warm_start import WarmStart
+from margrave.solver.warm_start import HeadStart, WarmStart
 
 # Above these numbers of variables, working sets are quicker than one whole block. The limit is lower for
 # a single problem, because its working sets can use the idle threads.
@@ -45,7 +45,7 @@ class Job:
     settings: Settings
     # It is called with the progress since the last call. The total is `sizes.sum()`.
     advance: Callable[[float], None] = lambda _: None
-    warm_start: WarmStart | None = None
+    warm_start: WarmStart | HeadStart | None = None
     checkpoint: Checkpoint | None = None
 
     def start(self, numbers: np.ndarray) -> Problems:

@@ -1,4 +1,4 @@
-"""Starting problems from their solutions under narrower bounds, as a search along C can."""
+"""Starting problems from solutions under narrower bounds, as a search along C can, or another solver's."""
 
 from typing import NamedTuple
 
@@ -29,3 +29,15 @@ class WarmStart(NamedTuple):
         grown = np.where(old.is_bound, low + high, old.beta * self.growth)  # One of the bounds is 0.
         old.beta = np.where(grows[old.problems], grown, old.beta).clip(low, high)
         return old.written_into(problems)
+
+
+class HeadStart(NamedTuple):
+    """What another solver reached on these very problems. Those that it did not finish go on from there."""
+
+    solutions: Solutions
+
+    def settled(self) -> np.ndarray:
+        return self.solutions.statuses["stop"] == Stop.OPTIMAL
+
+    def seed(self, problems: Problems, numbers: np.ndarray) -> Problems:
+        return self.solutions.take(numbers).written_into(problems)

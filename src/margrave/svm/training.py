@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from margrave.kernels.gram import Gram
 from margrave.kernels.linear import combine, project
 from margrave.kernels.narrowing import widened
 from margrave.kernels.rows import as_rows, centred
+from margrave.linear.head_start import head_start
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.progress import progress_bar
 from margrave.runtime.wording import translated
@@ -72,6 +73,10 @@ class Training:
             job = Job(sizes, build, self.settings, advance, warm_start, self.checkpoint)
             if self.cluster and self.cluster.takes(job):
                 return self.cluster.solve(job)
+            if self.fast is None and (start := head_start(self.gram, job)):
+                if start.settled().all():
+                    return start.solutions
+                job = replace(job, warm_start=start, advance=lambda _: None)
             return BatchSolver(self.gram, job, self.fast).solve()
 
     def predictor(self, solutions: Solutions) -> Callable[[int, np.ndarray], np.ndarray]:
@@ -125,7 +130,8 @@ class Training:
     ) -> tuple[Matrix, np.ndarray]:
         """Each output's weight vector, and its product with the centre that the solver took off the rows."""
         is_sparse, moved, entries = sparse.issparse(vectors), np.flatnonzero(centre != 0), solutions.entries()
-        rows, place = as_rows(centred(vectors, centre)), np.full(len(self.kept), -1)
+        is_known = len(solutions.weights) == len(entries)  # Then the vectors need no centred copy.
+        rows, place = as_rows(vectors if is_known else centred(vectors, centre)), np.full(len(self.kept), -1)
         place[support] = np.arange(len(support))
 
         def weigh(problem: int) -> tuple[np.ndarray, np.ndarray, float]:
