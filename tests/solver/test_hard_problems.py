@@ -23,6 +23,7 @@ def overlapping(rows, columns, noise=0.5):
 @pytest.fixture
 def methods(monkeypatch):
     """The names of the methods that have run besides SMO."""
+    monkeypatch.setattr("margrave.svm.training.head_start", lambda *_: None)  # It would leave them no work.
     used = set()
 
     def watch(home, attribute, name):
