@@ -1,5 +1,6 @@
 """A trained model, with the fields and getters of LIBSVM's."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -54,15 +55,19 @@ class svm_model:
     @classmethod
     def _of(cls, svm: SVMRecord, param: svm_parameter, training_rows: np.ndarray) -> "svm_model":
         model = cls()
-        model._svm, model.param, model._training_rows = svm, param, training_rows
+        model._take(svm, param, training_rows)
         return model
+
+    def _take(self, svm: SVMRecord, param: svm_parameter, training_rows: np.ndarray) -> None:
+        # The machine that an estimator hands out is only for reading. A validated copy can predict.
+        self._svm = replace(svm, machine=svm.machine.validated(svm.width))
+        self.param, self._training_rows = param, training_rows
 
     def __getstate__(self) -> State:
         return {"estimator": as_estimator(self._svm), "param": vars(self.param), "rows": self._training_rows}
 
     def __setstate__(self, state: State) -> None:
-        self._svm, self._training_rows = as_record(state["estimator"]), state["rows"]
-        self.param = svm_parameter()
+        self._take(as_record(state["estimator"]), svm_parameter(), state["rows"])
         vars(self.param).update(state["param"])
 
     @cached_property
