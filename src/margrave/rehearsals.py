@@ -51,6 +51,18 @@ def _data(rows: int, columns: int, classes: int = 2, filled: float = 1.0) -> tup
     return X * (generator.random(X.shape) < filled), y
 
 
+def _unsorted(X: sparse.csr_matrix) -> sparse.csr_matrix:
+    """X with its columns reversed, so that each row's indices are out of order, as in vectorised text."""
+    return sparse.csr_matrix((X.data, X.shape[1] - 1 - X.indices, X.indptr), X.shape)
+
+
+def _long_indices(X: np.ndarray) -> sparse.csr_matrix:
+    """X with the int64 indices that scikit-learn's reader of LIBSVM files gives."""
+    rows = sparse.csr_matrix(X)
+    rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+    return rows
+
+
 def _use(model: ArrayLike, X: Matrix, y: np.ndarray) -> None:
     """Fit, and ask each kind of question about one row, a few and all."""
     model.fit(X, y)
@@ -71,6 +83,8 @@ def _svm(layout: Layout) -> None:
     for model in margrave.SVR(), margrave.NuSVR(kernel="poly"), margrave.OneClassSVM(), margrave.NuSVC():
         _use(model, layout(X), y)
     _use(margrave.SVC(), layout(np.ceil(X)), y)
+    X, y = _data(2400, 400, 2, 4 * filled)  # Rows this costly are cached.
+    _use(margrave.SVC(C=30), layout(X), y)
 
 
 def _stored_kernels() -> None:
@@ -78,9 +92,11 @@ def _stored_kernels() -> None:
         X, y = _data(rows, 20, 2)
         for layout in _FLOAT64, _FLOAT32:
             _use(margrave.SVC(kernel="precomputed", C=0.01), layout(X @ X.T), y)
+    _use(margrave.AutoSVC(kernel="precomputed", param_grid={"C": [0.01]}, cv=2), X @ X.T, y)
     for rows, tol in (30, 1e-3), (400, 1e-3), (400, 1e-8):
-        X, y = _data(rows, 100, 2)
-        _use(margrave.AutoSVC(param_grid={"C": [1, 2]}, cv=2, tol=tol), X, y)
+        for layout, filled in (_FLOAT64, 1.0), (_SPARSE, 0.1):
+            X, y = _data(rows, 200, 2, filled)
+            _use(margrave.AutoSVC(param_grid={"C": [1, 2]}, cv=2, tol=tol), layout(X), y)
 
 
 def _hard_svm() -> None:
@@ -103,6 +119,10 @@ def _linear(layouts: list[Layout]) -> None:
             ):
                 _use(model, layout(X), y)
             _use(margrave.LinearSVC(), layout(X), y % 2)
+    if _SPARSE in layouts:
+        X, y = _data(9000, 2100, 2, 0.003)  # Too wide for a Gram matrix.
+        for penalty in "l1", "l2":
+            _use(margrave.LinearSVC(penalty, C=1e3, max_iter=12), _unsorted(_SPARSE(X)), y)
 
 
 def _gaussians() -> None:
@@ -128,8 +148,8 @@ def _counts() -> None:
         for kind in margrave.MultinomialNB, margrave.ComplementNB, margrave.BernoulliNB:
             for layout in _LAYOUTS:
                 _use(kind(), layout(X), y)
-    unsorted = sparse.csr_matrix(([1.0, 1, 1], [1, 0, 1], [0, 2, 3]))
-    _use(margrave.BernoulliNB(), unsorted, np.arange(2))
+    for matrix in _unsorted(_SPARSE(X)), _long_indices(X):
+        _use(margrave.BernoulliNB(), matrix, y)
 
 
 def _categories() -> None:
