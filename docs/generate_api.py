@@ -44,7 +44,11 @@ SELECTED_METHODS = {
         "score",
     ],
 }
-INTERNAL_METHODS = {"from_machine", "output_weights"}  # They serve the readers and writers of model files.
+INTERNAL_METHODS = {
+    "from_machine",
+    "output_weights",
+    "tie_order",
+}  # They serve the readers and writers of model files.
 INTRODUCTION = """\
 # Python API
 

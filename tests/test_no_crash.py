@@ -43,6 +43,14 @@ def estimators(family):
         mixed = margrave.NaiveBayes(likelihoods={0: "categorical", 1: "bernoulli", 2: "multinomial"})
         weighted = margrave.GaussianNB(class_weight={0: 3, 1: 1, 2: 0.5})
         return [mixed, weighted, *(getattr(margrave.bayes, name)() for name in margrave.bayes.__all__)]
+    if family == "linear":
+        classifier = partial(margrave.LinearSVC, warm_start=True)
+        return [
+            classifier(probability=True),
+            margrave.LinearSVR(),
+            classifier("l1"),
+            classifier(multi_class="crammer_singer"),
+        ]
     grid = {"C": [1, 4]}
     return [
         *(
@@ -161,7 +169,8 @@ def check_edits(family, rng, folder):
         if "classes_" in path and "predict" in live:
             holder = model.best_estimator_ if path[0] == "best_estimator_" else model
             expected["predict"] = np.asarray(holder.classes_)[expected["predict"]]
-        if path != "parameters":
+        are_weights = family == "linear" and path[0] in ("coef_", "intercept_")  # These may be assigned.
+        if path != "parameters" and not are_weights:
             assert all(is_same(live[name], expected[name]) for name in live), "An answer changed."
         for restore in partial(reloaded, folder=folder), lambda model: pickle.loads(pickle.dumps(model)):
             saved = {}
@@ -175,6 +184,9 @@ def check_edits(family, rng, folder):
             answers(model, np.ones((3, min(model.n_features_in_, 2000))))
         with suppress(*REFUSALS):
             answers(model.merge(original).partial_fit(rows, Y), rows)
+        with suppress(*REFUSALS):
+            if family == "linear":  # A warm start must not trust the last fit's sizes.
+                model.fit(rows[: rng.choice([12, 24])], Y[: rng.choice([12, 24])])
 
 
 # Damaging a sparse matrix.
@@ -276,7 +288,7 @@ def check_sparse(family, rng, _):
             ("measure weights", lambda values: measure(X, weights=values), False),
             ("log_density", gaussians.log_density, True),
         ] * 2
-    else:
+    elif family == "svm":
         points += [("a kernel's result", None, True)] * 4
         table = TableModel(margrave.SVC()).fit(sparse.csr_matrix(X), Y)
         points += [
@@ -303,7 +315,7 @@ def check_sparse(family, rng, _):
 
 PARTS = {
     f"{family}-{kind}": partial(check, family)
-    for family in ("bayes", "svm")
+    for family in ("bayes", "svm", "linear")
     for kind, check in (("edits", check_edits), ("sparse", check_sparse))
 }
 

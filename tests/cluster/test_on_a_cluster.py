@@ -270,3 +270,27 @@ def test_a_hard_problem_on_shards_ends_by_the_active_set_method(sharded, monkeyp
     assert requests
     assert_optimal(model, rows, labels)
     assert model.n_iter_[0] < 3000 * len(rows)
+
+
+@pytest.mark.parametrize(
+    ("model", "is_wide"),
+    [
+        (margrave.LinearSVC(class_weight="balanced"), False),
+        (margrave.LinearSVC("l1"), False),
+        (margrave.LinearSVC(multi_class="crammer_singer"), False),
+        (margrave.LinearSVR(), False),
+        (margrave.LinearSVR(loss="squared_epsilon_insensitive"), True),
+    ],
+    ids=repr,
+)
+def test_a_linear_model_leaves_the_rows_on_the_workers(model, is_wide, monkeypatch):
+    monkeypatch.delattr(ClusterRows, "pieces")
+    monkeypatch.delattr(ClusterRows, "whole")
+    rows = (
+        sparse.hstack([X, sparse.eye(3000, format="csr")[np.arange(len(y)) % 3000]], "csr") if is_wide else X
+    )
+    collection, weights = da.from_array(rows, ((2000, 0, 3000), -1), asarray=False), np.arange(len(y)) % 3
+    fitted = clone(model).fit(collection, lazy(y), weights)
+    assert fitted.stop_reason_ == "optimal"
+    assert_allclose(fitted.objective_, in_process(model, rows, y, weights).objective_, rtol=1e-4)
+    assert_allclose(fitted.predict(collection).compute(), fitted.predict(rows))

@@ -1,4 +1,4 @@
-"""Model files: Margrave's own, OpenCV's, LIBSVM's and ONNX.
+"""Model files: Margrave's own, OpenCV's, LIBSVM's, LIBLINEAR's and ONNX.
 
 Each format has a folder, whose modules are imported on first use. See docs/model-files.md and
 docs/exports.md.
@@ -24,6 +24,7 @@ retire_module("margrave.formats.pairwise", PairwiseSVM=PickledRecord)
 EXTENSIONS = {
     ".margrave": "margrave",
     ".model": "libsvm",
+    ".liblinear": "liblinear",
     ".range": "range",
     ".xml": "xml",
     ".yml": "yaml",
@@ -35,7 +36,7 @@ _OPENCV = ("xml", "yaml", "json")
 
 
 def load(path: FilePath, *, sigmoid_sign: int | None = None) -> Any:
-    """Read a Margrave, OpenCV or LIBSVM model, or an `svm-scale` range file.
+    """Read a Margrave, OpenCV, LIBSVM or LIBLINEAR model, or an `svm-scale` range file.
 
     The format is recognised by the file's content, whatever its name. No code from the file is run, and
     every array in it is validated.
@@ -43,7 +44,7 @@ def load(path: FilePath, *, sigmoid_sign: int | None = None) -> Any:
     Parameters
     ----------
     path : str or path-like
-        The file to read. OpenCV's and LIBSVM's files may be gzipped.
+        The file to read. The other tools' files may be gzipped.
     sigmoid_sign : {1, -1}, optional
         For an OpenCV SVM with the sigmoid kernel whose file does not show its age. Give 1 if OpenCV 3.4.6,
         4.1 or a later version trained it, and -1 if 4.0 or a version before 3.4.6 did.
@@ -78,6 +79,10 @@ def load(path: FilePath, *, sigmoid_sign: int | None = None) -> Any:
             from margrave.formats.libsvm.models import read_model
 
             return as_estimator(read_model(path))
+        case "liblinear":
+            from margrave.formats.liblinear import models
+
+            return models.read_model(path)
         case "range":
             return Ranges.read(path)
     from margrave.formats.opencv.models import read_estimator
@@ -93,7 +98,7 @@ def save(
     float32: bool = False,
     by_column: bool = False,
 ) -> None:
-    """Write a fitted model for Margrave, LIBSVM, OpenCV or an ONNX runtime.
+    """Write a fitted model for Margrave, LIBSVM, LIBLINEAR, OpenCV or an ONNX runtime.
 
     An existing file is replaced only once the new one is complete.
 
@@ -104,7 +109,8 @@ def save(
     path : str or path-like
         The extension chooses the format: `.margrave` or none for Margrave's own, `.model` for LIBSVM,
         `.xml`, `.yml`, `.yaml` or `.json` for OpenCV (`.gz` may follow), `.onnx`, or `.range`.
-    format : {"margrave", "libsvm", "xml", "yaml", "json", "onnx", "range"}, optional
+        A `LinearSVC` or `LinearSVR` goes to LIBLINEAR's format by `.model` or `.liblinear`.
+    format : {"margrave", "libsvm", "liblinear", "xml", "yaml", "json", "onnx", "range"}, optional
         The format to write, whatever the extension.
     float32 : bool, default=False
         For ONNX, whether the graph takes, computes and gives float32, for runtimes that have no float64.
@@ -128,7 +134,7 @@ def save(
     ...     file.readline()
     'svm_type c_svc\\n'
     """
-    format = format or format_of(path)
+    is_named, format = bool(format), format or format_of(path)
     if format not in EXTENSIONS.values():
         names = ", ".join(dict.fromkeys(EXTENSIONS.values()))
         raise InputError(f"format must be one of {names}, not {format!r}.")
@@ -149,8 +155,10 @@ def save(
     if format == "margrave":
         write_archive(model, path)
     else:
-        from margrave.formats.exports import export
+        from margrave.formats.exports import export, holds_linear_model
 
+        if format == "libsvm" and not is_named and holds_linear_model(model):
+            format = "liblinear"  # The two tools give their files the same extension.
         export(model, path, format, float32=float32, by_column=by_column)
 
 
@@ -160,7 +168,7 @@ def format_of(path: FilePath) -> str:
     format = EXTENSIONS.get(Path(name.removesuffix(".gz")).suffix or ".margrave")
     if format is None or (name.endswith(".gz") and format not in _OPENCV):
         raise InputError(
-            f"The name {path} does not say which format to write. End it in .margrave, .model (LIBSVM), "
-            ".xml, .yml or .json (OpenCV; .gz may follow) or .onnx."
+            f"The name {path} does not say which format to write. End it in .margrave, .model (LIBSVM or "
+            "LIBLINEAR), .xml, .yml or .json (OpenCV; .gz may follow) or .onnx."
         )
     return format

@@ -6,6 +6,7 @@ from margrave.bayes.base import BayesClassifier
 from margrave.formats.estimators import as_record, follows_calibration
 from margrave.formats.folding import folded
 from margrave.formats.labels import integer_labels
+from margrave.formats.liblinear import models as liblinear
 from margrave.formats.libsvm.models import write_model
 from margrave.formats.opencv import bayes as opencv_bayes
 from margrave.formats.opencv import svm as opencv_svm
@@ -17,11 +18,15 @@ from margrave.runtime.aliases import FilePath
 from margrave.runtime.errors import InputError
 from margrave.svm.base import BaseSVM
 
-_TOOLS = {"libsvm": "LIBSVM", "onnx": "ONNX"}
+_TOOLS = {"libsvm": "LIBSVM", "liblinear": "LIBLINEAR", "onnx": "ONNX"}
+
+
+def holds_linear_model(model: Estimator) -> bool:
+    return isinstance(unwrap(model)[0], LinearModel)
 
 
 def export(model: Estimator, path: FilePath, format: str, **onnx_options: bool) -> None:
-    """Write a fitted model as "libsvm" or "onnx", or for OpenCV as "xml", "yaml" or "json"."""
+    """Write a fitted model as "libsvm", "liblinear" or "onnx", or for OpenCV as "xml", "yaml" or "json"."""
     try:
         estimator, table_model = unwrap(model)
         if not isinstance(estimator, BaseSVM | LinearModel | BayesClassifier):
@@ -32,8 +37,12 @@ def export(model: Estimator, path: FilePath, format: str, **onnx_options: bool) 
             write_onnx(estimator, table_model, path, **onnx_options)
             return
         steps = None if table_model is None else preprocessing_of(table_model)
-        if isinstance(estimator, LinearModel):
-            raise InputError(f"it is a {type(estimator).__name__}. Write .onnx or .margrave")
+        if isinstance(estimator, LinearModel) and format == "liblinear":
+            liblinear.write_model(estimator, steps, path)
+        elif isinstance(estimator, LinearModel):
+            raise InputError(f"it is a {type(estimator).__name__}. Write .liblinear, .onnx or .margrave")
+        elif format == "liblinear":
+            raise InputError("it is neither a LinearSVC nor a LinearSVR. Write .onnx or .margrave")
         elif isinstance(estimator, BaseSVM) and format == "libsvm":
             _write_libsvm(estimator, steps, path)
         elif isinstance(estimator, BaseSVM):

@@ -18,13 +18,14 @@ _BLOCK = 8 << 20
 
 _SIGNATURES = {
     "opencv": rb"%YAML|<\?xml|\{",
+    "liblinear": rb"solver_type\s",
     "libsvm": rb"(svm_type|kernel_type|nr_class)\s",
     "range": rb"[xy]\s+[-+.\d]",
 }
 
 
 def recognise(path: FilePath) -> str:
-    """Return "margrave", "opencv", "libsvm" or "range"."""
+    """Return "margrave", "opencv", "libsvm", "liblinear" or "range"."""
     with Path(path).open("rb") as file:
         start = file.read(4)
     if not start:
@@ -39,8 +40,8 @@ def recognise(path: FilePath) -> str:
     hint = "Pickles are not read, since loading one runs code. " if head[:1] == b"\x80" else ""
     hint = "ONNX files are for other programs to run. " if head[:1] == b"\x08" else hint
     raise InputError(
-        f"{path} is not a Margrave model file, nor one of OpenCV's or LIBSVM's. {hint}"
-        "Give a file that one of the three saved."
+        f"{path} is not a Margrave model file, nor one of OpenCV's, LIBSVM's or LIBLINEAR's. {hint}"
+        "Give a file that one of those saved."
     )
 
 

@@ -7,7 +7,7 @@ are checked before each use.
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -40,6 +40,13 @@ _REPORT = "n_iter_", "objective_", "optimality_gap_", "stop_reason_"
 _WORTH_THREADS = 2**18  # Dense values in X, for a prediction.
 
 
+class Origin(NamedTuple):
+    """The rules by which a model from a LIBLINEAR file answers as it did there."""
+
+    order: np.ndarray  # The positions in `classes_`, in the order in which they win a tie.
+    first_index: int = 1  # The data files' index of column 0. Sparse rows may have any number of columns.
+
+
 class LinearModel(Estimator):
     """A linear SVM. A subclass reads its target and states its problems in `_train`."""
 
@@ -65,7 +72,8 @@ class LinearModel(Estimator):
     stop_reason_: str
     _shape: tuple[int, int]  # The numbers of outputs and of columns.
     _points: list[Point]  # The last solutions, kept only for `warm_start`.
-    _fitted_attributes = frozenset({"coef_", "intercept_", "_shape", "_points", *_REPORT})
+    _origin: Origin | None
+    _fitted_attributes = frozenset({"coef_", "intercept_", "_shape", "_points", "_origin", *_REPORT})
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_shape" in vars(self)
@@ -183,7 +191,7 @@ class LinearModel(Estimator):
             weights = np.zeros((self.n_features_in_, weights.shape[1]))
             weights[columns] = solution.weights[:-1]
         self._set_weights(weights.T, solution.weights[-1].copy())
-        self._points = solution.points if self.warm_start else []
+        self._points, self._origin = solution.points if self.warm_start else [], None
         self.n_iter_ = max(monitor.iterations for monitor in monitors)
         self.objective_ = np.array([monitor.objective for monitor in monitors])
         self.optimality_gap_ = np.array([monitor.gap for monitor in monitors])
@@ -198,6 +206,12 @@ class LinearModel(Estimator):
         """1 if a limit cut the fit short, and otherwise 0."""
         self._require_fitted()
         return int(self.stop_reason_ in ("max_iter", "max_time"))
+
+    @property
+    def origin_(self) -> Origin | None:
+        """LIBLINEAR's rules, if the model was loaded from one of its files."""
+        self._require_fitted()
+        return self._origin and self._origin._replace(order=self._origin.order.copy())
 
     def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -231,6 +245,9 @@ class LinearModel(Estimator):
     def _outputs(self, X: ArrayLike) -> np.ndarray:
         """Return X·coef_ᵀ + intercept_, with a column for each output."""
         coefficients, intercepts = self._weights()
+        if self._origin and sparse.issparse(X) and X.shape[1:] != self._shape[1:]:
+            X = checked_sparse(X).copy()
+            X.resize(X.shape[0], self._shape[1])
         X = self._read_rows(X, reset=False)
         if isinstance(X, np.ndarray) and X.size * len(intercepts) > _WORTH_THREADS:
             with Team(self.n_jobs) as team, serial_blas():
@@ -254,6 +271,7 @@ class LinearModel(Estimator):
             "coefficients": coefficients,
             "intercepts": intercepts,
             "feature_names": vars(self).get("feature_names_in_"),
+            "origin": (origin := self.origin_) and origin._asdict(),
             "report": {name.rstrip("_"): getattr(self, name) for name in _REPORT},
         }
 
@@ -282,7 +300,9 @@ class LinearModel(Estimator):
             if not (isinstance(names, np.ndarray) and names.shape == (self.n_features_in_,)):
                 raise InputError("the names of the columns do not match their number")
             self.feature_names_in_ = names.copy()
-        report, self._points = state["report"], []
+        report, self._points, self._origin = state["report"], [], None
+        if state["origin"] is not None:
+            self._origin = Origin(np.array(state["origin"]["order"], np.intp))
         self.n_iter_, self.stop_reason_ = int(report["n_iter"]), str(report["stop_reason"])
         self.objective_ = np.array(report["objective"], np.float64)
         self.optimality_gap_ = np.array(report["optimality_gap"], np.float64)

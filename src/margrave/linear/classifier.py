@@ -207,6 +207,10 @@ class LinearSVC(ScoresOnDask, ClassifierMixin, LinearModel):
         slope, offsets = self._calibration or (1.0, 0.0)
         return slope * coefficients, slope * intercepts + offsets
 
+    def tie_order(self) -> np.ndarray:
+        """Return the positions in `classes_`, in the order in which they win a tie."""
+        return np.arange(max(2, self._shape[0])) if (origin := self.origin_) is None else origin.order
+
     def _scores(self, X: ArrayLike) -> np.ndarray:
         outputs, calibration = self._outputs(X), self._calibration
         return outputs if calibration is None else calibration.slope * outputs + calibration.offsets
@@ -231,6 +235,8 @@ class LinearSVC(ScoresOnDask, ClassifierMixin, LinearModel):
             The label with the highest score. A tie goes to the first.
         """
         scores = self._scores(X)
+        if origin := self._origin:
+            return self.classes_[origin.order[per_class(scores)[:, origin.order].argmax(axis=1)]]
         return self.classes_[
             (scores[:, 0] > 0).view(np.int8) if scores.shape[1] == 1 else scores.argmax(axis=1)
         ]
@@ -318,6 +324,8 @@ class LinearSVC(ScoresOnDask, ClassifierMixin, LinearModel):
         classes, given, outputs = state["classes"], state["calibration"], self._shape[0]
         if not (isinstance(classes, np.ndarray) and classes.shape == (max(2, outputs),) and outputs != 2):
             raise InputError("the classes do not match the weights")
+        if not np.array_equal(np.sort(self.tie_order()), np.arange(len(classes))):
+            raise InputError("the order of the classes does not match them")
         self.classes_, self._calibration = classes.copy(), None
         if given is not None:
             self._calibration = slope, offsets = Calibration(

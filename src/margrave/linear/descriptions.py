@@ -45,6 +45,8 @@ SHARED = {
             resolve ``tol``. A model from a LIBLINEAR file has "imported".
         fit_status_ : int
             1 if a limit cut the fit short, and otherwise 0.
+        origin_ : object or None
+            For a model from a LIBLINEAR file, the rules by which it answers as it did there.
         n_features_in_ : int
             The number of columns in X.
         feature_names_in_ : ndarray of shape (n_features_in_,)

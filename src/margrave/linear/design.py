@@ -64,7 +64,7 @@ def without_repeats(X: Matrix) -> Matrix:
     if isinstance(X, np.ndarray) or X.has_canonical_format:
         return X
     if loops.repeats_a_column(
-        plain(X.indices, np.int32), plain(X.indptr, np.intp), np.zeros(X.shape[1], np.intp)
+        plain(X.indices, None), plain(X.indptr, np.intp), np.zeros(X.shape[1], np.intp)
     ):
         X = X.copy()
         X.sum_duplicates()

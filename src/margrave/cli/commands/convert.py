@@ -11,19 +11,21 @@ from margrave.cli.paths import check_paths
 
 def convert(
     model: Annotated[
-        Path, typer.Argument(metavar="MODEL", help="A Margrave, OpenCV or LIBSVM model file, under any name.")
+        Path, typer.Argument(metavar="MODEL", help="A Margrave, OpenCV, LIBSVM or LIBLINEAR model file.")
     ],
     output: Annotated[
         Path,
         typer.Argument(
             metavar="OUT",
-            help="The file to write: .margrave, .model (LIBSVM), .xml, .yml or .json (OpenCV), or .onnx.",
+            help="The file to write: .margrave, .model (LIBSVM or LIBLINEAR), .xml, .yml or .json "
+            "(OpenCV), or .onnx.",
         ),
     ],
     to: Annotated[
         str | None,
         typer.Option(
-            metavar="FORMAT", help="margrave, libsvm, xml, yaml, json or onnx, whatever the extension."
+            metavar="FORMAT",
+            help="margrave, libsvm, liblinear, xml, yaml, json or onnx, whatever the extension.",
         ),
     ] = None,
     sigmoid_sign: Annotated[
@@ -39,14 +41,14 @@ def convert(
         bool, typer.Option("--by-column", help="For ONNX: an input for each column, even if all are numbers.")
     ] = False,
 ) -> None:
-    """Write a model for OpenCV, LIBSVM, ONNX or Margrave."""
+    """Write a model for OpenCV, LIBSVM, LIBLINEAR, ONNX or Margrave."""
     from margrave.formats import format_of, load, save
     from margrave.tables import TableModel
 
     format = to.lower() if to else format_of(output)
     check_paths(output, model)
     loaded = load(model, sigmoid_sign=sigmoid_sign)
-    save(loaded, output, format=format, float32=float32, by_column=by_column)
+    save(loaded, output, format=format if to else None, float32=float32, by_column=by_column)
     tell(f"Wrote {output}.")
     columns = loaded.schema_.used if format != "margrave" and isinstance(loaded, TableModel) else []
     if by_column or any(column.kind in ("category", "date") for column in columns):
