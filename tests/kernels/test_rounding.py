@@ -8,8 +8,10 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from margrave import SVC
+from margrave.kernels.expansion import Expansion
 from margrave.kernels.functions import EXP, KERNELS, Formula, Kernel, link_in_place
 from margrave.kernels.gram import feature_gram
+from margrave.kernels.products import Weights
 from margrave.runtime.threads import Team
 from tests.svm.oracle import assert_optimal, kernel_matrix
 
@@ -75,10 +77,11 @@ def test_no_error_on_a_query_exceeds_its_bound(name, layout, seed, columns, size
     make, other = rng.choice([scaled_binary, constant, one_large_column, counts], 2)
     X = make(rng, 8, columns)
     queries, kernel = X * rng.integers(2) + 10**size * other(rng, 8, columns), kernel_for(name, X, 1)
-    exact = feature_gram(Team(1), kernel, layout(X), zero_sum=False)
-    if (gram := exact.in_float32(for_queries=True)).is_float32:
-        errors = values(gram, gram.adopt(layout(queries))) - kernel_matrix(name, queries, X, kernel.gamma)
-        assert (np.abs(errors) <= gram.rounding).all()
+    exact = Expansion.of(kernel, layout(X), Weights(np.ones(8), np.arange(8), np.arange(9), 8))
+    if (rounded := exact.in_float32(queries)) is not exact:
+        expected = kernel_matrix(name, queries, X, kernel.gamma)
+        for found in rounded.sums(layout(queries)).T, rounded(layout(queries)).T:
+            assert (np.abs(found - expected) <= rounded.bounds).all()
 
 
 def test_the_exponential_is_good_to_two_units():

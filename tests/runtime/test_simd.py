@@ -11,14 +11,14 @@ from margrave.runtime.simd import exp2, fma, lane_count, lanes, load, store, tot
 @jit
 def exp2_in_place(values):
     for at in range(0, len(values), lanes(values)):
-        store(values, at, exp2(load(values, at)))
+        store(values, at, exp2(load(values, at), 1))
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_exp2(dtype):
     values = np.linspace(-70, 100, 64_000).astype(dtype)
     expected = np.exp2(values.astype(np.longdouble))
-    values[:4], expected[:4] = [-np.inf, np.nan, -1e5, 1e5], [0, 0, 0, np.inf]
+    values[:4], expected[:4] = [-np.inf, np.nan, -1e5, -1e30], 0
     exp2_in_place(values)
     assert_allclose(values, expected, rtol=2 * np.finfo(dtype).eps)
 

@@ -14,7 +14,7 @@ from margrave.cluster.actor import GramFactory, PortableSettings
 from margrave.cluster.partitions import stacked
 from margrave.cluster.rows import REPLICATED_BYTES, ClusterRows
 from margrave.cluster.shards import ClusterShards, WorkerLostError
-from margrave.kernels.gram import Gram
+from margrave.kernels.gram import Gram, feature_gram
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team
@@ -74,7 +74,7 @@ class ClusterSolver:
         problem = job.start(numbers)
         shards = ClusterShards(X, self._kept, self._grams, problem, job.settings, self._team)
         solver = Decomposition(
-            shards, problem.rows, problem.beta, job.settings, job.reporter(number, problem)
+            shards, problem.rows, problem.beta, job.settings, job.reporter(number, lambda: problem)
         )
         losses = steps = 0
         while True:
@@ -119,7 +119,8 @@ def _solve_whole(
     X: Matrix, kept: np.ndarray, grams: GramFactory, problems: Problems, settings: PortableSettings
 ) -> Solutions:
     with Team() as team:
-        gram = grams.exact(team, X if len(kept) == X.shape[0] else X[kept])
+        rows = X if len(kept) == X.shape[0] else X[kept]
+        gram = feature_gram(team, grams.kernel, rows, zero_sum=grams.zero_sum)
         return BatchSolver(gram, Job(np.diff(problems.starts), problems.take, settings.local())).solve()
 
 

@@ -9,7 +9,7 @@ from margrave.kernels.products import compute_rows
 from margrave.kernels.rows import StoredValues, plain
 from margrave.kernels.tiles import make_panels
 from margrave.runtime.jit import jit
-from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, padded
+from margrave.runtime.simd import SQUARE, aligned_empty, copy_transposed, whole_panels
 from margrave.runtime.threads import spans
 
 # About this share of a working set does not move, and so needs no whole row.
@@ -55,7 +55,7 @@ class RowCache(Gram):
         self._columns = columns
         self._place = np.full(len(self.diagonal), -1)
         self._place[columns] = np.arange(len(columns))
-        self._stride = padded(len(columns), self.dtype)
+        self._stride = whole_panels(len(columns), self.dtype)
         capacity = min(len(columns), self._budget // (self._stride * self.dtype.itemsize or 1))
         if len(self._values) < capacity * self._stride:  # Pages are taken only as rows are written.
             self._values = aligned_empty(capacity * self._stride, self.dtype)
@@ -82,11 +82,11 @@ class RowCache(Gram):
 
 
 def whole_matrix(gram: Gram, formula: Formula | None = None) -> np.ndarray:
-    """Compute the whole matrix, with each row padded to whole vectors. `formula` replaces the kernel's own.
+    """Compute the whole matrix, with each row padded to whole panels. `formula` replaces the kernel's own.
 
     The threads compute strips of the lower triangle, and mirror them.
     """
-    size, stride = len(gram.diagonal), padded(len(gram.diagonal), gram.dtype)
+    size, stride = len(gram.diagonal), whole_panels(len(gram.diagonal), gram.dtype)
     own_formula, data, members, _ = gram.block(np.arange(size))
     values = aligned_empty(size * stride, gram.dtype)
     matrix = values.reshape(size, stride)
@@ -105,7 +105,7 @@ def whole_matrix(gram: Gram, formula: Formula | None = None) -> np.ndarray:
 def block_rows(gram: Gram, members: np.ndarray, first: int) -> np.ndarray:
     """The kernel of `members[first:]` against all the members, in float64."""
     formula, data, members, _ = gram.block(members)
-    values = np.empty((len(members) - first, padded(len(members), gram.dtype)), gram.dtype)
+    values = np.empty((len(members) - first, whole_panels(len(members), gram.dtype)), gram.dtype)
     starts = np.arange(len(values)) * values.shape[1]
     compute_rows(formula, data, members[first:], members, make_panels(data), values.ravel(), starts)
     return values[:, : len(members)].astype(np.float64, copy=False)

@@ -4,7 +4,9 @@ from margrave.kernels import functions
 from margrave.kernels.functions import Formula
 from margrave.kernels.rows import Features, SparseRows, terms_per_row, values_of
 from margrave.runtime.threads import Team, spans
+from margrave.runtime.vector_type import VECTOR_BYTES
 
+_BYTES_A_NANOSECOND = 500 if VECTOR_BYTES == 256 else 250  # Of terms, with AVX-512 and without.
 WORTH_SPLITTING = 250e3  # A helper takes about a third of this to join in.
 _SHORTEST_TASK = 100e3
 _LONGEST_TASK = 50e6  # Ctrl-C waits for a task to end.
@@ -29,5 +31,7 @@ def entry_cost(formula: Formula, rows: Features) -> float:
     terms, divides = terms_per_row(rows), formula.metric in (functions.CHI2, functions.CHI2_EXPANDED)
     if isinstance(rows, SparseRows):
         visits_own_entries = formula.metric not in (functions.SQUARED, functions.CHI2)
-        terms = 3 * terms if visits_own_entries else 2 * min(rows.width, 32 * terms)
-    return (20 + terms * (6 if divides else 1)) * values_of(rows).itemsize / 500
+        terms = 2 * terms if visits_own_entries else 2 * min(rows.width, 32 * terms)
+    elif formula.metric == functions.SQUARED:
+        terms *= 1.5
+    return (16 + terms * (6 if divides else 1)) * values_of(rows).itemsize / _BYTES_A_NANOSECOND

@@ -23,11 +23,11 @@ from margrave.kernels.rows import (
     row_sums,
     squared_lengths,
 )
-from margrave.runtime.jit import jit, jit_helper, jit_inline
+from margrave.runtime.jit import index, jit, jit_helper, jit_inline
 from margrave.runtime.simd import exp2, fma, full, item, lanes, load, padded, store, where_greater
 from margrave.runtime.vector_type import Vector
 
-# Two metrics have a second form that visits only a sparse row's own entries. EXPANDED is SQUARED as
+# Two metrics have a second form that needs only a row's non-zero entries. EXPANDED is SQUARED as
 # ‖x‖² + ‖s‖² - 2x·s. CHI2_EXPANDED is CHI2 as Σs, its value at x = 0, and what each entry of x changes.
 DOT, SQUARED, CHI2, MINIMUM, EXPANDED, CHI2_EXPANDED = range(6)
 IDENTITY, POWER, TANH, EXP = range(4)
@@ -86,7 +86,7 @@ def add_term(metric: int, total: Vector, s: Vector, x: float) -> Vector:
         return fma(s, x, total)
     if metric == MINIMUM:
         return total + where_greater(s, x, x, s)
-    difference = s - x
+    difference = x - s  # In this order, s can be read from memory by the same instruction.
     if metric == CHI2:
         both = s + x
         return fma(difference, difference / where_greater(both, 0, both, 1), total)
@@ -94,43 +94,47 @@ def add_term(metric: int, total: Vector, s: Vector, x: float) -> Vector:
 
 
 @jit_helper
-def apply_link(formula: Formula, out: np.ndarray, starts: np.ndarray, column: int) -> None:
-    """Turn metrics into kernel values, in the vectors at `out[starts + column]`."""
+def apply_link(formula: Formula, out: np.ndarray, starts: np.ndarray, first: int, count: int) -> None:
+    """Turn metrics into kernel values, in the `count` entries from each of `out[starts + first]`."""
     if formula.link == EXP:
-        factor = full(out, -formula.gamma * _LOG2_E)
+        factor = -formula.gamma * _LOG2_E
         for k in range(len(starts)):
-            at = item(starts, k) + column
-            store(out, at, exp2(load(out, at) * factor))
+            start = item(starts, k) + first
+            for at in range(start, start + count, lanes(out)):
+                store(out, at, exp2(load(out, at), factor))
     elif formula.link != IDENTITY:
-        whole = int(formula.degree)
         for k in range(len(starts)):
-            at = item(starts, k) + column
-            u = fma(load(out, at), formula.gamma, formula.coef0)
-            if formula.link == TANH:
-                # Near zero the closed form cancels, and the series is exact to the last place.
-                v = u * u
-                series = u * fma(fma(fma(v, -17 / 315, 2 / 15), v, -1 / 3), v, 1)
-                store(out, at, where_greater(v, 1e-4, 1 - 2 / (1 + exp2(u * (2 * _LOG2_E))), series))
-            elif whole == formula.degree:
-                power, bits = full(out, 1), whole
-                while bits:
-                    if bits & 1:
-                        power = power * u
-                    u = u * u
-                    bits >>= 1
-                store(out, at, power)
-            else:
-                store(out, at, u)
-                for lane in range(at, at + lanes(out)):
-                    out[lane] = math.pow(np.float64(out[lane]), formula.degree)
+            start = item(starts, k) + first
+            for at in range(start, start + count, lanes(out)):
+                _link_product(formula, out, at)
+
+
+@jit_inline
+def _link_product(formula: Formula, out: np.ndarray, at: int) -> None:
+    u, bits = fma(load(out, at), formula.gamma, formula.coef0), int(formula.degree)
+    if formula.link == TANH:
+        # Near zero the closed form cancels, and the series is exact to the last place. tanh(20) rounds to 1.
+        v, closed = u * u, 1 - 2 / (1 + exp2(where_greater(u, 20, 20, u), 2 * _LOG2_E))
+        series = u * fma(fma(fma(v, -17 / 315, 2 / 15), v, -1 / 3), v, 1)
+        store(out, at, where_greater(v, 1e-4, closed, series))
+    elif bits == formula.degree:
+        power = full(out, 1)
+        while bits:
+            if bits & 1:
+                power = power * u
+            u = u * u
+            bits >>= 1
+        store(out, at, power)
+    else:
+        store(out, at, u)
+        for lane in range(at, at + lanes(out)):
+            out[lane] = math.pow(np.float64(out[lane]), formula.degree)
 
 
 @jit
 def link_in_place(formula: Formula, values: np.ndarray) -> None:
     """Turn a flat array of metrics, a whole number of vectors long, into kernel values."""
-    start = np.zeros(1, np.intp)
-    for at in range(0, len(values), lanes(values)):
-        apply_link(formula, values, start, at)
+    apply_link(formula, values, np.zeros(1, np.intp), index(0), len(values))
 
 
 def linked(formula: Formula, metrics: np.ndarray) -> np.ndarray:

@@ -7,12 +7,15 @@ methods serve caching and float32. Rows are named by their number in the trainin
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from margrave.kernels import functions, linear, products
+from margrave.kernels.copies import first_copies
 from margrave.kernels.costs import PACKING, entry_cost, split_work
+from margrave.kernels.expanded import quickest_form
 from margrave.kernels.functions import Formula, Kernel
 from margrave.kernels.rounding import float32_bounds, float64_errors, given_errors
 from margrave.kernels.rows import (
@@ -64,6 +67,11 @@ class Gram(ABC):
     def is_linear(self) -> bool:
         return self.X is not None
 
+    @cached_property
+    def originals(self) -> np.ndarray | None:
+        """For each row, the first that is equal to it. None means that few rows are known to be copies."""
+        return None
+
     @property
     def is_costly(self) -> bool:
         """Whether computing a value takes well over the time to read it from a table."""
@@ -114,15 +122,22 @@ class FeatureGram(Gram):
         self.diagonal = functions.diagonal(formula, rows)
         self.rounding = float64_errors(formula, rows) if bounds is None else bounds
         self.cost = entry_cost(formula, rows)
-        # Whole rows must be stored and read back, which pays from about 280 terms to a value.
+        # Whole rows must be stored and read back, which pays from about 2.4 ns to a float32 value.
         self.is_worth_caching = self.cost > 0.6 * self.dtype.itemsize
         self._per_thread = threading.local()
+
+    @cached_property
+    def originals(self) -> np.ndarray | None:
+        return first_copies(self.rows)
 
     def block(self, members: np.ndarray) -> Block:
         if isinstance(self.rows, SparseRows):
             rows_at_once = 32 * SOURCES_AT_ONCE  # Sparse panels are packed anew for each request.
         else:
-            rows_at_once = 1 if self.rows.shape[1] < 32 else SOURCES_AT_ONCE
+            terms = terms_per_row(
+                self.rows
+            )  # The wider the rows, the more it costs to read the panels again.
+            rows_at_once = 1 if terms < 32 else SOURCES_AT_ONCE * (1 if terms < 400 else 2)
         return Block(self.formula, self.rows, members, rows_at_once)
 
     def product(self, targets: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -130,7 +145,10 @@ class FeatureGram(Gram):
 
     def adopt(self, X: Matrix) -> Features:
         """Other rows of the same data, in the form of this matrix's own."""
-        rows = as_rows(X)
+        return self.rounded(as_rows(X))
+
+    def rounded(self, rows: Features) -> Features:
+        """Other float64 rows in the precision of this matrix's own."""
         return single_precision(rows, self._origin) if self.is_float32 and self._origin is not None else rows
 
     def product_with(
@@ -212,8 +230,13 @@ class LinearGram(FeatureGram):
 def feature_gram(
     team: Team, kernel: Kernel, X: Matrix, *, zero_sum: bool, origin: np.ndarray | None = None
 ) -> FeatureGram:
-    """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero."""
-    if kernel.name != "linear":
+    """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero.
+
+    If X is only part of the data, `origin` is a typical row of all of it.
+    """
+    if kernel.name != "linear" and origin is None:
+        return FeatureGram(team, *quickest_form(kernel, X, team)[:2])
+    if kernel.name != "linear":  # Every part must take one form, since the bounds on rounding depend on it.
         rows = as_rows(X)
         return FeatureGram(team, kernel.formula(rows), rows, origin)
     if not zero_sum:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from margrave.kernels.rows import Features, SparseRows, plain
+from margrave.kernels.rows import Features, SparseRows, plain, values_of
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.simd import item
 
@@ -12,7 +12,8 @@ def combine(rows: Features, sources: np.ndarray, weights: np.ndarray) -> np.ndar
     if isinstance(rows, SparseRows):
         _combine_sparse(rows, sources, weights, out := np.zeros(rows.width))
     else:
-        _combine_dense(rows, sources, weights, out := np.zeros(rows.shape[1]))
+        values = values_of(rows)
+        _combine_dense(values, sources, weights, out := np.zeros(values.shape[1]))
     return out
 
 
@@ -21,7 +22,7 @@ def project(rows: Features, targets: np.ndarray, vector: np.ndarray) -> np.ndarr
     vector = plain(vector)
     if isinstance(rows, SparseRows):
         return _project_sparse(rows, targets, vector)
-    return _project_dense(rows, targets, vector)
+    return _project_dense(values_of(rows), targets, vector)
 
 
 @jit_sums

@@ -7,12 +7,29 @@ from scipy import sparse
 
 from margrave.kernels.functions import Formula, apply_link
 from margrave.kernels.rows import Rows, StoredValues
-from margrave.kernels.tiles import SOURCES_AT_ONCE, Panels, keep_panels, measure, pack, write_rows
+from margrave.kernels.tiles import (
+    TILE_SOURCES,
+    Panels,
+    Tile,
+    keep_panels,
+    measure,
+    pack,
+    panel_width,
+    write_rows,
+)
 from margrave.runtime.jit import index, jit, jit_inline
-from margrave.runtime.simd import aligned_empty, fma, item, lane_count, lanes, load, load_wide, store
+from margrave.runtime.simd import (
+    aligned_empty,
+    fma,
+    item,
+    lanes,
+    load,
+    load_like,
+    panel_lanes,
+    panel_zeros,
+    store,
+)
 
-# A tile of this many sources stays in the first-level cache between being made and being summed.
-_TILE_SOURCES = 8 * SOURCES_AT_ONCE
 _CHAINS = 4  # A lone output is summed as `weighing.weigh_one` sums it.
 
 
@@ -57,8 +74,9 @@ class Scratch(NamedTuple):
 
 def make_scratch(panels: Panels, outputs: int = 1) -> Scratch:
     dtype = panels.values.dtype
-    width = lane_count(dtype)
-    tile = aligned_empty(_TILE_SOURCES * width, dtype)
+    width = panel_lanes(dtype)
+    tile = aligned_empty(TILE_SOURCES * width, dtype)
+    tile[:] = 0
     totals = aligned_empty((outputs if outputs > 1 else _CHAINS) * width, np.float64)
     return Scratch(panels, tile, np.arange(0, len(tile), width), totals)
 
@@ -76,35 +94,44 @@ def multiply(
 ) -> None:
     """out[p, t] = Σₖ weights[k, p] · K(sources[k], targets[t])."""
     panels, tile, starts, totals = scratch
-    width, zero = lanes(tile), index(0)
+    width, zero, none = panel_width(tile), index(0), panel_zeros(totals)
     for first in range(0, len(targets), width):
+        used = min(width, len(targets) - first)
         pack(target_rows, targets[first : first + width], panels, zero)
-        for at in range(len(totals)):
-            totals[at] = 0
+        for at in range(0, len(totals), panel_width(totals)):
+            store(totals, at, none)
         for base in range(0, len(sources), len(starts)):
             count = min(len(starts), len(sources) - base)
-            measure(formula.metric, source_rows, sources[base : base + count], panels, zero, tile, starts)
-            apply_link(formula, tile, starts[:count], zero)
-            for lane in range(0, width, lanes(totals)):
+            measure(
+                formula.metric,
+                source_rows,
+                panels,
+                zero,
+                Tile(sources[base : base + count], used, tile, starts),
+            )
+            apply_link(formula, tile, starts[:count], zero, used)
+            for lane in range(0, used, panel_width(totals)):
                 if weights.width == 1:
                     for chain in range(_CHAINS):
-                        total = load(totals, chain * width + lane)
+                        total = load_like(totals, chain * width + lane, none)
                         for k in range(chain, count, _CHAINS):
-                            kernel = load_wide(tile, k * width + lane)
+                            kernel = load_like(tile, k * width + lane, none)
                             total = fma(kernel, item(weights.values, base + k), total)
                         store(totals, chain * width + lane, total)
                     continue
                 for k in range(count):
-                    kernel = load_wide(tile, k * width + lane)
+                    kernel = load_like(tile, k * width + lane, none)
                     for entry in range(item(weights.starts, base + k), item(weights.starts, base + k + 1)):
                         at = item(weights.outputs, entry) * width + lane
-                        store(totals, at, fma(kernel, item(weights.values, entry), load(totals, at)))
-        for lane in range(0, width if weights.width == 1 else 0, lanes(totals)):
+                        store(
+                            totals, at, fma(kernel, item(weights.values, entry), load_like(totals, at, none))
+                        )
+        for lane in range(0, used if weights.width == 1 else 0, lanes(totals)):
             even = load(totals, lane) + load(totals, 2 * width + lane)
             store(totals, lane, even + (load(totals, width + lane) + load(totals, 3 * width + lane)))
         for output in range(weights.width):
             row = out[output, first:]
-            for lane in range(min(width, len(row))):
+            for lane in range(used):
                 row[lane] = item(totals, output * width + lane)
 
 

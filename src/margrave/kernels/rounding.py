@@ -27,7 +27,16 @@ from margrave.kernels.functions import (
     distances_from_zero,
     linked,
 )
-from margrave.kernels.rows import MAGNITUDES, Features, SparseRows, row_sums, squared_lengths, terms_per_row
+from margrave.kernels.rows import (
+    MAGNITUDES,
+    ExpandedRows,
+    Features,
+    SparseRows,
+    row_sums,
+    squared_lengths,
+    terms_per_row,
+    values_of,
+)
 from margrave.kernels.tiles import COLUMNS_AT_ONCE
 
 _UNIT = 2.0**-24  # u, for float32.
@@ -48,7 +57,7 @@ def float32_bounds(formula: Formula, rows: Features, *, for_queries: bool) -> np
         units = _exponential_units(formula, rows, for_queries)
     elif formula.metric == MINIMUM:
         # Rounding is monotonic, so a term is the rounded minimum, and that lies between 0 and s.
-        values = rows.data if isinstance(rows, SparseRows) else rows
+        values = values_of(rows)
         units = (_depth(rows) + 2) * row_sums(rows, MAGNITUDES) if values.min(initial=0) >= 0 else None
     else:
         units = None if for_queries else _dot_product_units(formula, rows)
@@ -62,8 +71,13 @@ def _depth(rows: Features) -> np.ndarray | int:
     """D for each row. A sparse row's entries are summed in turn, and a dense row's a block at a time."""
     if isinstance(rows, SparseRows):
         return np.diff(rows.indptr)
-    columns = int(rows.shape[1])
-    return min(columns, COLUMNS_AT_ONCE) + (columns - 1) // COLUMNS_AT_ONCE
+    columns = int(values_of(rows).shape[1])
+    later_blocks = (columns - 1) // COLUMNS_AT_ONCE
+    if isinstance(rows, ExpandedRows) and len(
+        rows.indptr
+    ):  # Adding a zero is exact, whichever way it is summed.
+        return np.diff(rows.indptr) + later_blocks
+    return min(columns, COLUMNS_AT_ONCE) + later_blocks
 
 
 def _exponential_units(formula: Formula, rows: Features, for_queries: bool) -> np.ndarray | None:
@@ -101,8 +115,7 @@ def _exponential_units(formula: Formula, rows: Features, for_queries: bool) -> n
 
 def _are_small_integers(rows: Features) -> bool:
     """Whether float32 holds the rows, and every partial sum of a distance between two of them, exactly."""
-    assert isinstance(rows, SparseRows)
-    return rows.are_integers and bool(rows.squares.max() <= 2**22)
+    return isinstance(rows, SparseRows) and rows.are_integers and bool(rows.squares.max() <= 2**22)
 
 
 def _dot_product_units(formula: Formula, rows: Features) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""The three layouts in which compiled code sees data: a C-ordered array, `SparseRows` and `StoredValues`."""
+"""The layouts of data in compiled code: an array, `SparseRows`, `ExpandedRows` and `StoredValues`."""
 
 from typing import NamedTuple
 
@@ -30,6 +30,16 @@ class SparseRows(NamedTuple):
         return sparse_rows(matrix.T.tocsr(), self.data.dtype)
 
 
+class ExpandedRows(NamedTuple):
+    """Dense rows and their squared lengths. If many values are 0, the others are also listed as in CSR."""
+
+    values: np.ndarray
+    squares: np.ndarray
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray  # This is empty if there is no list.
+
+
 class StoredValues(NamedTuple):
     """Kernel values that are already known: K(i, j) = values[starts[i] + j]."""
 
@@ -37,7 +47,7 @@ class StoredValues(NamedTuple):
     starts: np.ndarray
 
 
-Features = np.ndarray | SparseRows
+Features = np.ndarray | SparseRows | ExpandedRows
 Rows = Features | StoredValues
 
 
@@ -98,7 +108,12 @@ def centred(X: Matrix, centre: np.ndarray) -> Matrix:
 
 
 def single_precision(rows: Features, origin: np.ndarray, team: Team | None = None) -> Features:
-    """A float32 copy, less `origin` if the rows are dense."""
+    """A float32 copy, less `origin` if the rows are an array."""
+    if isinstance(rows, ExpandedRows):
+        values = single_precision(rows.values, np.zeros(rows.values.shape[1]), team)
+        with np.errstate(over="ignore"):
+            data, squares = plain(rows.data, np.float32), rows.squares.astype(np.float32)
+        return rows._replace(values=values_of(values), squares=squares, data=data)
     if isinstance(rows, SparseRows):
         with np.errstate(over="ignore"):
             data, squares = plain(rows.data, np.float32), rows.squares.astype(np.float32)
@@ -135,23 +150,26 @@ def values_of(rows: Rows) -> np.ndarray:
 
 
 def count_of(rows: Features) -> int:
-    return len(rows.squares if isinstance(rows, SparseRows) else rows)
+    return len(rows if isinstance(rows, np.ndarray) else rows.squares)
 
 
 def squared_lengths(rows: Features) -> np.ndarray:
-    return rows.squares if isinstance(rows, SparseRows) else row_sums(rows, SQUARES)
+    return row_sums(rows, SQUARES) if isinstance(rows, np.ndarray) else rows.squares
 
 
 def row_sums(rows: Features, of: int) -> np.ndarray:
     """Each row's sum of `VALUES`, `MAGNITUDES` or `SQUARES`."""
     if isinstance(rows, SparseRows):
         return _sums(rows.data, rows.indptr, of)
-    return _sums(rows.ravel(), plain(np.arange(len(rows) + 1) * rows.shape[1]), of)
+    values = values_of(rows)
+    return _sums(values.ravel(), plain(np.arange(len(values) + 1) * values.shape[1]), of)
 
 
 def terms_per_row(rows: Features) -> float:
     """How many products one kernel value sums, on average."""
-    return len(rows.data) / max(1, len(rows.squares)) if isinstance(rows, SparseRows) else rows.shape[1]
+    if isinstance(rows, np.ndarray) or not len(rows.indptr):
+        return values_of(rows).shape[1]
+    return len(rows.data) / max(1, len(rows.squares))
 
 
 @jit_sums

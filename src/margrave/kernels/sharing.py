@@ -7,7 +7,7 @@ from margrave.kernels.functions import IDENTITY, Formula, Kernel, link_in_place
 from margrave.kernels.gram import Gram, StoredGram, feature_gram
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.runtime.aliases import Matrix
-from margrave.runtime.simd import padded
+from margrave.runtime.simd import whole_panels
 from margrave.runtime.threads import Team, spans
 
 
@@ -22,7 +22,7 @@ class SharedValues:
     def load(self, kernel: Kernel) -> bool:
         """Replace the table by this kernel's, if a table of it would save time. Return whether it did."""
         size = self._X.shape[0]
-        if 8 * size * padded(size, np.float32) > self._budget:
+        if 8 * size * whole_panels(size, np.float32) > self._budget:
             return False
         with np.errstate(all="ignore"):
             exact = feature_gram(self._team, kernel, self._X, zero_sum=True)

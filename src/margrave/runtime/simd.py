@@ -45,6 +45,19 @@ def padded(count: int, dtype: DTypeLike) -> int:
     return count + -count % lane_count(dtype)
 
 
+# A panel is as many vectors as fill 256 bytes, which is enough to repay looking up one entry of a sparse row.
+PANEL_VECTORS = 256 // VECTOR_BYTES
+
+
+def panel_lanes(dtype: DTypeLike) -> int:
+    return PANEL_VECTORS * lane_count(dtype)
+
+
+def whole_panels(count: int, dtype: DTypeLike) -> int:
+    """Round up to whole panels."""
+    return count + -count % panel_lanes(dtype)
+
+
 def fma(a: Vector | float, b: Vector | float, c: Vector | float) -> Vector:
     """a·b + c, fused where the processor can."""
     raise TypeError("Vectors exist in compiled code only.")
@@ -124,6 +137,19 @@ def load16(_: object, array: types.Array, offset: types.Integer) -> Typed:
 def load_wide(_: object, array: types.Array, offset: types.Integer) -> Typed:
     """Like `load`, but a float64 vector whether the array is float32 or float64."""
     return _loader(array, Vector(types.float64))
+
+
+@intrinsic
+def panel_zeros(_: object, array: types.Array) -> Typed:
+    """A vector of this array's type that is a whole panel long."""
+    vector = Vector(array.dtype, PANEL_VECTORS * Vector(array.dtype).count)
+    return vector(array), lambda context, *_: context.get_value_type(vector)(None)
+
+
+@intrinsic
+def load_like(_: object, array: types.Array, offset: types.Integer, vector: Vector) -> Typed:
+    """Like `load`, but with the length and the type of `vector`."""
+    return vector(array, types.intp, vector), _loader(array, vector)[1]
 
 
 @intrinsic
@@ -287,33 +313,35 @@ def _exp2_series(terms: int) -> np.ndarray:
 
 
 @intrinsic
-def exp2(_: object, vector: Vector) -> Typed:
-    """2ˣ to within a unit in the last place. NaN, and x near underflow or below it, give 0."""
+def exp2(_: object, vector: Vector, factor: types.Number) -> Typed:
+    """2ˣ for x = vector·factor, to within a unit in the last place.
+
+    NaN, and x near underflow or below it, give 0. x must be too small to overflow.
+    """
     info = np.finfo(str(vector.dtype))
     series = _exp2_series(6 if info.bits == 32 else 11)
-    # 2ˣ = 2ⁿ·2ʳ with n = round(x). Adding `magic` rounds x and leaves n's biased exponent in the low bits.
-    magic = 1.5 * 2.0**info.nmant + (info.maxexp - 1)
+    # 2ˣ = 2ⁿ·2ʳ with n = round(x). Adding `magic` rounds x and leaves n in the low bits.
+    magic = 1.5 * 2.0**info.nmant
     # Results stay far enough above the subnormals, which are slow, for their products to do so too.
     lowest = info.minexp + 2 * info.nmant
 
     def emit(context: Context, builder: ir.IRBuilder, _: object, values: Values) -> ir.Value:
-        (x,) = values
+        operand, scale = values[0], broadcast(context, builder, values[1], factor, vector)
         integers = ir.VectorType(ir.IntType(info.bits), vector.count)
 
         def constant(value: float) -> ir.Value:
-            return x.type([float(value)] * vector.count)
+            return operand.type([float(value)] * vector.count)
 
-        capped = emit_where(builder, x, constant(info.maxexp), constant(info.maxexp), x)
-        shifted = builder.fadd(capped, constant(magic))
-        r = builder.fsub(capped, builder.fsub(shifted, constant(magic)))
+        shifted = emit_fma(builder, operand, scale, constant(magic))
+        r = emit_fma(builder, operand, scale, builder.fsub(constant(magic), shifted))
         result = constant(series[-1])
         for coefficient in [*series[-2::-1], 1]:
             result = emit_fma(builder, result, r, constant(coefficient))
-        power = builder.shl(builder.bitcast(shifted, integers), integers([int(info.nmant)] * vector.count))
-        result = builder.fmul(result, builder.bitcast(power, x.type))
-        return emit_where(builder, x, constant(lowest), result, constant(0))
+        n = builder.shl(builder.bitcast(shifted, integers), integers([int(info.nmant)] * vector.count))
+        result = builder.bitcast(builder.add(builder.bitcast(result, integers), n), operand.type)
+        return emit_where(builder, shifted, constant(magic + lowest), result, constant(0))
 
-    return vector(vector), emit
+    return vector(vector, factor), emit
 
 
 def aligned_empty(size: int, dtype: DTypeLike) -> np.ndarray:

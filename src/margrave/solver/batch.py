@@ -4,6 +4,7 @@ Small problems are solved whole by `solve_blocks`, many in one compiled call. Th
 unfinished, and all large problems, go to a `Decomposition` each.
 """
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,12 +14,13 @@ import numpy as np
 from margrave.kernels.cache import stored_gram, whole_matrix
 from margrave.kernels.gram import Gram, StoredGram
 from margrave.solver.checkpoint import Checkpoint
+from margrave.solver.copies import MergedCopies
 from margrave.solver.decomposition import Decomposition
 from margrave.solver.low_rank import LowRankSolver
-from margrave.solver.optimality import StoppingRule, is_certain
+from margrave.solver.optimality import StoppingRule, doubt, is_certain, mark_in_play
 from margrave.solver.problem import KKT_STATUS, Problems, Settings, Solutions, Stop, Variables
 from margrave.solver.shard import Shard, largest_block
-from margrave.solver.smo import ALL_ROWS, Workspaces, solve_blocks
+from margrave.solver.smo import SMALL_BLOCK, Workspaces, solve_blocks
 from margrave.solver.warm_start import HeadStart, WarmStart
 
 # Above these numbers of variables, working sets are quicker than one whole block. The limit is lower for
@@ -26,6 +28,7 @@ from margrave.solver.warm_start import HeadStart, WarmStart
 _WHOLE_AMONG_MANY = 4096
 _WHOLE_ALONE = 2048
 _FIRST_STEPS = 8  # Steps for each variable. A problem that needs more goes on in a `Decomposition`.
+_DECOMPOSITION_COST = 200e3  # The least nanoseconds that one takes.
 # A job of fewer nanoseconds does not repay a float32 copy of the rows, or the compiling for it.
 _WORTH_FLOAT32 = 1e6
 # Small problems are dealt to the threads in chunks, which do not affect their results.
@@ -59,13 +62,13 @@ class Job:
         if self.checkpoint:
             self.checkpoint.record(numbers, problems)
 
-    def reporter(self, number: int, problem: Problems) -> Callable[[float], None]:
-        """What a `Decomposition` of one problem calls after each round."""
+    def reporter(self, number: int, current: Callable[[], Problems]) -> Callable[[float], None]:
+        """What a `Decomposition` of one problem calls after each round. `current` gives it as it stands."""
 
         def report(share: float) -> None:
             self.advance(share * self.sizes[number])
             if self.checkpoint and self.checkpoint.is_due:
-                self.record(np.array([number]), problem)
+                self.record(np.array([number]), current())
 
         return report
 
@@ -134,15 +137,17 @@ class BatchSolver:
     def _solve_small(self, numbers: np.ndarray) -> Solutions:
         problems, sizes = self._job.start(numbers), self._sizes[numbers]
         variables, statuses = problems.variables(), np.zeros(len(numbers), KKT_STATUS)
-        self._solve_whole(self._fast, self._largest, problems, variables, np.arange(len(numbers)), statuses)
-        # On a tiny block, float64 confirms everything in less time than it takes to find what is in doubt.
-        is_tiny = (sizes <= ALL_ROWS) & (statuses["gap"] <= statuses["target"]) & ~is_certain(statuses)
-        if self._fast.is_float32 and is_tiny.any():
-            np.copyto(variables.gradient, problems.linear, where=is_tiny.repeat(sizes))
-            self._solve_whole(self._exact, ALL_ROWS, problems, variables, np.flatnonzero(is_tiny), statuses)
+        most = np.minimum(_FIRST_STEPS * sizes + 2000, self._settings.max_steps)
+        most *= time.monotonic() <= self._settings.deadline
+        self._solve_whole(
+            self._fast, self._largest, problems, variables, np.arange(len(numbers)), most, statuses
+        )
         statuses["objective"] = np.add.reduceat(
             variables.objective_terms(problems.linear), problems.starts[:-1]
         )
+        is_in_doubt = (statuses["gap"] <= statuses["target"]) & ~is_certain(statuses)
+        if self._fast.is_float32 and is_in_doubt.any():
+            self._confirm(problems, variables, statuses, is_in_doubt)
         is_done = is_certain(statuses)
         weights: dict[int, np.ndarray] = {}
         self._job.advance(sizes[is_done].sum())
@@ -152,15 +157,36 @@ class BatchSolver:
         )
         statuses["stop"] = limits * ~is_done
         for at in np.flatnonzero(~is_done & (limits == Stop.OPTIMAL)).tolist():
-            fast, span = self._exact if is_tiny[at] else self._fast, slice(*problems.starts[at : at + 2])
-            one = problems.take(np.array([at]))
+            one, span = problems.take(np.array([at])), slice(*problems.starts[at : at + 2])
             statuses[at], vector = self._decompose(
-                fast, numbers[at], one, variables.gradient[span], statuses[at]
+                self._fast, numbers[at], one, variables.gradient[span], statuses[at]
             )
             problems.beta[span] = one.beta
             weights |= {} if vector is None else {at: vector}
         self._job.record(numbers, problems)
         return Solutions.of(problems, statuses, weights)
+
+    def _confirm(
+        self, problems: Problems, variables: Variables, statuses: np.ndarray, which: np.ndarray
+    ) -> None:
+        """Check the marked float32 solutions in float64, in one call. Those that pass get their new status.
+
+        Only the support vectors, and the variables whose part is in doubt, can affect the result.
+        """
+        matters = mark_in_play(variables, problems.starts, problems.splits, statuses, doubt(statuses))
+        few = problems.only(np.flatnonzero(matters | (problems.beta != 0)))
+        sizes, checked, exact = np.diff(few.starts), statuses.copy(), few.variables()
+        # A linear kernel's products are so cheap that a `Decomposition` is the quicker for a costly block.
+        most = math.sqrt(_DECOMPOSITION_COST / self._exact.cost) if self._exact.is_linear else SMALL_BLOCK
+        if len(numbers := np.flatnonzero(which & (sizes > 0) & (sizes <= min(most, SMALL_BLOCK)))):
+            self._solve_whole(self._exact, sizes[numbers].max(), few, exact, numbers, 0 * sizes, checked)
+            owners = np.arange(len(sizes)).repeat(sizes)
+            checked["objective"] = np.bincount(owners, exact.objective_terms(few.linear), len(sizes))
+            checked["rows_computed"], passed = (
+                statuses["rows_computed"],
+                numbers[is_certain(checked[numbers])],
+            )
+            statuses[passed] = checked[passed]
 
     def _solve_whole(
         self,
@@ -169,10 +195,10 @@ class BatchSolver:
         problems: Problems,
         variables: Variables,
         which: np.ndarray,
+        most_steps: np.ndarray,
         statuses: np.ndarray,
     ) -> None:
         settings, block = self._settings, gram.block(problems.rows)
-        most = 0 if time.monotonic() > settings.deadline else settings.max_steps
         solve_blocks(
             block,
             self._workspaces.get(block, size),
@@ -184,7 +210,7 @@ class BatchSolver:
             gram.rounding,
             StoppingRule(settings.tolerance, settings.per_margin, gram.is_float32),
             True,
-            np.minimum(_FIRST_STEPS * (problems.starts[1:] - problems.starts[:-1]) + 2000, most),
+            most_steps,
             statuses,
         )
 
@@ -204,16 +230,18 @@ class BatchSolver:
         so_far: np.void | None = None,
     ) -> tuple[np.void, np.ndarray | None]:
         """Solve one problem, perhaps from a gradient and a status so far. Also return its primal weights."""
+        copies = MergedCopies(problem, self._exact.originals if gradient is None else None)
+        problem = copies.merged
         variables = problem.variables()
         if gradient is not None:
             variables = variables._replace(gradient=gradient)
         shard = Shard(self._exact, fast, problem.linear, variables, int(problem.splits[0]), self._settings)
-        low_rank, report = LowRankSolver(shard, self._settings), self._job.reporter(number, problem)
+        low_rank, report = LowRankSolver(shard, self._settings), self._job.reporter(number, copies.unmerged)
         solver = Decomposition(shard, problem.rows, problem.beta, self._settings, report, low_rank)
         solver.steps = 0 if so_far is None else int(so_far["steps"])
         try:
             status = solver.solve(has_gradient=gradient is not None)
         finally:
-            self._job.record(np.array([number]), problem)
+            self._job.record(np.array([number]), copies.unmerged())
         status["rows_computed"] = 0 if so_far is None else so_far["rows_computed"]
         return status, low_rank.weights()

@@ -20,7 +20,7 @@ from margrave.runtime.errors import InputError
 from margrave.runtime.threads import serial_blas
 from margrave.solver.active_set import ActiveSet
 from margrave.solver.low_rank import LowRankSolver
-from margrave.solver.optimality import StoppingRule, is_certain
+from margrave.solver.optimality import StoppingRule, doubt, is_certain
 from margrave.solver.problem import KKT_STATUS, Settings, Stop
 from margrave.solver.shard import WORKING_SET, Shards, WorkingSet, net_coefficients
 from margrave.solver.smo import Workspaces, solve_blocks
@@ -74,7 +74,7 @@ class Decomposition:
             if self._limit() or (is_certain(status) and shards.is_float32):
                 break
             if shards.is_float32:
-                slack = 2 * status["bound"] + status["tolerance"]
+                slack = doubt(status)
                 shards.use_exact(cached=status["gap"] > 2 * status["tolerance"])
             if slack and shards.confirm(status, slack, *self._coefficients()):
                 continue

@@ -14,8 +14,9 @@ _EPSILON = float(np.finfo(np.float64).eps)
 _ROUNDING_SHARE = 0.7
 # Otherwise the target is this share of the tolerance, which usually leaves float64 only to confirm it.
 _HEADROOM = 0.85
-# float32's real error is about this share of its bound, so a smaller gap is not worth chasing in float32.
-_TYPICAL_ERROR = 1 / 128
+# float32's noise is summed from worst cases, and its real error is about this share of that. A smaller gap
+# is not worth chasing in float32.
+_TYPICAL_ERROR = 1 / 24
 # float64 cannot be checked in a higher precision, so its error is taken to be this multiple of its noise.
 _DEVIATIONS = 4
 # A ν classifier has no margin if the margin and the gap together are under this many times the noise.
@@ -83,7 +84,7 @@ def _conclude(rule: StoppingRule, status: Record) -> None:
     if 2 * bound <= _ROUNDING_SHARE * tolerance:
         status.target = tolerance - 2 * bound
     elif rule.is_float32:
-        status.target = max(_HEADROOM * tolerance, _TYPICAL_ERROR * bound, noise / 2)
+        status.target = max(_HEADROOM * tolerance, _TYPICAL_ERROR * noise)
     else:
         status.target = max(_HEADROOM * tolerance, noise)
         if rule.per_margin:
@@ -126,10 +127,32 @@ def is_certain(statuses: Any) -> Any:
 
 def in_play(variables: Variables, split: int, status: np.void, slack: float = 0.0) -> np.ndarray:
     """Mark the variables that are in a violating pair or set a bias, or are within `slack` of that."""
-    marked = np.empty(len(variables.beta), bool)
-    for group, span in enumerate((slice(split), slice(split, None))):
-        _, beta, gradient, low, high, _ = variables.take(span)
-        lower, upper = sorted([status["bottom"][group], status["top"][group]])
-        may_rise = (beta < high) & (gradient >= lower - slack)
-        marked[span] = may_rise | ((beta > low) & (gradient <= upper + slack))
+    starts, splits = np.array([0, len(variables.beta)]), np.array([split])
+    return mark_in_play(variables, starts, splits, np.array([status]), np.array([slack]))
+
+
+@jit
+def mark_in_play(
+    variables: Variables, starts: np.ndarray, splits: np.ndarray, statuses: np.ndarray, slacks: np.ndarray
+) -> np.ndarray:
+    """`in_play`, for problems laid end to end."""
+    _, beta, gradient, low, high, _ = variables
+    marked = np.empty(len(beta), np.bool_)
+    for problem in range(len(splits)):
+        edges = starts[problem], starts[problem] + splits[problem], starts[problem + 1]
+        for group in range(2):
+            top, bottom = statuses[problem].top[group], statuses[problem].bottom[group]
+            lower, upper = min(top, bottom) - slacks[problem], max(top, bottom) + slacks[problem]
+            for k in range(edges[group], edges[group + 1]):
+                value, g = item(beta, k), item(gradient, k)
+                may_rise, may_fall = (
+                    (value < item(high, k)) & (g >= lower),
+                    (value > item(low, k)) & (g <= upper),
+                )
+                marked[np.uintp(k)] = may_rise | may_fall
     return marked
+
+
+def doubt(statuses: Any) -> Any:
+    """How near to being in play a variable must be in float32, for rounding to leave its part in doubt."""
+    return 2 * statuses["bound"] + statuses["tolerance"]

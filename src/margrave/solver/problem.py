@@ -68,6 +68,13 @@ class Problems(NamedTuple):
         rows, linear, low, high, ridge, beta = (values[at] for values in self[:6])
         return Problems(rows, linear, low, high, ridge, beta, starts, self.splits[numbers])
 
+    def only(self, places: np.ndarray) -> "Problems":
+        """A copy of all the problems, with only the variables at these ascending places."""
+        rows, linear, low, high, ridge, beta = (values[places] for values in self[:6])
+        starts = places.searchsorted(self.starts)
+        splits = places.searchsorted(self.starts[:-1] + self.splits) - starts[:-1]
+        return Problems(rows, linear, low, high, ridge, beta, starts, splits)
+
 
 class Stop(IntEnum):
     """Why a solve ended, from best to worst."""

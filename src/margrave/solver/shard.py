@@ -25,7 +25,7 @@ _SHRINK_EVERY = 3  # Rounds.
 # The worst violators tend to be neighbours, so that moving a few settles them all. A working set is
 # therefore sampled from a pool of the worst. While less than `_MOVING_SHARE` of the set moves, the pool
 # grows, up to `_LARGEST_POOL` times the set's size. A `Request` has a pool of a fixed ratio.
-_MOVING_SHARE, _LARGEST_POOL, _REQUEST_POOL = 0.3, 16.0, 4.0
+_MOVING_SHARE, _LARGEST_POOL, _REQUEST_POOL = 0.3, 128.0, 4.0
 # A round on cached rows is slow. So the variables in play form one set once their block fits in these bytes.
 _CACHED_BLOCK = 2**26
 _GRACE = 0.2  # Seconds past the deadline in which gradients may still be brought up to date.
@@ -33,8 +33,8 @@ _PIECE_COST = 100e6  # Nanoseconds between looks at the clock.
 
 
 def largest_block(gram: Gram, settings: Settings) -> int:
-    """The most variables whose block fits the cache, and takes a tenth of a second at most to compute."""
-    entries = min(settings.cache_bytes / gram.dtype.itemsize, _PIECE_COST / gram.cost)
+    """The most variables whose block fits the cache, and is computed in a few tenths of a second."""
+    entries = min(settings.cache_bytes / gram.dtype.itemsize, 2.5 * _PIECE_COST / gram.cost)
     return min(max(64, int(math.sqrt(entries))), POSITIONS)
 
 
@@ -195,7 +195,7 @@ class Shard:
         active, moved = self.active, self.places.searchsorted(places)
         active.gradient[moved] -= active.ridge[moved] * (beta - active.beta[moved])
         self.variables.beta[places] = active.beta[moved] = beta
-        active.gradient[:] -= self._focused().product(sources, weights)
+        active.gradient[:] -= self._focused().product(*net_coefficients(sources, weights))
         self._kept = kept
         self._pool_ratio = min(
             max(1.0, self._pool_ratio * _MOVING_SHARE * self._size / len(sources)), _LARGEST_POOL

@@ -15,7 +15,7 @@ import numpy as np
 
 from margrave.kernels.gram import Block
 from margrave.kernels.rows import Rows, SparseRows, values_of
-from margrave.kernels.tiles import Panels, keep_panels, make_panels, write_rows
+from margrave.kernels.tiles import Panels, keep_panels, make_panels, panel_width, write_rows
 from margrave.runtime.jit import index, jit, jit_helper, jit_inline
 from margrave.runtime.simd import (
     POSITIONS,
@@ -32,6 +32,7 @@ from margrave.runtime.simd import (
     padded,
     store,
     track_best,
+    whole_panels,
 )
 from margrave.solver.optimality import StoppingRule, check_kkt
 from margrave.solver.problem import Variables
@@ -41,6 +42,7 @@ _RUN = 1e-4
 # A step that ends this close to a bound, relative to the numbers involved, ends on it.
 _SNAP = 1e-13
 ALL_ROWS = 256  # A block this small is quicker to compute whole than row by row.
+SMALL_BLOCK = 512  # Up to this many variables, a thread may hold a workspace in each precision.
 # These name the rows of `Workspace.vectors`. RISE and FALL are masks of LIBSVM's sets I_up and I_low, with
 # a row for each group: 0 where a variable of that group can move that way, and -inf elsewhere.
 GRADIENT, DIAGONAL, PRIORITY, RISE, FALL = 0, 1, 2, 3, 5
@@ -62,7 +64,7 @@ class Workspace(NamedTuple):
 
 def make_workspace(block: Block, size: int) -> Workspace:
     dtype = values_of(block.rows).dtype
-    stride = padded(size, dtype)
+    stride = whole_panels(size, dtype)
     return Workspace(
         aligned_empty(size * stride, dtype),
         np.empty(size, np.intp),
@@ -91,7 +93,7 @@ class Workspaces(threading.local):
             or len(work.starts) < size
             or (isinstance(rows, SparseRows) and rows is not block.rows)
         ):
-            if size > ALL_ROWS:  # Only one large block is held at a time.
+            if size > SMALL_BLOCK:  # Only one large block is held at a time.
                 self._made.clear()
             work = make_workspace(block, min(padded(size, np.float32) + 64, POSITIONS))
             self._made[key] = block.rows, work
@@ -108,8 +110,9 @@ def _highest(values: np.ndarray, penalty: np.ndarray, floor: float) -> int:
 
 
 @jit_inline
-def _request(members: np.ndarray, work: Workspace, k: int, count: int, stride: int) -> int:
+def _request(members: np.ndarray, work: Workspace, k: int, count: int) -> int:
     """Add row k to the `count` rows that are about to be computed, and return their new number."""
+    stride = len(members) + -len(members) % panel_width(work.values)
     work.starts[k] = work.requests[1, count] = work.computed[0] * stride
     work.requests[0, count] = members[k]
     work.computed[0] += 1
@@ -125,7 +128,7 @@ def _compute(block: Block, members: np.ndarray, work: Workspace, count: int) -> 
 @jit_helper
 def _fetch(block: Block, members: np.ndarray, work: Workspace, k: int, group: int, stride: int) -> None:
     """Compute row k, along with those of the group's worst violators where several cost little more."""
-    count = _request(members, work, k, index(0), stride)
+    count = _request(members, work, k, index(0))
     gradient, priority = work.vectors[GRADIENT, :stride], work.vectors[PRIORITY, :stride]
     for side in range(2 if block.rows_at_once > 1 else 0):
         sign, room = (-1.0, FALL) if side else (1.0, RISE)
@@ -136,7 +139,7 @@ def _fetch(block: Block, members: np.ndarray, work: Workspace, k: int, group: in
             if not 0 <= other < len(members):
                 break
             priority[other] = -np.inf
-            count = _request(members, work, other, count, stride)
+            count = _request(members, work, other, count)
     _compute(block, members, work, count)
 
 
@@ -221,7 +224,7 @@ def _update_gradient(
     count, moved = index(0), 0
     for k in range(len(beta)):
         if work.starts[k] < 0 and (beta[k] != applied[k] or len(beta) <= ALL_ROWS):
-            count = _request(members, work, k, count, stride)
+            count = _request(members, work, k, count)
     if count:
         _compute(block, members, work, count)
     for k in range(stride):

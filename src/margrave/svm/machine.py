@@ -46,7 +46,7 @@ class Machine:
                 "This machine is only for reading. Predict with the estimator that it came from."
             )
         weights = self._by_vector if self.weights is None else self.weights
-        return Predictor(self.kernel, self.vectors, self.support, weights, self.intercepts, len(self.counts))
+        return Predictor(self.kernel, self.vectors, self.support, weights, self.intercepts, self.counts)
 
     def by_output(self) -> sparse.csr_matrix:
         """Return the coefficients as an outputs × vectors matrix."""
@@ -162,6 +162,8 @@ def _checked_kernel(kernel: Kernel) -> Kernel:
     are_numbers = all(isinstance(value, int | float | np.integer | np.floating) for value in kernel[1:])
     if not (kernel.name in list(KERNELS) and are_numbers and np.isfinite(kernel[1:]).all()):
         raise InputError(f"the kernel is not a known one: {kernel}")
+    if kernel.gamma < 0 and kernel.name in ("rbf", "chi2"):
+        raise InputError(f"the kernel's gamma is negative: {kernel.gamma}")
     if not 0 <= kernel.degree < _INT32_LIMIT:
         raise InputError(f"the kernel's degree is out of range: {kernel.degree}")
     return kernel

@@ -146,7 +146,8 @@ class OneClassSVM(OutlierMixin, BaseSVM):
         ndarray of shape (n_samples,)
             1 inside the boundary, and -1 outside.
         """
-        return np.where(self.decision_function(X) > 0, 1, -1)
+        machine, X = self._read_queries(X)
+        return np.where(machine.predictor.is_positive(X, self.n_jobs), 1, -1)
 
     @available_if(lambda model: model._origin is not None and model._origin.density_marks is not None)
     @lazy_on_dask

@@ -11,12 +11,13 @@ from margrave.kernels.expansion import Expansion, LinearExpansion
 from margrave.kernels.functions import Kernel
 from margrave.kernels.narrowing import narrowed, used_columns
 from margrave.kernels.products import Weights
-from margrave.kernels.rows import SparseRows, all_finite, as_rows, dense, plain, sparse_rows
+from margrave.kernels.rows import SparseRows, all_finite, dense, plain, sparse_rows
 from margrave.kernels.tiles import SOURCES_AT_ONCE
 from margrave.kernels.weighing import weigh
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.errors import InputError
 from margrave.runtime.threads import Team, spans
+from margrave.svm.guessing import Guesser
 from margrave.svm.kernel_choice import KernelFunction, call_kernel, row_count, take_rows
 from margrave.svm.pairs import class_pairs, knock_out, output_table, unbeaten
 
@@ -25,6 +26,8 @@ _PIECE = 2**20
 # On a model of this many nanoseconds a query, a single query waits on memory, and float32 halves that.
 _LARGE_MODEL = 4e3
 _WORTH_FLOAT32 = 3e5  # Nanoseconds of work from which float32 repays a second pass.
+_WORTH_GUESSING = 2e6  # Nanoseconds of work from which a `Guesser` may repay building it.
+_GUESSED_AT_ONCE = 2**17
 _FEW_QUERIES = 2 * SOURCES_AT_ONCE
 
 
@@ -38,11 +41,12 @@ class Predictor:
         support: np.ndarray,
         weights: "Weights | Matrix",
         intercepts: np.ndarray,
-        classes: int,
+        counts: np.ndarray,
     ) -> None:
         """`weights` are the vectors' `Weights` or, for a linear kernel, an outputs × columns matrix."""
         self._kernel, self._vectors, self._support, self._weights = kernel, vectors, support, weights
-        self._intercepts, self._classes = plain(intercepts, np.float64), classes
+        self._intercepts, self._counts = plain(intercepts, np.float64), counts
+        self._guessers: dict[Expansion, Guesser] = {}
         self._is_linear, self._columns = not isinstance(weights, Weights), None
         self._expansion: Expansion | LinearExpansion | None = None
         if not isinstance(weights, Weights):
@@ -50,8 +54,7 @@ class Predictor:
             self._expansion = LinearExpansion(narrowed(weights, self._columns))
         elif isinstance(kernel, Kernel):
             self._columns = used_columns(vectors)
-            rows = as_rows(narrowed(vectors, self._columns))
-            self._expansion = Expansion(kernel.formula(rows), rows, weights)
+            self._expansion = Expansion.of(kernel, narrowed(vectors, self._columns), weights)
 
     def evaluate(
         self, X: Matrix, finish: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
@@ -76,14 +79,26 @@ class Predictor:
     def classify(
         self, X: Matrix, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
     ) -> np.ndarray:
-        """Like `evaluate`, where `winners` picks any class that wins all of its pairs.
+        """Like `evaluate`, where `winners` picks any class that wins all of its pairs."""
+        if len(self._counts) < 2:  # An imported model may have one class.
+            return self.evaluate(X, winners, n_jobs)
+        return self._labels(X, winners, n_jobs)
 
-        float32 finds that class, at twice the speed, for the queries where it wins by more than any rounding.
+    def is_positive(self, X: Matrix, n_jobs: int | None) -> np.ndarray:
+        """1 where a lone output is above 0, and 0 elsewhere."""
+        return self._labels(X, lambda values: (values[0] > 0).view(np.int8), n_jobs)
+
+    def _labels(
+        self, X: Matrix, winners: Callable[[np.ndarray], np.ndarray], n_jobs: int | None
+    ) -> np.ndarray:
+        """Take each label from the cheapest method that can prove it.
+
+        float32 is twice as fast, and serves for the queries where a class wins by more than any rounding.
         """
         exact = self._expansion
-        if not isinstance(exact, Expansion) or self._classes < 2:  # An imported model may have one class.
+        if not isinstance(exact, Expansion):
             return self.evaluate(X, winners, n_jobs)
-        count, classes, intercepts = X.shape[0], self._classes, self._intercepts
+        count, classes, intercepts = X.shape[0], len(self._table), self._intercepts
         is_long = exact.cost > _LARGE_MODEL or count * exact.cost > _WORTH_FLOAT32
         fast = exact.in_float32(X) if is_long else exact
 
@@ -95,16 +110,41 @@ class Predictor:
             sums = fast.sums(self._narrowed(piece))
             return unbeaten(sums, intercepts, fast.bounds, *class_pairs(classes), classes)
 
-        if cost := fast.values_cost(count, 3 / classes):
-            codes = self._in_pieces(X, by_knock_out, n_jobs, cost, fast.stride, _FEW_QUERIES)
-        elif fast is not exact:
+        def in_full(rows: Matrix) -> np.ndarray:
+            if cost := fast.values_cost(rows.shape[0], 3 / classes):
+                return self._in_pieces(rows, by_knock_out, n_jobs, cost, fast.stride, _FEW_QUERIES)
+            if fast is exact:
+                return self.evaluate(rows, winners, n_jobs)
             cost = fast.cost + 2 * len(intercepts)
-            codes = self._in_pieces(X, by_all_pairs, n_jobs, cost, len(intercepts), WHOLE_PANELS)
-        else:
-            return self.evaluate(X, winners, n_jobs)
+            return self._in_pieces(rows, by_all_pairs, n_jobs, cost, len(intercepts), WHOLE_PANELS)
+
+        guessed = (
+            self._guessed(X, fast, n_jobs) if count * fast.cost > _WORTH_GUESSING and classes > 3 else None
+        )
+        codes = in_full(X) if guessed is None else self._completed(X, guessed, in_full)
+        return self._completed(X, codes, lambda rows: self.evaluate(rows, winners, n_jobs))
+
+    def _guessed(self, X: Matrix, expansion: Expansion, n_jobs: int | None) -> np.ndarray | None:
+        """The labels that a `Guesser` can prove, or None if it would save no time."""
+        if expansion not in self._guessers:
+            vectors = self._narrowed(self._vectors)
+            self._guessers[expansion] = Guesser(expansion, vectors, self._counts, self._intercepts)
+        guesser, count, classes = self._guessers[expansion], X.shape[0], len(self._counts)
+        cost = expansion.values_cost(count, 3 / classes) or expansion.cost
+        if not guesser.saves_time(min(count, _GUESSED_AT_ONCE), cost):
+            return None
+        most = _PIECE // max(classes, self._width(X))
+        with Team(n_jobs) as team:
+            parts = spans(count, _GUESSED_AT_ONCE)
+            return np.concatenate(
+                [guesser.winners(X[span], team, cost, most, self._narrowed) for span in parts]
+            )
+
+    def _completed(self, X: Matrix, codes: np.ndarray, label: Callable[[Matrix], np.ndarray]) -> np.ndarray:
+        """Replace each code of -1 by the row's `label`."""
         if len(doubtful := (codes < 0).nonzero()[0]):
             for span in spans(len(doubtful), 8 * _PIECE // self._width(X) + 1):
-                codes[doubtful[span]] = self.evaluate(X[doubtful[span]], winners, n_jobs)
+                codes[doubtful[span]] = label(X[doubtful[span]])
         return codes
 
     def _in_pieces(
@@ -165,7 +205,7 @@ class Predictor:
 
     @cached_property
     def _table(self) -> np.ndarray:
-        return output_table(self._classes)
+        return output_table(max(2, len(self._counts)))
 
     def _narrowed(self, X: Matrix) -> Matrix:
         return narrowed(X, self._columns, keep_others=not self._is_linear)  # They add to a distance.

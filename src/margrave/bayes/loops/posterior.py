@@ -55,7 +55,7 @@ def write_table(scores: np.ndarray, log_prior: np.ndarray, kind: int, out: np.nd
             _subtract_best(scores, tile, log_prior)
             summed = full(scores, 0)
             for c in range(classes):
-                odds = exp2(load(scores, start + c * LANES) * _LOG2_E)
+                odds = exp2(load(scores, start + c * LANES), _LOG2_E)
                 summed = summed + odds
                 if kind == POSTERIOR:
                     store(scores, start + c * LANES, odds)
