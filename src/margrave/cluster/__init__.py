@@ -41,6 +41,12 @@ class PartitionedRows(ABC):
         """Return `function(partition, *its slices of by_row, **constants)` for each partition."""
 
     @abstractmethod
+    def sum(
+        self, function: Callable[..., np.ndarray], *by_row: np.ndarray, **constants: object
+    ) -> np.ndarray:
+        """Add up what `map` would return, on the workers and in a fixed order."""
+
+    @abstractmethod
     def __getitem__(self, rows: np.ndarray) -> Matrix:
         """Bring these rows into memory."""
 
@@ -58,6 +64,15 @@ def map_rows(
     if isinstance(X, PartitionedRows):
         return X.map(function, *by_row, **constants)
     return [function(X, *by_row, **constants)]
+
+
+def sum_rows(
+    function: Callable[..., np.ndarray], X: Rows, *by_row: np.ndarray, **constants: object
+) -> np.ndarray:
+    """Do as `PartitionedRows.sum` does. Rows in memory count as one partition."""
+    if isinstance(X, PartitionedRows):
+        return X.sum(function, *by_row, **constants)
+    return function(X, *by_row, **constants)
 
 
 class Backend:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import dask
 import numpy as np
@@ -16,6 +17,7 @@ from margrave.runtime.errors import InputError
 
 # Data up to this size may be copied whole to each worker, which then solves whole problems on its own.
 REPLICATED_BYTES = 2**29
+_FAN_IN = 4  # The number of arrays that one task adds up.
 
 
 def worker_threads(client: Client) -> dict[str, int]:
@@ -34,12 +36,26 @@ class ClusterRows(PartitionedRows):
         self.bytes = sum(self.map(_bytes))
 
     def map(self, function: Callable[..., Result], *by_row: np.ndarray, **constants: object) -> list[Result]:
+        return list(self.client.gather(self._submit(function, by_row, constants)))
+
+    def sum(
+        self, function: Callable[..., np.ndarray], *by_row: np.ndarray, **constants: object
+    ) -> np.ndarray:
+        tasks = self._submit(function, by_row, constants)
+        while len(tasks) > _FAN_IN:
+            tasks = [
+                self.client.submit(_add, *tasks[at : at + _FAN_IN]) for at in range(0, len(tasks), _FAN_IN)
+            ]
+        return _add(*self.client.gather(tasks))
+
+    def _submit(
+        self, function: Callable[..., object], by_row: Sequence[np.ndarray], constants: dict[str, Any]
+    ) -> list[Future]:
         spans = map(slice, self.starts[:-1], self.starts[1:])
-        tasks = [
+        return [
             self.client.submit(function, part, *(values[span] for values in by_row), pure=False, **constants)
             for part, span in zip(self.parts, spans, strict=True)
         ]
-        return list(self.client.gather(tasks))
 
     def pieces(self, rows: np.ndarray) -> list[Future]:
         """Return futures that hold these rows between them. The row numbers must ascend."""
@@ -78,6 +94,10 @@ def read_on_cluster(
     parts = client.compute([dask.delayed(in_partition)(number, shared, raw[number]) for number in numbers])
     rows = ClusterRows(client, parts, [lengths[number] for number in numbers], read(first_row).shape[1])
     return rows, *in_memory(*rest, scheduler=client)
+
+
+def _add(*arrays: np.ndarray) -> np.ndarray:
+    return sum(arrays[1:], arrays[0].copy())
 
 
 def _take(part: Matrix, rows: np.ndarray) -> Matrix:
