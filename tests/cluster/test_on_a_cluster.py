@@ -276,7 +276,7 @@ def test_a_hard_problem_on_shards_ends_by_the_active_set_method(sharded, monkeyp
     ("model", "is_wide"),
     [
         (margrave.LinearSVC(class_weight="balanced"), False),
-        (margrave.LinearSVC("l1"), False),
+        (margrave.LinearSVC("l1", C=1e-3), False),
         (margrave.LinearSVC(multi_class="crammer_singer"), False),
         (margrave.LinearSVR(), False),
         (margrave.LinearSVR(loss="squared_epsilon_insensitive"), True),
@@ -286,10 +286,16 @@ def test_a_hard_problem_on_shards_ends_by_the_active_set_method(sharded, monkeyp
 def test_a_linear_model_leaves_the_rows_on_the_workers(model, is_wide, monkeypatch):
     monkeypatch.delattr(ClusterRows, "pieces")
     monkeypatch.delattr(ClusterRows, "whole")
+    monkeypatch.setattr("margrave.cluster.rows._FAN_IN", 2)
     rows = (
         sparse.hstack([X, sparse.eye(3000, format="csr")[np.arange(len(y)) % 3000]], "csr") if is_wide else X
     )
-    collection, weights = da.from_array(rows, ((2000, 0, 3000), -1), asarray=False), np.arange(len(y)) % 3
+    collection, weights = (
+        da.from_array(
+            rows, (CHUNKS if model.loss == "epsilon_insensitive" else (2000, 3000), -1), asarray=False
+        ),
+        np.arange(len(y)) % 3,
+    )
     fitted = clone(model).fit(collection, lazy(y), weights)
     assert fitted.stop_reason_ == "optimal"
     assert_allclose(fitted.objective_, in_process(model, rows, y, weights).objective_, rtol=1e-4)

@@ -1,5 +1,6 @@
 """LinearSVC and LinearSVR as estimators: conformance, inputs, limits, probabilities and saved state."""
 
+import itertools
 import pickle
 import tracemalloc
 
@@ -74,6 +75,15 @@ def test_a_limit_warns_and_keeps_the_model(shape, parameters, limit, value):
     assert model.n_iter_ <= 1
     assert model.optimality_gap_.max() > model.tol
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def test_max_time_is_shared_among_the_classes(monkeypatch):
+    X, y, _ = data("tall", 4)
+    ticks = itertools.count()
+    monkeypatch.setattr("time.monotonic", lambda: float(next(ticks)))
+    with pytest.warns(ConvergenceWarning, match="max_time"):
+        model = LinearSVC(loss="hinge", max_time=20).fit(X, y)
+    assert model.coef_.all()
 
 
 def test_an_interrupted_fit_changes_nothing(monkeypatch):

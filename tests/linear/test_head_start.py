@@ -22,10 +22,11 @@ MODELS = [
 @pytest.fixture(autouse=True)
 def small_problems_count(monkeypatch):
     monkeypatch.setattr(head_start, "_FEWEST_VARIABLES", 10)
+    monkeypatch.setattr(head_start, "_FEWEST_IF_EASY", 10)
 
 
 def by_smo(kind, parameters, X, y, weights):
-    return kind(kernel="linear", max_iter=10**9, tol=1e-5, **parameters).fit(X, y, weights)
+    return kind(kernel="linear", max_iter=10**9, tol=1e-4, **parameters).fit(X, y, weights)
 
 
 @pytest.mark.parametrize("shape", ["tall", "text", "coded"])

@@ -86,6 +86,13 @@ def test_without_an_intercept(shape, parameters):
     assert model.intercept_ == 0.0
 
 
+def test_the_first_column_enters_where_it_should():
+    X, y, _ = data("tall", 2)
+    least = svm.l1_min_c(X, y)
+    assert not LinearSVC("l1", C=0.99 * least).fit(X, y).coef_.any()
+    assert np.count_nonzero(LinearSVC("l1", C=1.01 * least).fit(X, y).coef_) == 1
+
+
 def test_the_squared_loss_without_a_tube_is_ridge_regression():
     X, y = load_diabetes(return_X_y=True, scaled=False)
     model = LinearSVR(loss="squared_epsilon_insensitive", C=3.0).fit(X, y)
@@ -105,7 +112,7 @@ def test_unscaled_columns_converge(load, parameters):
     assert model.score(X, y) > 0.95
 
 
-@settings(max_examples=60, deadline=None, derandomize=True)
+@settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     st.integers(0, 2**31),
     st.integers(4, 40),

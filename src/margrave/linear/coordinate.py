@@ -33,7 +33,7 @@ _TARGET, _COST, _BETA, _SQUARE = range(4)
 _AHEAD = 8  # Rows are fetched this many visits early.
 _INTERCEPT_SHARE = 0.03  # s, as a share of a row's mean squared length.
 _SHRINKING = 3.0  # A row is set aside if it is this many typical steps away from moving.
-_CHECK_GAIN = 100  # The rows set aside are checked whenever the others' gap has fallen this many times.
+_CHECK_GAIN = 1e3  # The rows set aside are checked whenever the others' gap has fallen this many times.
 _FIRST_REVIEW = 4  # The iteration from which the rate of convergence is judged.
 
 
@@ -55,33 +55,32 @@ def descend(
     share = max(_INTERCEPT_SHARE, min(1, 30 / rows))
     mean_square = costs @ design.squares / costs.sum() or 1.0
     intercept_step = design.constant * min(1 / penalty if penalty else np.inf, share * mean_square)
-    generator, margin, gaps, next_check = np.array([seed], np.uint64), np.inf, [], 0.0
-    objective = math.nan
+    generator, margin, gaps = np.array([seed], np.uint64), np.inf, []
+    beta, wanted, next_check = table[:, _BETA], 0.0, 0.0
     while True:
-        visits, is_due = 0, False
-        while visits < rows and not is_due:
+        visits, estimate = 0, np.inf
+        while visits < rows and estimate > max(wanted, next_check):
             weights[-1] += intercept_step * (beta_sum - penalty * weights[-1])
             shuffle(order[:count], generator)
             visits += max(count, rows // 100, 1)
-            count, change, total, estimate, movement = _sweep(
+            count, change, estimate, movement = _sweep(
                 design.rows, loss, table, order[:count], weights, intercept_step, margin
             )
             beta_sum, margin = beta_sum + change, _SHRINKING * movement
-            if not next_check:
-                objective = total + weights @ weights / 2
-            is_due = estimate <= max(next_check, monitor.settings.tolerance * objective)
         monitor.iterations += 1
         gaps.append(estimate)
-        is_slow = iterations_left(gaps, monitor.settings.tolerance * objective) > budget
-        if not (is_due or is_slow or monitor.limit() or len(gaps) == 2):
+        # Near the optimum the objective follows from β alone, without a pass over the rows.
+        linear = beta @ targets - (loss.epsilon and loss.epsilon * np.abs(beta).sum())
+        objective = linear / 2 if loss.is_squared else max(linear - weights @ weights / 2, linear / 2)
+        wanted, next_check = monitor.settings.tolerance * objective, next_check or estimate / _CHECK_GAIN
+        is_slow = iterations_left(gaps, wanted) > budget
+        if estimate > max(wanted, next_check) and not (is_slow or monitor.limit()):
             continue
-        point, residuals = Point(weights, table[:, _BETA].copy()), targets - design.outputs(weights)
+        point, residuals = Point(weights, beta.copy()), targets - design.outputs(weights)
         status = assess(problem, point, residuals, np.append(weights[:-1], design.constant * beta_sum))
-        if monitor.is_finished(point, status) or is_slow:
+        if monitor.is_finished(point, status) or is_slow or not np.isfinite(status.gap):
             return point
-        objective = status.objective * max(1 - status.gap, 0.01)
-        next_check = status.row_gap / _CHECK_GAIN
-        count = _select(loss, table, residuals, margin, order)
+        count, next_check = _select(loss, table, residuals, margin, order), status.row_gap / _CHECK_GAIN
 
 
 def iterations_left(gaps: list[float], wanted: float) -> float:
@@ -138,15 +137,15 @@ def _sweep(
     weights: np.ndarray,
     intercept_step: float,
     margin: float,
-) -> tuple[int, float, float, float, float]:
+) -> tuple[int, float, float, float]:
     """Visit the rows in `order`, and move those that stay in play to its start.
 
-    Return their number, the change in Σβ, the sums of `row_terms` as each row was found, and the root mean
+    Return their number, the change in Σβ, the sum of their gaps as each was found, and the root mean
     square of the steps' effects on their own residuals.
     """
     kept, moves, last = 0, 0, len(order) - 1
     intercept = weights[-1]
-    change = total = gap = squares = 0.0
+    change = gap = squares = 0.0
     for k in range(len(order)):
         far = order[min(k + 2 * _AHEAD, last)]
         prefetch(table, 4 * far)
@@ -159,9 +158,7 @@ def _sweep(
         residual = target - dot(rows, i, weights) - intercept
         low, high = bounds(loss, target)
         best = clipped(shrunk(residual + curvature * beta, loss.epsilon) * inverse, low * cost, high * cost)
-        terms = row_terms(loss, target, cost, beta, residual)
-        total += terms[0]
-        gap += terms[1]
+        gap += row_terms(loss, target, cost, beta, residual)[1]
         order[kept] = i
         kept += not _is_at_rest(loss, target, cost, beta, residual, margin)
         step = best - beta
@@ -173,4 +170,4 @@ def _sweep(
             squares += (step * curvature) ** 2
             moves += 1
     weights[-1] = intercept
-    return kept, change, total, gap, math.sqrt(squares / max(moves, 1))
+    return kept, change, gap, math.sqrt(squares / max(moves, 1))

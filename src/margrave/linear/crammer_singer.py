@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from margrave.cluster import map_rows
+from margrave.cluster import map_rows, sum_rows
 from margrave.kernels.rows import Features
 from margrave.linear.coordinate import iterations_left, shuffle
 from margrave.linear.design import Design, LocalDesign
@@ -49,7 +49,7 @@ class _Solver:
         return np.concatenate(map_rows(_outputs, design.X, weights=weights, constant=design.constant))
 
     def combined(self, beta: np.ndarray) -> np.ndarray:
-        return np.add.reduce(map_rows(_combined, self.design.X, beta, constant=self.design.constant))
+        return sum_rows(_combined, self.design.X, beta, constant=self.design.constant)
 
     def assess(self, weights: np.ndarray, z: np.ndarray, shares: np.ndarray, combined: np.ndarray) -> Status:
         costs, top = self.problem.costs, z.max(axis=1)
@@ -133,8 +133,8 @@ class _Solver:
 
         def multiply(vector: np.ndarray) -> np.ndarray:
             step = vector.reshape(descent.shape)
-            parts = map_rows(_curvature, design.X, has_share, costs, step=step, constant=design.constant)
-            return (self.ridge * step + np.add.reduce(parts)).ravel()
+            bend = sum_rows(_curvature, design.X, has_share, costs, step=step, constant=design.constant)
+            return (self.ridge * step + bend).ravel()
 
         # One diagonal serves all classes, so that the steps of a column keep adding up to 0.
         diagonal = design.weighted(costs * (counts - 1) / classes).gram_diagonal()[:, None] + self.ridge

@@ -1,7 +1,5 @@
 """A design matrix whose rows stay on a cluster's workers. Only vectors and Gram matrices travel."""
 
-from functools import reduce
-
 import numpy as np
 
 from margrave.cluster import PartitionedRows
@@ -45,8 +43,7 @@ class PartitionedWeightedRows:
 
     def _sum(self, method: str, **arguments: np.ndarray | None) -> np.ndarray:
         design = self._design
-        parts = design.X.map(_on_rows, self._factors, constant=design.constant, method=method, **arguments)
-        return reduce(np.add, parts[1:], parts[0].copy())
+        return design.X.sum(_on_rows, self._factors, constant=design.constant, method=method, **arguments)
 
 
 def _layout(X: Matrix) -> tuple[int, bool]:

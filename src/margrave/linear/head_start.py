@@ -22,7 +22,9 @@ from margrave.solver.optimality import StoppingRule, assess, is_certain
 from margrave.solver.problem import KKT_STATUS, Problems, Settings, Solutions, Stop
 from margrave.solver.warm_start import HeadStart
 
-_FEWEST_VARIABLES = 1000  # SMO on a whole block is quicker for a smaller problem.
+# SMO on a whole block is quicker for a problem with fewer variables. The second number is for sparse rows of
+# small C·‖x‖², such as tf-idf, on which a few sweeps are enough.
+_FEWEST_VARIABLES, _FEWEST_IF_EASY, _EASY_STIFFNESS = 4096, 500, 3
 _MOST_STIFFNESS = 1e7  # C·‖x‖². Above it Xᵀβ cancels too many digits, which the interior-point method avoids.
 _MOST_ITERATIONS = 500
 _FIRST_GAP = (
@@ -35,15 +37,18 @@ def head_start(gram: Gram, job: Job) -> HeadStart | None:
 
     A limit on the steps counts those of SMO, so such a job is left to it.
     """
-    if not isinstance(gram, LinearGram) or job.sizes.max() < _FEWEST_VARIABLES:
+    if not isinstance(gram, LinearGram) or job.sizes.max() < _FEWEST_IF_EASY:
         return None
     first = job.build(np.zeros(1, np.intp))
     if first.beta.any() or job.settings.max_steps < Settings.max_steps:  # The ν forms start away from 0.
         return None
-    if _costs(first).mean() * gram.diagonal.mean() > _MOST_STIFFNESS:
+    stiffness = _costs(first).mean() * gram.diagonal.mean()
+    is_easy = sparse.issparse(gram.X) and stiffness <= _EASY_STIFFNESS
+    fewest = _FEWEST_IF_EASY if is_easy else _FEWEST_VARIABLES
+    if stiffness > _MOST_STIFFNESS or job.sizes.max() < fewest:
         return None
     with serial_blas():
-        parts = gram.team.map(lambda number: _solve(gram, job, number), range(len(job.sizes)))
+        parts = gram.team.map(lambda number: _solve(gram, job, number, fewest), range(len(job.sizes)))
     return HeadStart(Solutions.join(parts))
 
 
@@ -68,16 +73,16 @@ class _Judge(Monitor):
         return self.stop is not None
 
 
-def _solve(gram: LinearGram, job: Job, number: int) -> Solutions:
+def _solve(gram: LinearGram, job: Job, number: int, fewest: int) -> Solutions:
     problem, statuses = job.build(np.array([number])), np.zeros(1, KKT_STATUS)
     statuses["stop"], size = Stop.MAX_ITER, len(problem.rows)
-    if size < _FEWEST_VARIABLES:
+    if size < fewest:
         return Solutions.of(problem, statuses, {})
     # Regression has a rising and then a falling variable for each row, with t = y - ε and y + ε.
     is_regression = np.array_equal(problem.rows[: size // 2], problem.rows[size // 2 :])
     own = slice(size // 2 if is_regression else size)
     epsilon = float(problem.linear[size // 2] - problem.linear[0]) / 2 if is_regression else 0.0
-    X, places = _rows_of(gram.X, problem.rows[own])
+    X, places = _rows_of(gram.rows if isinstance(gram.rows, np.ndarray) else gram.X, problem.rows[own])
     design, targets, costs = LocalDesign(X, True, gram.team), np.ones(X.shape[0]), np.zeros(X.shape[0])
     targets[places], costs[places] = problem.linear[own] + epsilon, _costs(problem)[own]
     rule, vectors = StoppingRule(job.settings.tolerance, False, False), {}

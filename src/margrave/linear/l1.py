@@ -20,6 +20,7 @@ from margrave.linear.problem import Monitor, Point, Problem, Status, penalties, 
 from margrave.runtime.jit import jit_inline, jit_sums
 
 _CONTINUATION = 0.3  # A step's penalty is at least this share of the strongest pull on any weight.
+_PULL_SHARE = 0.1  # The gap counts as at least this share of the largest excess of a pull over its penalty.
 _FEWEST_NEWCOMERS = 100  # The working set takes in this many columns, or as many as are in use.
 _GRAM_COLUMNS = 256  # More sparse columns than this are not worth a Gram matrix.
 _ACCURACY = 0.05  # A lasso problem is solved until its violations have fallen to this share.
@@ -46,7 +47,9 @@ def minimise(design: Design, problem: Problem, start: Point | None, monitor: Mon
         scale = 1 / max(1.0, (np.abs(pull) / limits).max())  # It makes β feasible.
         total, row_gap = row_totals(loss, targets, costs, scale * point.beta, residuals)
         penalty = limits @ np.abs(weights)
-        status = Status(float(penalty + total), row_gap, float(penalty - scale * (weights @ pull)))
+        # A weight that should leave 0 may gain very little, yet users read the choice of columns.
+        weight_gap = max(penalty - scale * (weights @ pull), _PULL_SHARE * (1 - scale) * (penalty + total))
+        status = Status(float(penalty + total), row_gap, float(weight_gap))
         if monitor.is_finished(point, status) or stall.ends(monitor, gain):
             return point
         excess = max(1.0, min(excess, _CONTINUATION / scale))

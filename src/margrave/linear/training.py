@@ -1,8 +1,9 @@
 """One fit: its outputs solved side by side, each by the method that suits it, and a report on them."""
 
+import time
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from margrave.runtime.progress import progress_bar
 from margrave.runtime.threads import Team
 from margrave.solver.problem import Settings, Stop
 
-_WORTH_THREADS = 50_000  # Stored values. On fewer, the threads would only wait for each other's Python.
+_WORTH_THREADS = 400_000  # Stored values. On fewer, the threads would only wait for each other's Python.
 _NEGLIGIBLE_GAP = 1e-8  # A fit that rounding stopped within this gap passes without a warning.
 _STOP_MESSAGES = {
     Stop.ROUNDING: "float64 cannot show a smaller one at this scale. Scale the features, or lower C.",
@@ -54,33 +55,55 @@ class Training:
         keep_points: bool = False,
         title: str = "Training",
     ) -> Solution:
-        """Solve `count` problems, each of which is built only when a thread is free to take it."""
-        design = self.design
-        weights = np.empty((count, design.size))
+        """Solve `count` problems, each of which is built only when a thread is free to take it.
 
-        def solve_one(number: int) -> tuple[Point | None, Monitor]:
+        A class that `max_time` left untouched would spoil the whole model. So each problem first gets only
+        its share of the time, and those that it cuts short then go on with what is left.
+        """
+        design, settings = self.design, self.settings
+        weights = np.empty((design.size, count))
+        points: list[Point | None] = list(starts) or [None] * count
+        threads = 1 if design.count * design.row_entries < _WORTH_THREADS else self.team.size
+
+        def solve_one(number: int, waiting: int) -> None:
             nonlocal weights
-            problem, monitor = build(number), Monitor(self.settings, self.team, advance)
-            start = starts[number] if starts else None
-            with np.errstate(all="ignore"):
-                if isinstance(problem, JointProblem):
-                    point = crammer_singer.solve(design, problem, start, monitor, self.seed)
-                    weights = point.weights.T
-                else:
-                    point = (l1.minimise if self.is_l1 else solving.solve)(
-                        design, problem, start, monitor, self.seed
-                    )
-                    weights[number] = point.weights
-            if not np.isfinite([monitor.objective, monitor.gap]).all():
-                raise InputError(
-                    "The fit overflows float64: X, y, C or the weights are too large. Scale them down."
-                )
-            return point if keep_points else None, monitor
+            monitor, now = monitors[number], time.monotonic()
+            share = (settings.deadline - now) * min(threads / waiting, 1)
+            monitor.settings, monitor.stop = replace(settings, deadline=now + share), None
+            point = self._solve_problem(build(number), points[number], monitor)
+            if point.weights.ndim == 2:
+                weights = point.weights
+            else:
+                weights[:, number] = point.weights
+            points[number] = point if keep_points or monitor.stop == Stop.MAX_TIME else None
+
+        def solve_some(numbers: list[int]) -> None:
+            self.team.map(lambda at: solve_one(numbers[at], len(numbers) - at), range(len(numbers)), threads)
 
         with progress_bar(title, count, self.verbose) as advance:
-            is_small = design.count * design.row_entries < _WORTH_THREADS
-            points, monitors = zip(*self.team.map(solve_one, range(count), int(is_small)), strict=True)
-        return Solution(np.ascontiguousarray(weights.T), list(filter(None, points)), list(monitors))
+            monitors, unfinished = (
+                [Monitor(settings, self.team, advance) for _ in range(count)],
+                list(range(count)),
+            )
+            while unfinished:
+                solve_some(unfinished)
+                unfinished = [number for number in unfinished if monitors[number].stop == Stop.MAX_TIME]
+                if time.monotonic() > settings.deadline:
+                    break
+        return Solution(weights, list(filter(None, points)) if keep_points else [], monitors)
+
+    def _solve_problem(self, problem: Problem | JointProblem, start: Point | None, monitor: Monitor) -> Point:
+        with np.errstate(all="ignore"):
+            if isinstance(problem, JointProblem):
+                point = crammer_singer.solve(self.design, problem, start, monitor, self.seed)
+            else:
+                method = l1.minimise if self.is_l1 else solving.solve
+                point = method(self.design, problem, start, monitor, self.seed)
+        if not np.isfinite([monitor.objective, monitor.gap]).all():
+            raise InputError(
+                "The fit overflows float64: X, y, C or the weights are too large. Scale them down."
+            )
+        return point
 
 
 def warn_if_short(name: str, stop: Stop, gap: float) -> None:
