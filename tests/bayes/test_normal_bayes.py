@@ -212,3 +212,16 @@ def test_a_gap_is_filled_only_by_columns_that_determine_it():
     query = padded * [1, 1, np.nan, np.nan, 1, np.nan]
     expected = NormalBayes().fit(X[:, :2], y).predict_proba(X[:, :2])
     assert_allclose(NormalBayes().fit(padded, y).predict_proba(query), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(("width", "distance"), [(96, 0.05), (101, 0.3), (130, 2)])
+def test_pruning_the_classes_that_have_lost_changes_no_label(width, distance):
+    rng = np.random.default_rng(0)
+    y = np.arange(1601) % 4
+    X = rng.normal(size=(len(y), width)) * rng.uniform(0.9, 1.1, (4, width))[y]
+    X += distance * rng.normal(size=(4, width))[y]
+    X[y == 3] = X[y == 2][:400]  # These two classes tie on every row.
+    model = NormalBayes(priors="uniform").fit(X, y)
+    queries = np.vstack([X[:500] + rng.normal(size=(500, width)), X[:3] * 1e200])
+    for rows in queries, np.where(rng.random(queries.shape) < 1e-4, np.nan, queries):
+        assert model.predict(rows).tolist() == model.predict_joint_log_proba(rows).argmax(axis=1).tolist()

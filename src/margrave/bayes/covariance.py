@@ -61,10 +61,10 @@ class EstimatedGaussians(FullGaussians):
     def repaired(self) -> np.ndarray:
         return self._repaired.copy()
 
-    def add_scores(self, X: Matrix, rows: slice, scores: np.ndarray) -> None:
+    def _used_values(self, X: Matrix, rows: slice) -> np.ndarray:
         if self._gap_filler is not None:
             X, rows = self._gap_filler.filled(dense_rows(X, rows)), slice(None)
-        super().add_scores(X, rows, scores)
+        return super()._used_values(X, rows)
 
 
 def estimate(moments: Moments, shrinkage: float, shared: bool) -> EstimatedGaussians:

@@ -18,15 +18,18 @@ from margrave.bayes.loops.blocks import (
     is_mostly_zero,
     sparse_rows,
 )
+from margrave.bayes.loops.pruning import add_contenders
 from margrave.bayes.loops.tiles import LANES, new_scores, untiled
-from margrave.bayes.scoring import Scorer
-from margrave.kernels.rows import plain
+from margrave.bayes.scoring import Scorer, score_rows
+from margrave.kernels.rows import all_finite, plain
 from margrave.runtime.aliases import ArrayLike, Matrix, State
 from margrave.runtime.errors import InputError
 from margrave.runtime.threads import serial_blas, spans
 
 _INFINITY = "X contains infinity. Use NaN for a value that is missing."
 # Below this many rows, most lanes of a tile would idle, and a row at a time is quicker.
+_WORTH_PRUNING = 96  # Columns. With fewer, gathering the rows costs as much as pruning saves.
+_PRUNED_BLOCKS = 64  # Blocks of pruned rows are up to this many times as long.
 _FEW_ROWS = 4
 # With fewer independent columns, the loop for a few rows saves too little to be worth compiling.
 _WIDE = 64
@@ -244,12 +247,21 @@ class FullGaussians(Gaussians):
     def row_cost(self, X: Matrix) -> float:
         return super().row_cost(X) + 0.008 * self._whitening.size
 
-    def add_scores(self, X: Matrix, rows: slice, scores: np.ndarray) -> None:
+    def winners(self, X: Matrix, log_prior: np.ndarray, n_jobs: int | None) -> np.ndarray:
+        classes, width = self._whitening.shape[:2]
+        prunes = classes > 2 and width >= _WORTH_PRUNING and X.shape[0] >= 2 * LANES * classes
+        return score_rows(_Contenders(self) if prunes else self, log_prior, X, None, n_jobs)
+
+    def _used_values(self, X: Matrix, rows: slice) -> np.ndarray:
         X = dense_rows(X, rows)
-        if len(self._columns) < self._n_features:
-            if np.isinf(X).any():
-                raise UnusableValueError(_INFINITY)
-            X = plain(X.take(self._columns, axis=1))
+        if len(self._columns) == self._n_features:
+            return X
+        if np.isinf(X).any():
+            raise UnusableValueError(_INFINITY)
+        return plain(X.take(self._columns, axis=1))
+
+    def add_scores(self, X: Matrix, rows: slice, scores: np.ndarray) -> None:
+        X = self._used_values(X, rows)
         if len(X) < _FEW_ROWS:
             slow = np.arange(len(X))
         else:
@@ -264,6 +276,24 @@ class FullGaussians(Gaussians):
         for part in spans(len(slow), 1 + _CALL_PRODUCTS // (1 + self._mean.size * X.shape[1] ** 2)):
             if not loops.add_marginals(X, slow[part], self._mean, self._whitening, self._log_det, scores):
                 raise UnusableValueError(_INFINITY)
+
+
+class _Contenders(Scorer[Matrix]):
+    """The scores of full Gaussians, left unfinished for a class once it cannot win."""
+
+    def __init__(self, gaussians: FullGaussians) -> None:
+        self._gaussians = gaussians
+
+    def row_cost(self, X: Matrix) -> float:
+        """A low cost gives long blocks, in which enough rows are left for each class to fill its tiles."""
+        return max(self._gaussians.row_cost(X) / _PRUNED_BLOCKS, 4 * X.shape[1])
+
+    def add_scores(self, X: Matrix, rows: slice, scores: np.ndarray) -> None:
+        own = self._gaussians
+        if all_finite((values := own._used_values(X, rows)).ravel()):
+            add_contenders(values, (own._mean, own._whitening), own._log_det, scores)
+        else:
+            own.add_scores(X, rows, scores)
 
 
 def inverse_cholesky(covariance: np.ndarray) -> np.ndarray | None:

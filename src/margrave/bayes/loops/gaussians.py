@@ -3,10 +3,10 @@
 import numpy as np
 
 from margrave.bayes.loops.tiles import HEIGHT, LANES, is_finite, multiply, read_tile, scratch
-from margrave.runtime.jit import jit, jit_helper, jit_sums
+from margrave.runtime.jit import index, jit, jit_helper, jit_sums
 from margrave.runtime.simd import SQUARE, fma, full, item, load, store, total, where_greater
 
-_LOG_TAU = float(np.log(2 * np.pi))
+LOG_TAU = float(np.log(2 * np.pi))
 _LARGEST = np.finfo(np.float64).max
 # This many columns are scored at a time, so that the tile stays in the first-level cache.
 _STRIP = 128
@@ -93,15 +93,17 @@ def add_departures(
 
 
 @jit_helper
-def _whiten(whitening: np.ndarray, c: int, centred: np.ndarray, white: np.ndarray) -> None:
-    """Multiply a tile by the lower-triangular matrix `whitening[c]`."""
-    width = whitening.shape[1]
-    for i in range(width % HEIGHT):
+def whiten(
+    whitening: np.ndarray, c: int, first: int, last: int, centred: np.ndarray, white: np.ndarray
+) -> None:
+    """Multiply a tile by rows first:last of the lower-triangular matrix `whitening[c]`."""
+    width, whole = whitening.shape[1], first + (last - first) % HEIGHT
+    for i in range(first, whole):
         z = full(white, 0)
         for j in range(i + 1):
             z = fma(load(centred, j * LANES), item(whitening, (c * width + i) * width + j), z)
         store(white, i * LANES, z)
-    for i in range(width % HEIGHT, width, HEIGHT):
+    for i in range(whole, last, HEIGHT):
         rows = ((c * width + i) * width, width, 1)
         multiply(whitening, rows, centred, (0, LANES), i + HEIGHT, white, (i * LANES, LANES), False)
 
@@ -129,8 +131,8 @@ def add_full(
             if c < len(whitening):
                 for j in range(width):
                     store(centred, j * LANES, load(tile, j * LANES) - item(mean, c * width + j))
-                _whiten(whitening, c, centred, white)
-            loss = full(tile, log_det[c] + width * _LOG_TAU)
+                whiten(whitening, c, index(0), width, centred, white)
+            loss = full(tile, log_det[c] + width * LOG_TAU)
             for j in range(width):
                 z = load(white, j * LANES) - item(offset, c * width + j)
                 loss = fma(z, z, loss)
@@ -205,7 +207,7 @@ def add_marginals(
                         z[i] *= inverse
                     gaps, volume = gaps + 1, volume + np.log(squared)
                 elif gaps < width:
-                    loss = squared + log_det[c] + volume + (width - gaps) * _LOG_TAU
+                    loss = squared + log_det[c] + volume + (width - gaps) * LOG_TAU
                     scores[row // LANES, c, row % LANES] -= 0.5 * loss
     return True
 
