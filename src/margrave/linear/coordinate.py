@@ -3,6 +3,9 @@
 A sweep visits the rows in a random order, gives each the best β for the current w, and keeps w = Xᵀβ. Rows
 that rest at a bound are set aside (shrinking) until the next check of the gap, which looks at all of them.
 
+Two nearly equal rows with opposite labels undo each other's steps, and need hundreds of visits where the rest
+need ten. So between iterations, a sweep's worth of visits goes to the few rows that moved most.
+
 The intercept's column is common to all rows, and at its full size would damp every step. So b moves by only
 s·Δβ, for a small s, and the method of multipliers makes up the difference between sweeps: b += s·(Σβ - p·b).
 """
@@ -34,6 +37,8 @@ _AHEAD = 8  # Rows are fetched this many visits early.
 _INTERCEPT_SHARE = 0.03  # s, as a share of a row's mean squared length.
 _SHRINKING = 3.0  # A row is set aside if it is this many typical steps away from moving.
 _CHECK_GAIN = 1e3  # The rows set aside are checked whenever the others' gap has fallen this many times.
+_FIRST_FOCUS = 5  # The iteration from which the busiest rows are noted. An easy problem has ended by then.
+_FOCUS_RATIO, _FEWEST_IN_FOCUS = 100, 16  # They are one in this many, and at least the second number.
 _FIRST_REVIEW = 4  # The iteration from which the rate of convergence is judged.
 
 
@@ -56,8 +61,14 @@ def descend(
     mean_square = costs @ design.squares / costs.sum() or 1.0
     intercept_step = design.constant * min(1 / penalty if penalty else np.inf, share * mean_square)
     generator, margin, gaps = np.array([seed], np.uint64), np.inf, []
-    beta, wanted, next_check = table[:, _BETA], 0.0, 0.0
+    beta = earlier = table[:, _BETA]
+    wanted = next_check = 0.0
     while True:
+        if len(gaps) > _FIRST_FOCUS and count:
+            busiest = _busiest(order[:count], beta, earlier)
+            shuffle(busiest, generator)
+            beta_sum += _sweep(design.rows, loss, table, busiest, weights, intercept_step, np.inf)[1]
+        earlier = beta.copy() if len(gaps) >= _FIRST_FOCUS else beta
         visits, estimate = 0, np.inf
         while visits < rows and estimate > max(wanted, next_check):
             weights[-1] += intercept_step * (beta_sum - penalty * weights[-1])
@@ -81,6 +92,12 @@ def descend(
         if monitor.is_finished(point, status) or is_slow or not np.isfinite(status.gap):
             return point
         count, next_check = _select(loss, table, residuals, margin, order), status.row_gap / _CHECK_GAIN
+
+
+def _busiest(rows: np.ndarray, beta: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """Return the few rows whose β has moved most, repeated to about the length of `rows`."""
+    few = min(max(len(rows) // _FOCUS_RATIO, _FEWEST_IN_FOCUS), len(rows))
+    return rows[np.argpartition(np.abs(beta[rows] - earlier[rows]), -few)[-few:]].repeat(len(rows) // few)
 
 
 def iterations_left(gaps: list[float], wanted: float) -> float:

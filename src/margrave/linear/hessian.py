@@ -5,8 +5,8 @@ whose D is not 0, their kernel matrix is factored instead (the Woodbury identity
 conjugate gradients need only the matrix's products. Where it is unclear which is the quicker, they go
 first, and give way once they have cost as much as factoring.
 
-For long rows the preconditioner is the diagonal. For short ones it also has the matrix's *border*, which is
-all of its heaviest columns. That is nearly exact for a table of numbers and one-hot categories.
+The preconditioner is the diagonal. For tall data with short rows it also has the matrix's *border*, which
+is all of its heaviest columns. That is nearly exact for a table of numbers and one-hot categories.
 """
 
 from collections.abc import Callable
@@ -124,7 +124,7 @@ class Hessian:
     def _preconditioner(self, rows: WeightedRows, factors: np.ndarray, sigma: float) -> Operator:
         design, penalties = self._design, self._penalties
         count = min(_HEAVY_COLUMNS, _BORDER_ENTRIES // design.size, design.size // 4)
-        if not design.row_entries < min(count, _LONGEST_ROW):
+        if design.row_entries >= min(count, _LONGEST_ROW) or design.count < design.size:
             diagonal = penalties + sigma * rows.gram_diagonal()
             return lambda vector: vector / diagonal
         if self._border is None:
