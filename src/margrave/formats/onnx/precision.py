@@ -5,6 +5,7 @@ import numpy as np
 from margrave.bayes.base import BayesClassifier
 from margrave.bayes.categories import CategoricalScores
 from margrave.bayes.gaussians import DiagonalGaussians, FullGaussians
+from margrave.formats.estimators import as_record
 from margrave.formats.onnx.estimators import Exportable, estimator_ports
 from margrave.formats.onnx.graph import Graph, Port
 from margrave.formats.svm_record import TOLERANCE
@@ -66,7 +67,8 @@ def _typical_rows(model: Exportable) -> np.ndarray:
         return first + generator.random((_ROWS, 1)) * (second - first)
 
     if isinstance(model, BaseSVM):
-        return between(vectors) if (vectors := model.machine_.vectors).shape[0] else rows
+        svm = as_record(model)
+        return between(svm.machine.vectors) if svm.kernel and len(svm.machine.support) else rows
     if not isinstance(model, BayesClassifier):
         # A linear model remembers no rows. These lie about the point where all its outputs are nearest to 0.
         weights = np.atleast_2d(dense(model.coef_))
