@@ -1,5 +1,6 @@
 """The compile cache never serves code that was built for anything else."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -196,6 +197,15 @@ def test_settings_that_change_the_code_are_in_the_key(hits, monkeypatch):
 def test_named_tuples_that_differ_only_in_field_order_do_not_share_code(hits):
     for fields, expected in ("first second", 1), ("second first", 2.5):
         assert jit(first_field)(namedtuple("Pair", fields)(1.0, 2.5)) == expected
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was(hits):
+    try:
+        for is_enabled, value in (False, 1), (True, 0.5):
+            gc.enable() if is_enabled else gc.disable()
+            assert (hits(value), gc.isenabled()) == (0, is_enabled)
+    finally:
+        gc.enable()
 
 
 def test_closures_are_not_cached(hits):

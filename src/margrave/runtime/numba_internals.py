@@ -7,6 +7,7 @@ only, and ignores settings such as bounds checks. It has no public hook for a re
 import fails or the cache misses, and each process compiles for itself: slowly, but correctly.
 """
 
+import gc
 import inspect
 import itertools
 import pickle
@@ -65,10 +66,15 @@ class _Compiler(Compiler):
         # Numba's compiler lock is held here, so no other library's code gets these numbers.
         counter = FunctionIdentity._unique_ids
         FunctionIdentity._unique_ids = itertools.count(secrets.randbits(62))
+        # Compiling makes millions of objects. Scanning them for cycles would take a quarter of its time.
+        was_collecting = gc.isenabled()
+        gc.disable()
         try:
             return super().compile_extra(function)
         finally:
             FunctionIdentity._unique_ids = counter
+            if was_collecting:
+                gc.enable()
 
 
 class _HelperCompiler(Compiler):
