@@ -60,7 +60,8 @@ def descend(
     share = max(_INTERCEPT_SHARE, min(1, 30 / rows))
     mean_square = costs @ design.squares / costs.sum() or 1.0
     intercept_step = design.constant * min(1 / penalty if penalty else np.inf, share * mean_square)
-    generator, margin, gaps = np.array([seed], np.uint64), np.inf, []
+    generator, margin = np.array([seed], np.uint64), np.inf
+    gaps: list[float] = []
     beta = earlier = table[:, _BETA]
     wanted = next_check = 0.0
     while True:
