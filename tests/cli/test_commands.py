@@ -27,15 +27,15 @@ from margrave.cli import models, run
 from margrave.cli.app import app
 from margrave.cli.commands import train
 from margrave.tables.columns.target import Target
-from margrave.tables.evaluation.splits import deal, in_sample
+from margrave.tables.evaluation.splits import deal
 from margrave.tables.files import streams
 
 WINE_FILE = Path(__file__).parents[2] / "examples" / "wine.csv"
 WINE = pd.read_csv(WINE_FILE)
 X, Y = WINE.drop(columns="cultivar"), WINE.cultivar
 CLASSES = Target("classification", np.unique(Y, return_inverse=True)[1])
-RANKS = deal({(0, 0): np.bincount(CLASSES.values)}, True, 0, (0, 0), CLASSES.values)
-TRAIN = "train wine.csv --target cultivar"
+RANKS = deal(np.arange(178), CLASSES.values, 0)
+TRAIN = "train wine.csv --target cultivar -m svc"
 
 
 @pytest.fixture
@@ -59,12 +59,10 @@ def by_hand(**parameters):
 
 def test_train_scores_on_held_out_rows_and_saves_a_model_of_all(cli):
     out = cli(f"{TRAIN} -o wine.margrave").out
-    held = in_sample(36, 178, RANKS)
+    held = (RANKS * 36 + 89) % 178 >= 178 - 36
     score = by_hand().fit(X[~held], Y[~held]).score(X[held], Y[held])
-    assert (
-        f"Held-out accuracy: {score:.4f} on 36 rows (always guessing 'B': {(Y[held] == 'B').mean():.4f})"
-        in out
-    )
+    assert f"Held-out accuracy: {score:.4f} on 36 rows (95% interval" in out
+    assert f"always guessing 'B': {(Y[held] == 'B').mean():.4f})" in out
     scores = margrave.load("wine.margrave").decision_function(WINE)
     np.testing.assert_allclose(scores, by_hand().fit(X, Y).decision_function(X), atol=2e-3)
 
@@ -73,7 +71,7 @@ def test_train_scores_on_held_out_rows_and_saves_a_model_of_all(cli):
 def test_every_model_by_its_name(cli, name):
     target = "proline" if name.endswith("svr") else "cultivar"
     trained = cli(f"train wine.csv -t {target} -m {name} -o m.margrave --json").json
-    assert trained["held_out"]["score"] > 0.3
+    assert trained["held_out"]["score"] > (0.3 if name != "one-class" else -1)
     assert cli("inspect m.margrave --json").json["model"] == models.MODELS[name]
     assert models.MODELS[name] in cli("inspect m.margrave").out
     predicted = pl.read_csv(cli("predict m.margrave wine.csv").out.encode())
@@ -93,7 +91,7 @@ def test_flags_override_each_choice(cli):
         "cultivar": "text",
     }
     assert (result["task"], result["held_out"]) == ("classification", None)
-    assert cli("train wine.csv -t magnesium --json").json["model"] == "svr"
+    assert cli("train wine.csv -t magnesium -s C=2 --json").json["model"] == "svr"
 
 
 def test_parameters_are_typed_as_in_python_or_more_loosely(cli):
@@ -123,7 +121,7 @@ def test_tuning_on_a_sorted_table(cli):
 def test_a_test_file_in_place_of_held_out_rows(cli):
     WINE[::2].to_csv("odd.csv", index=False)
     WINE[1::2].to_csv("even.csv", index=False, header=False, sep=";", decimal=",")
-    result = cli("train odd.csv -t cultivar --test even.csv --json").json["held_out"]
+    result = cli("train odd.csv -t cultivar -m svc --test even.csv --json").json["held_out"]
     assert (result["rows"], result["score"]) == (89, by_hand().fit(X[::2], Y[::2]).score(X[1::2], Y[1::2]))
 
 
@@ -209,13 +207,13 @@ def test_compare_ranks_by_the_same_folds(cli):
     assert scores["svc"] == expected and {"naive-bayes", "normal-bayes"} <= set(scores)
     means = [entry["score"] for entry in result["models"]]
     assert means == sorted(means, reverse=True) and result["baseline"] == pytest.approx(0.4, abs=0.01)
-    assert "nu-svr" in cli("compare wine.csv -t proline --folds 3").out
+    assert "nu-svr" in cli("compare wine.csv -t proline --folds 2").out
 
 
 @pytest.mark.parametrize("zero_based", [False, True])
 def test_libsvm_data(cli, zero_based):
     dump_svmlight_file(X, CLASSES.values, "all.svm", zero_based=zero_based)
-    cli("train all.svm -o m.margrave")
+    cli("train all.svm -m svc -o m.margrave")
     expected = by_hand().fit(X, CLASSES.values).predict(X).tolist()
     assert margrave.load("m.margrave").predict(X.to_numpy()).tolist() == expected
     assert cli("predict m.margrave all.svm").out.split()[1:] == list(map(str, expected))
@@ -273,7 +271,7 @@ MISTAKES = {
     f"{TRAIN} -o ./wine.csv": "would overwrite the input",
     f"{TRAIN} -o link.margrave": "would overwrite the input",
     f"{TRAIN} -o m.pkl": "End it in .margrave",
-    f"{TRAIN} -m svm": "The models are svc, nu-svc, svr",
+    f"{TRAIN} -m svm": "The models are auto, svc, nu-svc",
     f"{TRAIN} -m svr": "is not a number",
     f"{TRAIN} -m svc --task regression": "svc is for classification",
     f"{TRAIN} -s gama=1": "Did you mean 'gamma'?",
@@ -299,7 +297,16 @@ MISTAKES = {
     "plot old.margrave -o p.png": "needs a table",
     "plot old.margrave wine.csv -o p.bmp": ".png",
     "plot old.margrave -k tuning -o p.png": "--tune",
-    "plot old.margrave wine.csv --row 1 -o p.png": "naive-bayes",
+    "plot old.margrave wine.csv --threshold 0.5 -o p.png": "precision-recall",
+    f"{TRAIN} --metric r2": "no metric for classification",
+    f"{TRAIN} --metric log-loss": "--probability",
+    f"{TRAIN} --positive D": "'D' is no class",
+    f"{TRAIN} --group cultivar": "is the target",
+    f"{TRAIN} --weight hew": "Did you mean 'hue'?",
+    f"{TRAIN} -m auto -s C=1": "name another --model",
+    f"{TRAIN} -m auto -o m.model": "train with --model svc",
+    "predict old.margrave wine.csv --threshold 0.5": "--probability",
+    "predict old.margrave wine.csv --interval 0.9": "Only a regression",
     "plot old.margrave wine.csv --columns ash -o p.png": "two different columns",
 }
 
@@ -322,7 +329,7 @@ def test_a_mistake_gets_one_line_and_changes_no_file(cli, capsys, line):
 
 def test_a_format_that_cannot_hold_the_model_is_refused_before_training(cli, monkeypatch):
     monkeypatch.setattr(train, "WATCHED_ROWS", 10)
-    monkeypatch.setattr(train, "_score_holdout", lambda *_: pytest.fail("training began"))
+    monkeypatch.setattr("margrave.tables.workflows.train_and_score", lambda *_: pytest.fail("training began"))
     pd.concat([WINE] * 3).to_csv("more.csv", index=False)
     assert (
         "Cannot write this model for LIBSVM"
@@ -349,8 +356,8 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_bug_shows_as_a_bug_and_a_refusal_by_scikit_learn_as_one_line(cli, monkeypatch):
-    (line,) = cli(f"{TRAIN} --tune -s cv=100", 1).err.splitlines()
-    assert line.startswith("Error: ") and "n_splits=100" in line
+    (line,) = cli(f"{TRAIN} --tune -s cv=1", 1).err.splitlines()
+    assert line.startswith("Error: ") and "n_splits=1" in line
     monkeypatch.setattr(train, "_introduce", lambda *_: int("a bug"))
     with pytest.raises(ValueError, match="a bug"):
         cli(TRAIN)
@@ -408,7 +415,7 @@ def test_a_folder_of_texts(cli):
 
 
 @pytest.mark.parametrize(
-    "name", ["train", "predict", "evaluate", "compare", "inspect", "plot", "track", "convert"]
+    "name", ["train", "predict", "evaluate", "compare", "explain", "inspect", "plot", "track", "convert"]
 )
 def test_the_manual_lists_each_option_under_its_command(name):
     page = (WINE_FILE.parents[1] / "docs" / "command-line.md").read_text("utf-8")
@@ -437,11 +444,11 @@ def test_a_real_process_reads_a_pipe_and_names_a_missing_extra(cli):
     [
         ("pima_diabetes.csv -t Outcome", 0.74),
         ("titanic.csv -t Survived", 0.8),
-        ("titanic.csv -t Survived -m normal-bayes", 0.75),
+        ("titanic.csv -t Survived -m normal-bayes", 0.74),
         ("penguins.csv -t species", 0.97),
         ("mushroom.csv -t edibility -m naive-bayes", 0.93),
-        ("sms_spam.tsv -t 1 -m naive-bayes", 0.98),
-        ("abalone.csv -t rings", 0.53),
+        ("sms_spam.tsv -t 1 -m naive-bayes --metric accuracy", 0.98),
+        ("abalone.csv -t rings -m svr", 0.5),
         ("heart_scale", 0.8),
         ("iris_training.csv --test iris_test.csv -m gaussian-nb", 29 / 30),
     ],

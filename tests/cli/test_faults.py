@@ -92,7 +92,7 @@ def test_a_request_to_stop_removes_the_draft(monkeypatch):
         assert set(Path().iterdir()) > before and signal.getsignal(signal.SIGTERM) != signal.SIG_DFL
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr("margrave.tables.evaluation.predictions.prediction_frame", stop)
+    monkeypatch.setattr("margrave.tables.evaluation.predictions.Predictor.frame", stop)
     assert run(shlex.split("predict m.margrave wine.csv -o out.csv")) == 128 + signal.SIGTERM
     assert set(Path().iterdir()) == before and Path("out.csv").read_bytes() == OLD
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL

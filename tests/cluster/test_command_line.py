@@ -24,9 +24,9 @@ from margrave.cli import models, run, scheduler
 from margrave.cli.inputs import expand
 from margrave.solver.checkpoint import Checkpoint
 from margrave.svm.base import BaseSVM
-from margrave.tables import ReadOptions, TableModel, dataset, partitions, passes
+from margrave.tables import ReadOptions, TableModel, partitions, passes
 from margrave.tables.encoding.encoder import fields_of
-from margrave.tables.evaluation.validation import held_out, score_rows
+from margrave.tables.evaluation.validation import score_split
 from margrave.tables.files import streams
 from margrave.tables.files.frames import as_table
 from margrave.tables.files.parts import table_files
@@ -122,7 +122,9 @@ def assert_same_model(ours, theirs, tolerance=1e-9):
 
 
 def assert_same_report(ours, theirs):
-    assert ours | {"held_out": 0, "output": 0} == theirs | {"held_out": 0, "output": 0}
+    assert ours | dict.fromkeys(["held_out", "checks", "output"]) == theirs | dict.fromkeys(
+        ["held_out", "checks", "output"]
+    )
     assert ours["held_out"]["rows"] == theirs["held_out"]["rows"] == ROWS / 5
     assert ours["held_out"]["score"] == pytest.approx(theirs["held_out"]["score"], abs=1e-5)
 
@@ -153,10 +155,8 @@ def test_any_cuts_in_any_formats_give_a_cluster_the_same_schema_split_and_model(
 
 
 def test_a_glob_needs_no_scheduler(cli):
-    assert (
-        cli("train 'part-*' -t kind --json -o parts.margrave").json["held_out"]
-        == (cli("train whole.csv -t kind --json -o whole.margrave").json["held_out"])
-    )
+    expected = cli("train whole.csv -t kind -m svc --json -o whole.margrave").json
+    assert_same_report(cli("train 'part-*' -t kind -m svc --json -o parts.margrave").json, expected)
     assert_same_model("parts.margrave", "whole.margrave")
 
 
@@ -175,9 +175,9 @@ def test_the_held_out_score_is_of_preprocessing_and_a_model_that_never_saw_those
     kinds = dict.fromkeys(set(TABLE.columns) - {"visits", "amount"}, "ignore")
     with scheduler.connected(address) as workers:
         both = read_dataset(workers, files, "amount", None, lambda _: kinds)
-        choose = held_out(both, 0.3)
-        held = choose(np.concatenate(both.partitions.fold(lambda each: [each.columns[dataset.RANKS].get()])))
-        summary = score_rows(TableModel(margrave.SVR(tol=1e-8)), both, choose)
+        split = both.splitter.held_out(0.3)
+        held = np.concatenate(both.partitions.fold(lambda each: [split.test(each)]))
+        summary = score_split(TableModel(margrave.SVR(tol=1e-8)), both, split).summary()
     X, y = (np.tile(TABLE[name].to_numpy().astype(float), 2)[:, None] for name in ("visits", "amount"))
     X, y = (StandardScaler().fit(each[~held]).transform(each) for each in (X, y))
     oracle = svm.SVR(tol=1e-8).fit(X[~held], y[~held, 0])
@@ -271,7 +271,7 @@ def test_streaming_a_pipe_imports_no_dask(cli):
     subprocess.run([sys.executable, "-c", script], input=Path("whole.csv").read_bytes(), check=True)
 
 
-@pytest.mark.parametrize("killed", [1, 2])
+@pytest.mark.parametrize("killed", [1, 2, 3])
 def test_train_resumes_in_whichever_fit_it_was_killed(cli, monkeypatch, killed):
     line = "train whole.csv -t kind --json -s checkpoint=run.checkpoint -o"
     expected = cli(f"{line} expected.margrave").json["held_out"]
@@ -287,8 +287,8 @@ def test_train_resumes_in_whichever_fit_it_was_killed(cli, monkeypatch, killed):
     monkeypatch.setattr(Checkpoint, "discard", discard)
     cli(f"{line.replace('--json', '')} found.margrave", 130)
     assert cli(f"{line} found.margrave").json["held_out"] == expected
-    assert fits == ([720, 720, 900] if killed == 1 else [720, 900, 900])
-    assert resumed == ["run.checkpoint.held-out" if killed == 1 else "run.checkpoint"]
+    assert fits == sorted([720, 720, 900, 900 if killed == 3 else 720])
+    assert resumed == ["run.checkpoint" + [".held-out", ".time", ""][killed - 1]]
     assert not list(Path().glob("run.*"))
     assert margrave.load("found.margrave").estimator.checkpoint is None
     assert_same_model("found.margrave", "expected.margrave", 1e-2)
@@ -334,12 +334,12 @@ def test_train_outlives_a_worker_that_holds_its_partitions(cli, client, address,
     cli(f"{line} expected.margrave")
     fit, killed = TableModel.fit_dataset, []
 
-    def kill_and_fit(model, spread, *given):
+    def kill_and_fit(model, spread, *given, **named):
         if not killed:
             (holder, *_), *_ = client.who_has(spread.partitions.files).values()
             killed.append(client.run(os.getpid, workers=[holder])[holder])
             os.kill(killed[0], signal.SIGKILL)
-        return fit(model, spread, *given)
+        return fit(model, spread, *given, **named)
 
     monkeypatch.setattr(TableModel, "fit_dataset", kill_and_fit)
     cli(f"{line} found.margrave --scheduler {address}")

@@ -113,8 +113,9 @@ def test_a_raw_table_gives_the_models_answers(outputs, tmp_path, estimator):
         later = later.fillna(dict(frame[["size", "sold", "doors"]].median()))
     assert_same(found := outputs(model, later), model, later, 1e-8)
     assert np.flatnonzero(found["unseen"]).tolist() == [3]
-    assert_same(outputs(model, later, float32=True), model, later, 2e-3)
-    assert not holds_doubles(onnx.load(tmp_path / "model.onnx").graph)
+    if estimator is not None:  # The default chooses so large a C here that float32 is refused.
+        assert_same(outputs(model, later, float32=True), model, later, 2e-3)
+        assert not holds_doubles(onnx.load(tmp_path / "model.onnx").graph)
 
 
 @given(

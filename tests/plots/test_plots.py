@@ -59,7 +59,7 @@ def test_regions_choose_the_telling_columns(ax):
     rows = X.assign(
         a=np.random.default_rng(0).random(150), b=np.arange(150) * 7 % 13, kind=Y, size=["x", "y"] * 75
     )
-    plots.regions(TableModel(target="kind").fit(rows), rows, ax=ax)
+    plots.regions(TableModel(margrave.SVC(), target="kind").fit(rows), rows, ax=ax)
     assert {ax.get_xlabel(), ax.get_ylabel()} == {"c", "d"}
 
 

@@ -17,9 +17,8 @@ from pyarrow import parquet
 
 import margrave
 from margrave.runtime.errors import InputError
-from margrave.tables import ReadOptions, TableModel, dataset, partitions, passes
+from margrave.tables import ReadOptions, TableModel, partitions, passes
 from margrave.tables.columns import statistics
-from margrave.tables.evaluation.validation import held_out
 from margrave.tables.files.frames import as_table
 from margrave.tables.files.parts import table_files
 from margrave.tables.partitions import Store, ThisProcess
@@ -100,12 +99,12 @@ def write(path, columns):
 
 
 def learnt(found, estimator, columns):
-    held = found.fold(lambda examples: [examples.target.values], held_out(found, 0.25), ())
+    held = found.fold(lambda examples: [examples.target.values], found.splitter.held_out(0.25).test, ())
     model = TableModel(estimator).fit_dataset(found)
     method = next(
         name for name in ("predict_joint_log_proba", "decision_function", "predict") if hasattr(model, name)
     )
-    ranks = found.partitions.fold(lambda each: each.columns[dataset.RANKS].get().tolist())
+    ranks = found.gather(None, ()).ranks.tolist()
     facts = found.schema, found.rows, found.missing, found.skipped, ranks, np.concatenate(held).tolist()
     return facts, getattr(model, method)(columns)
 

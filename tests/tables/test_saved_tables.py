@@ -63,7 +63,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_variant_reads_like_the_clean_file(read, variant):
     found = read(VARIANTS[variant], "5")
-    ((values, target),), columns = found.fold(lambda examples: [examples], None), found.schema.columns
+    (values, target, *_), columns = found.gather(None), found.schema.columns
     assert [column.kind for column in columns[:5]] == ["category", "number", "number", "date", "target"]
     city, weight, income, joined = values.values()
     assert [columns[0].levels[code] for code in city] == [row[0] for row in ROWS]

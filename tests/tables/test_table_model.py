@@ -4,7 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from scipy.special import softmax
-from sklearn import metrics, naive_bayes, svm
+from sklearn import naive_bayes, svm
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
@@ -28,12 +28,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import margrave
 from margrave.runtime.errors import InputError
 from margrave.tables import TableModel
+from margrave.tables.auto import search
 from margrave.tables.bare import as_table_model
-from margrave.tables.columns.target import Target
-from margrave.tables.evaluation.explanations import explain_row
-from margrave.tables.evaluation.metrics import Scorecard
-from margrave.tables.evaluation.splits import deal, in_fold, in_sample
-from margrave.tables.evaluation.validation import score_rows
+from margrave.tables.evaluation.validation import score_split
 from margrave.tables.files.frames import as_table
 from margrave.tables.partitions import ThisProcess
 from margrave.tables.survey import read_dataset
@@ -99,9 +96,10 @@ def test_naive_bayes_multiplies_the_evidence_of_numbers_categories_and_words():
     joint = sum(nb.fit(read(TRAIN), TRAIN.mood).predict_joint_log_proba(read(TEST)) for nb, read in pieces)
     joint -= 2 * pieces[2][0].class_log_prior_
     np.testing.assert_allclose(ours.predict_proba(TEST), softmax(joint, axis=1), rtol=1e-6)
-    reasons = explain_row(ours, ours.values(TEST[:1]))
-    assert reasons.prior + sum(reasons.contributions.values()) == pytest.approx(np.ptp(joint[0]))
-    assert f"city = {TEST.city.iloc[0]}" in reasons.contributions
+    reasons = ours.explain(TEST)
+    np.testing.assert_allclose(
+        reasons.base + reasons.contributions.sum(axis=1), np.ptp(joint, axis=1), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("name", [*CLASSIFIERS, "SVR", "NuSVR", "OneClassSVM"])
@@ -173,56 +171,17 @@ def test_a_weekday_can_be_learnt():
 
 @pytest.mark.parametrize("name", ["SVC", "NaiveBayes"])
 def test_held_out_rows_teach_nothing(name):
-    choose = partial(in_sample, 30, 120)
-    held = choose(ranks_of(np.unique(PEOPLE.mood, return_inverse=True)[1]))
+    dataset = read_dataset(ThisProcess(), [[as_table(PEOPLE)]], "mood")
+    split = dataset.splitter.held_out(0.25)
+    (held,) = dataset.partitions.fold(lambda each: [split.test(each)])
     rows = PEOPLE.assign(city=np.where(held, "Bern", PEOPLE.city), income=PEOPLE.income * (1 + held))
     rows["review"] += np.where(held, " unheard", "")
     dataset = read_dataset(ThisProcess(), [[as_table(rows)]], "mood")
-    ours = TableModel(getattr(margrave, name)(), target="mood").fit_dataset(
-        dataset, lambda ranks: ~choose(ranks)
-    )
+    ours = TableModel(getattr(margrave, name)(), target="mood").fit_dataset(dataset, split.train)
     alone = TableModel(getattr(margrave, name)(), target="mood").fit(rows[~held])
     method = "decision_function" if name == "SVC" else "predict_proba"
     np.testing.assert_allclose(getattr(ours, method)(rows), getattr(alone, method)(rows), rtol=1e-9)
-    assert score_rows(ours, dataset, choose)["score"] == alone.score(rows[held])
-
-
-def ranks_of(codes, seed=0, pieces=1):
-    runs = dict(zip([(0, at) for at in range(pieces)], np.array_split(codes, pieces), strict=True))
-    sizes = {place: np.bincount(run, minlength=codes.max() + 1) for place, run in runs.items()}
-    return np.concatenate([deal(sizes, True, seed, place, run) for place, run in runs.items()])
-
-
-def test_splits_keep_the_classes_in_proportion():
-    ranks = ranks_of(codes := np.repeat([0, 1, 2], [80, 20, 1]))
-    assert np.bincount(codes[in_sample(20, 101, ranks)], minlength=3).tolist() == [16, 4, 0]
-    assert (in_sample(20, 101, ranks_of(codes, seed=1)) != in_sample(20, 101, ranks)).any()
-    assert [np.bincount(codes[in_fold(fold, 4, ranks)]).tolist() for fold in range(4)] == [[20, 5]] * 4
-    many = np.random.default_rng(0).permutation(np.repeat(np.arange(52), [90_000, 20_000, *[1] * 50]))
-    np.testing.assert_array_equal(ranks_of(many, pieces=7), ranks := ranks_of(many))
-    assert np.bincount(many, in_sample(22_010, len(many), ranks)).tolist() == [18_000, 4000, *[0] * 50]
-
-
-def test_scores_add_up_over_batches():
-    random = np.random.default_rng(0)
-    true, given = random.integers(3, size=(2, 100))
-    amounts = 1e9 + random.normal(size=100)
-    guesses = amounts + random.normal(size=100) / 2
-    runs = np.split(np.arange(100), [1, 40])
-    cards = [Scorecard.of(Target("classification", true[rows], np.arange(3)), given[rows]) for rows in runs]
-    classes = reduce(Scorecard.merge, cards)
-    errors = reduce(
-        Scorecard.merge, [Scorecard.of(Target("regression", amounts[rows]), guesses[rows]) for rows in runs]
-    )
-    summary = classes.summary()
-    assert summary["confusion"] == metrics.confusion_matrix(true, given).tolist()
-    found = [[each[key] for each in summary["classes"]] for key in ("precision", "recall", "f1", "rows")]
-    np.testing.assert_allclose(found, metrics.precision_recall_fscore_support(true, given, average=None))
-    assert summary["balanced_accuracy"] == pytest.approx(metrics.balanced_accuracy_score(true, given))
-    summary = errors.summary()
-    assert summary["r2"] == pytest.approx(metrics.r2_score(amounts, guesses))
-    assert summary["rmse"] == pytest.approx(metrics.root_mean_squared_error(amounts, guesses))
-    assert summary["mae"] == pytest.approx(metrics.mean_absolute_error(amounts, guesses))
+    assert score_split(ours, dataset, split).score == alone.score(rows[held])
 
 
 def test_sparse_input_needs_no_memory_for_unused_columns():
@@ -243,10 +202,10 @@ def test_a_damaged_sparse_matrix_is_refused(form):
 
 def test_it_works_in_a_grid_search_and_keeps_its_labels():
     y = np.where(PEOPLE.mood == "happy", 20250101, -1).astype(np.int32)
-    search = GridSearchCV(TableModel(margrave.SVC()), {"estimator__C": [1e-3, 3]}, cv=3)
-    search.fit(PEOPLE.drop(columns="mood"), y)
-    assert search.best_params_ == {"estimator__C": 3}
-    assert search.predict(PEOPLE).dtype == np.int32 and search.classes_.tolist() == [-1, 20250101]
+    grid = GridSearchCV(TableModel(margrave.SVC()), {"estimator__C": [1e-3, 3]}, cv=3)
+    grid.fit(PEOPLE.drop(columns="mood"), y)
+    assert grid.best_params_ == {"estimator__C": 3}
+    assert grid.predict(PEOPLE).dtype == np.int32 and grid.classes_.tolist() == [-1, 20250101]
 
 
 def test_rows_without_a_target_are_left_out_aloud():
@@ -397,11 +356,15 @@ def excused(model):
     checks = dict.fromkeys(
         wordings, "It refuses the input, but in terms of tables and not scikit-learn's words."
     )
+    for form in "dense", "sparse":
+        checks[f"check_sample_weight_equivalence_on_{form}_data"] = "The preprocessing counts each row once."
     if model.estimator is None:
         checks["check_classifiers_regression_target"] = "Amounts make the default model a regressor."
     return checks
 
 
 @parametrize_with_checks([TableModel(), TableModel(margrave.SVR())], expected_failed_checks=excused)
-def test_estimator_checks(estimator, check):
+def test_estimator_checks(estimator, check, monkeypatch):
+    monkeypatch.setattr(search, "_KERNEL_MOVES", [])  # A shorter search keeps these many fits quick.
+    monkeypatch.setattr(search, "_LINEAR_MOVES", [])
     check(estimator)

@@ -3,7 +3,18 @@
 import typer
 
 from margrave.cli import LIBSVM_COMMANDS
-from margrave.cli.commands import compare, compile, convert, evaluate, inspect, plot, predict, track, train
+from margrave.cli.commands import (
+    compare,
+    compile,
+    convert,
+    evaluate,
+    explain,
+    inspect,
+    plot,
+    predict,
+    track,
+    train,
+)
 
 
 def _misplaced(context: typer.Context) -> None:
@@ -22,6 +33,7 @@ app.command("train")(train.train)
 app.command("predict")(predict.predict)
 app.command("evaluate")(evaluate.evaluate)
 app.command("compare")(compare.compare)
+app.command("explain")(explain.explain)
 app.command("inspect")(inspect.inspect)
 app.command("plot")(plot.plot)
 app.command("convert")(convert.convert)

@@ -16,7 +16,7 @@ from margrave.runtime.ordering import in_natural_order
 if TYPE_CHECKING:
     from margrave.tables import Table, TableModel
     from margrave.tables.dataset import Dataset
-    from margrave.tables.evaluation.metrics import Scorecard
+    from margrave.tables.evaluation.scorecard import Scorecard
     from margrave.tables.partitions import Workers
     from margrave.tables.table import Source
 
@@ -47,10 +47,13 @@ def open_dataset(
     """Read a training table, and tell the user how it was read."""
     from margrave.tables.files.parts import table_files
     from margrave.tables.files.streams import display_name
-    from margrave.tables.survey import read_dataset
+    from margrave.tables.survey import Roles, read_dataset
 
     files = table_files(paths, reading.options(), [meaning.target] if meaning.target else [])
-    dataset = read_dataset(workers, files, meaning.target, task, meaning.kinds, seed, display_name(data))
+    roles = Roles(meaning.group, meaning.time, meaning.weight)
+    dataset = read_dataset(
+        workers, files, meaning.target, task, meaning.kinds, seed, display_name(data), roles
+    )
     tell(*dataset.notes)
     return dataset
 
@@ -115,15 +118,19 @@ def with_target(table: "Table", wanted: str | None) -> "Table":
 
 
 def score_files(
-    workers: "Workers", model: "TableModel", paths: list[Path], reading: Reading, target: str | None = None
+    workers: "Workers",
+    model: "TableModel",
+    paths: list[Path],
+    reading: Reading,
+    target: str | None = None,
+    weight: str | None = None,
 ) -> "Scorecard":
-    from margrave.tables.evaluation.metrics import Scorecard
+    from margrave.tables.evaluation.scorecard import Scorecard
     from margrave.tables.table import listed
 
-    cards = apply_to_files(workers, partial(map, model.scorecard), model, paths, reading, target)
-    card = reduce(Scorecard.merge, cards)
-    if (
-        new := card.labels[card.known :]
-    ) and card.score is not None:  # The score refuses labels that are all new.
+    score = partial(map, partial(model.scorecard, weight=weight))
+    card = reduce(Scorecard.merge, apply_to_files(workers, score, model, paths, reading, target))
+    # The score refuses labels that are all new.
+    if card.known and (new := card.labels[card.known :]) and card.score is not None:
         tell(f"The model never gives {listed(new, 4)}, so those rows count as wrong.")
     return card

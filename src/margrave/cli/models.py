@@ -11,13 +11,14 @@ from margrave.runtime.errors import InputError
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
-    from margrave.tables.dataset import Dataset
-
+AUTO = "auto"
 MODELS = {
     "svc": "SVC",
     "nu-svc": "NuSVC",
     "svr": "SVR",
     "nu-svr": "NuSVR",
+    "linear-svc": "LinearSVC",
+    "linear-svr": "LinearSVR",
     "one-class": "OneClassSVM",
     "naive-bayes": "NaiveBayes",
     "normal-bayes": "NormalBayes",
@@ -28,8 +29,7 @@ MODELS = {
     "complement-nb": "ComplementNB",
 }
 TUNERS = {"svc": "AutoSVC", "svr": "AutoSVR"}
-SVM_ROWS = 100_000  # Above this, a kernel SVM is compared only if it is named.
-COVARIANCE_COLUMNS = 1000
+OUTLIER_SHARE = 0.05
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
 _BY_LABEL = ("class_weight", "priors", "class_prior")
 
@@ -37,16 +37,16 @@ _BY_LABEL = ("class_weight", "priors", "class_prior")
 def model_name(typed: str) -> str:
     from margrave.tables.table import name_key
 
-    for name, class_name in MODELS.items():
+    for name, class_name in ({AUTO: AUTO} | MODELS).items():
         if name_key(typed) in (name_key(name), name_key(class_name)):
             return name
     # The nearest spelling misleads here: that of "svm" is a regressor.
-    raise InputError(f"There is no model {typed!r}. The models are {', '.join(MODELS)}.")
+    raise InputError(f"There is no model {typed!r}. The models are {AUTO}, {', '.join(MODELS)}.")
 
 
 def task_for(name: str | None, asked: str | None) -> str | None:
     """The task that a model implies, which must be the one asked for."""
-    if name is None:
+    if name is None or name == AUTO:
         return asked
     task = "outliers" if name == "one-class" else "regression" if name.endswith("svr") else "classification"
     if asked not in (None, task):
@@ -56,8 +56,14 @@ def task_for(name: str | None, asked: str | None) -> str | None:
 
 def build(
     name: str, settings: Sequence[str] = (), tune: bool = False, grid: Sequence[str] = ()
-) -> "BaseEstimator":
-    """An unfitted estimator, from `NAME=VALUE` settings and, to tune, `NAME=VALUE,VALUE` lists."""
+) -> "BaseEstimator | None":
+    """An unfitted estimator or None for auto, from `NAME=VALUE` settings and `NAME=VALUE,VALUE` grids."""
+    if name == AUTO:
+        if settings or tune:
+            raise InputError(
+                "auto chooses its own parameters. For --set, --tune or --grid, name another --model."
+            )
+        return None
     if tune and name not in TUNERS:
         raise InputError(f"--tune works with svc and svr, not {name}. Set its parameters with --set.")
     estimator = getattr(margrave, (TUNERS if tune else MODELS)[name])()
@@ -65,6 +71,10 @@ def build(
     lists = {key: list(map(_value, texts.split(","))) for key, texts in _pairs(grid, known, name)}
     estimator.set_params(**{key: _value(text) for key, text in _pairs(settings, known, name)})
     return estimator.set_params(param_grid=lists) if lists else estimator
+
+
+def sets(parameter: str, settings: Sequence[str]) -> bool:
+    return any(setting.partition("=")[0].strip().lower() == parameter for setting in settings)
 
 
 def _pairs(settings: Sequence[str], known: Sequence[str], model: str) -> list[tuple[str, str]]:
@@ -95,10 +105,9 @@ def _value(text: str) -> object:
     return {key.strip(): _value(value) for key, _, value in pairs}
 
 
-def learn_probabilities(estimator: "BaseEstimator", name: str, seed: int) -> None:
+def learn_probabilities(estimator: "BaseEstimator", seed: int) -> None:
     """The calibration's folds follow `seed`, unless the user has set them."""
-    if "probability" not in (parameters := estimator.get_params()):
-        raise InputError(f"{name} gives no probabilities, as only classifiers do. Leave out --probability.")
+    parameters = estimator.get_params()
     estimator.set_params(probability=True)
     if parameters.get("random_state", seed) is None:
         estimator.set_params(random_state=seed)
@@ -117,25 +126,6 @@ def adopt_labels(estimator: "BaseEstimator", classes: Sequence[object]) -> None:
                 advice = suggest(typed, list(map(str, classes)), "The classes are")
                 raise InputError(f"{key} names {typed!r}, which is no class. {advice}")
             estimator.set_params(**{key: dict(zip(labels, given.values(), strict=True))})
-
-
-def suitable(dataset: "Dataset") -> list[tuple[str, list[str]]]:
-    """The models that `compare` tries on a table, each with its settings."""
-    linear, used = ["kernel=linear"], dataset.schema.used
-    if dataset.target.task == "regression":
-        return [("svr", []), ("svr", linear), ("nu-svr", [])]
-    from margrave.tables.encoding.fitting import holds_only_counts
-
-    kinds, names = {column.kind for column in used}, ["naive-bayes"]
-    width = dataset.schema.matrix_width or sum(len(column.levels) or 1 for column in used)
-    if kinds & {"number", "date", "features"} and width <= COVARIANCE_COLUMNS:
-        names.append("normal-bayes")
-    if kinds & {"number", "date"}:
-        names.append("categorical-nb")
-    if kinds & {"text", "features"} and holds_only_counts(dataset):
-        names += ["complement-nb", "bernoulli-nb"]  # On words, naive-bayes is multinomial-nb.
-    svms = [("svc", []), ("svc", linear)] if dataset.rows <= SVM_ROWS else []
-    return [*svms, *((name, []) for name in names)]
 
 
 def title(estimator: "BaseEstimator") -> str:

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -12,6 +12,8 @@ from typer import Argument, Option
 from margrave.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
     from margrave.tables import ReadOptions, TableModel
 
 Data = Annotated[
@@ -26,6 +28,20 @@ Truth = Annotated[
     Option(
         "--target", "-t", metavar="COLUMN", help="The column of right answers, if the model does not name it."
     ),
+]
+Metric = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="accuracy, balanced-accuracy, roc-auc, average-precision or log-loss; r2, rmse or mae.",
+    ),
+]
+Positive = Annotated[
+    str | None, Option(metavar="CLASS", help="The class that matters. The default is the rarer of two.")
+]
+Weight = Annotated[str | None, Option(metavar="COLUMN", help="How much each row counts.")]
+Threshold = Annotated[
+    float | None, Option(min=0, max=1, metavar="P", help="Give the positive class from this probability on.")
 ]
 
 
@@ -70,7 +86,7 @@ class Reading:
 
 @dataclass
 class Meaning:
-    """What to predict, and how to read the other columns."""
+    """What to predict, how to read the other columns, and how to judge a model."""
 
     target: Annotated[
         str | None,
@@ -89,6 +105,22 @@ class Meaning:
     scaling: Annotated[
         Literal["standard", "range", "none"], Option(help="How an SVM's numbers are brought to one size.")
     ] = "standard"
+    metric: Metric = None
+    positive: Positive = None
+    group: Annotated[
+        str | None, Option(metavar="COLUMN", help="No split parts the rows that share this.")
+    ] = None
+    time: Annotated[
+        str | None, Option(metavar="COLUMN", help="Every split scores on rows that are later in this.")
+    ] = None
+    weight: Weight = None
+
+    def model(self, estimator: "BaseEstimator | None", missing: Sequence[str] = ()) -> "TableModel":
+        from margrave.tables.model import TableModel
+
+        return TableModel(
+            estimator, scaling=self.scaling, missing=missing, metric=self.metric, positive=self.positive
+        )
 
     def kinds(self, names: list[str]) -> dict[str, str]:
         kinds: dict[str, str] = {}

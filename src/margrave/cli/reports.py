@@ -1,5 +1,6 @@
 """Pieces of text that several commands print."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,6 @@ if TYPE_CHECKING:
     from margrave.tables.columns import Schema
 
 COLUMNS_LISTED = 40  # In a wider table, the plain numeric columns share one line.
-METRIC_NAMES = {"accuracy": "accuracy", "r2": "R²", "outlier_share": "share of outliers"}
 
 
 def describe_columns(schema: "Schema", missing: Mapping[str, int]) -> list[dict[str, Any]]:
@@ -58,18 +58,51 @@ def _reading(column: dict[str, Any]) -> tuple[str, str]:
     return kind, "; ".join(filter(None, details))
 
 
-def say_score(summary: dict[str, Any], opening: str) -> None:
-    """A score beside that of always giving the usual answer."""
+def metric_title(metric: str, opening: str = "") -> str:
+    from margrave.tables.evaluation.metrics import METRICS
+
+    title = f"{opening} {METRICS[metric].title}".strip()
+    return title[0].upper() + title[1:]
+
+
+def score_text(metric: str, value: float) -> str:
+    return amount(value) if metric in ("rmse", "mae") else figure(value)
+
+
+def interval_text(metric: str, interval: Sequence[float]) -> str:
+    return "unknown" if math.isnan(interval[0]) else " to ".join(score_text(metric, end) for end in interval)
+
+
+def say_headline(summary: dict[str, Any], opening: str) -> None:
+    """A score with its interval, beside that of always giving the usual answer."""
     from margrave.tables.table import counted, quoted
 
-    name = f"{opening} {METRIC_NAMES[summary['metric']]}".strip()
-    line = f"{name[0].upper()}{name[1:]}: {figure(summary['score'])} on {counted(summary['rows'], 'row')}"
-    if "baseline" not in summary:
-        say(line)
-        return
-    baseline = summary["baseline"]
-    if summary["task"] == "classification":
-        say(f"{line} (always guessing {quoted(baseline['guess'])}: {figure(baseline['score'])})")
-        return
-    say(f"{line} (always guessing {amount(baseline['guess'])}: {figure(baseline['score'])})")
-    say(f"Root mean squared error: {amount(summary['rmse'])} (always guessing: {amount(baseline['rmse'])})")
+    metric, baseline = summary["metric"], summary.get("baseline")
+    details = f"95% interval {interval_text(metric, summary['interval'])}"
+    if baseline is not None:
+        guess = (
+            quoted(baseline["guess"]) if summary["task"] == "classification" else amount(baseline["guess"])
+        )
+        guessing = "guessing the classes' shares" if metric == "log_loss" else f"always guessing {guess}"
+        details += f"; {guessing}: {score_text(metric, baseline['score'])}"
+    score, rows = score_text(metric, summary["score"]), counted(summary["rows"], "row")
+    say(f"{metric_title(metric, opening)}: {score} on {rows} ({details})")
+    if summary.get("beats_guessing", True) is False:
+        say("By this score, the model is no better than guessing.")
+    elif summary.get("beats_guessing", True) is None:
+        say("By this score, the model may be no better than guessing: the interval takes in both.")
+
+
+def say_score(summary: dict[str, Any], opening: str) -> None:
+    """The headline, and then each of the other metrics."""
+    from margrave.tables.evaluation.metrics import METRICS
+    from margrave.tables.table import quoted
+
+    say_headline(summary, opening)
+    for metric in filter(summary.__contains__, METRICS):
+        if metric != summary["metric"]:
+            is_of_one = metric == "average_precision" and summary["positive"] is not None
+            guessed = summary["baseline"].get(metric)
+            line = metric_title(metric) + f" for {quoted(summary.get('positive'))}" * is_of_one
+            line += f": {score_text(metric, summary[metric])}"
+            say(line if guessed is None else f"{line} (guessing: {score_text(metric, guessed)})")

@@ -38,8 +38,8 @@ class Preprocessing:
 
 def unwrap(model: BaseEstimator) -> tuple[BaseEstimator, "TableModel | None"]:
     """The estimator inside a table model or a search, and the table model if there is one."""
+    from margrave.tables.fitted import best_of
     from margrave.tables.model import TableModel
-    from margrave.tables.training import best_of
 
     if isinstance(model, TableModel):
         return best_of(model.estimator_), model
@@ -56,6 +56,11 @@ def preprocessing_of(model: "TableModel") -> Preprocessing:
                 f"its column {column.name!r} is read as a {column.kind}, and the format takes numbers only. "
                 "Write .onnx or .margrave, or train on columns of numbers"
             )
+    if model.choice_:
+        raise InputError(
+            "the default model's preprocessing and decision rule are more than the format holds. "
+            "Write .onnx or .margrave, or train with --model svc or svr"
+        )
     parts = model.encoder_.parts
     numbers = [part for part in parts if isinstance(part, NumberPart)]
     if isinstance(parts[0], SparsePart) and not parts[0].tf_idf:

@@ -6,6 +6,15 @@ Where y is not given, the answers are X's own column: `target`, or the one that 
 
 from margrave.plots.decision_regions import regions
 from margrave.plots.explanations import contributions, tuning
-from margrave.plots.performance import calibration, confusion, errors, roc
+from margrave.plots.performance import calibration, confusion, errors, precision_recall, roc
 
-__all__ = ["calibration", "confusion", "contributions", "errors", "regions", "roc", "tuning"]
+__all__ = [
+    "calibration",
+    "confusion",
+    "contributions",
+    "errors",
+    "precision_recall",
+    "regions",
+    "roc",
+    "tuning",
+]

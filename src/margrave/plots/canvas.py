@@ -46,6 +46,9 @@ PARAMETERS = {
     The right answers. Without them, they are read from X.
 target : str, default=None
     The column of X that holds the answers, if it is not the one that the model was trained on.""",
+    "positive": """positive : label, default=None
+    The class to draw. None is the one that training took for positive, or each of more than two. For a model
+    of outliers it is their label, and None is any but the commonest.""",
     "ax": """ax : matplotlib.axes.Axes, default=None
     Where to draw. None makes a new pyplot figure.
 
@@ -71,7 +74,7 @@ def read_rows(
     if target is not None:
         table.source.target = find_column(target, table.names, table.source.name)
     values = model.values(table)
-    if model.task_ == OUTLIERS:
+    if model.task_ == OUTLIERS and not needs_truth:
         return Rows(model, values, None)
     if y is not None:
         answers = as_table({"y": np.ravel(y)}, table.source.options)

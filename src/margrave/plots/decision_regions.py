@@ -29,9 +29,9 @@ from margrave.svm.base import BaseSVM
 from margrave.svm.pairs import class_pairs
 from margrave.tables.columns.schema import take_rows
 from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, REGRESSION, Target
-from margrave.tables.evaluation.metrics import class_positions
+from margrave.tables.evaluation.scorecard import class_positions
+from margrave.tables.fitted import best_of
 from margrave.tables.model import TableModel
-from margrave.tables.training import best_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 MOST_POINTS = 3000
 MOST_RINGS = 600  # More support vectors would hide the rows.
+TINT = 0.4  # The strength of a region's colour. In paler ones, blue and green look alike.
 GRID_SIDE = 300
 GRID_VALUES = 5_000_000  # A wide table gets a coarser grid.
 ELLIPSE_RADIUS = np.sqrt(-2 * np.log(0.05))  # Holds 95% of a Gaussian in two dimensions.
@@ -163,7 +164,7 @@ def _draw_classes(
     truth: Target,
     palette: np.ndarray,
 ) -> None:
-    pale, winners = mpl.colors.ListedColormap(0.22 * palette + 0.78), winners.reshape(grid[0].shape)
+    pale, winners = mpl.colors.ListedColormap(TINT * palette + 1 - TINT), winners.reshape(grid[0].shape)
     ax.pcolormesh(*grid, winners, cmap=pale, vmin=-0.5, vmax=len(palette) - 0.5, rasterized=True)
     size = _dot_size(points)
     ax.scatter(

@@ -11,9 +11,10 @@ from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.docstrings import substitute
 from margrave.runtime.errors import InputError
 from margrave.tables.bare import as_table_model
-from margrave.tables.evaluation.explanations import explain_row
+from margrave.tables.columns.target import REGRESSION
+from margrave.tables.evaluation.explanations import Explainer
+from margrave.tables.fitted import best_of
 from margrave.tables.model import TableModel
-from margrave.tables.training import best_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -83,7 +84,7 @@ def _tick(value: object) -> str:
 
 @substitute(PARAMETERS)
 def contributions(model: BaseEstimator, X: ArrayLike, *, row: int = 0, ax: Axes | None = None) -> Axes:
-    """Draw what each column or word adds to the log-odds of a row's class against the next likeliest.
+    """Draw what each column or word adds to a row's prediction, or to its class's lead over the next.
 
     Parameters
     ----------
@@ -104,29 +105,53 @@ def contributions(model: BaseEstimator, X: ArrayLike, *, row: int = 0, ax: Axes 
     table = model.as_table(X)
     if not 0 <= row < len(table):
         raise InputError(f"There is no such row: the table has {len(table):,}. Choose one of them.")
-    reasons = explain_row(model, model.values(table.take(np.arange(len(table)) == row)))
+    values, explainer = model.values(table.take(np.arange(len(table)) == row)), Explainer(model)
+    reasons = explainer.by_term(values)
+    terms = reasons.contributions
     ranked = sorted(
-        ((name, share) for name, share in reasons.contributions.items() if share),
+        zip(explainer.describe(values, 0, terms.indices), terms.data, strict=True),
         key=lambda bar: -abs(bar[1]),
     )
     bars = [(plain(name), share) for name, share in ranked[:MOST_BARS]]
     if rest := ranked[MOST_BARS:]:
         bars.append((f"{len(rest):,} more", sum(share for _, share in rest)))
-    names, shares = zip(*bars, ("prior", reasons.prior), strict=True)
+    base = float(reasons.base[0])
+    total = base + terms.sum()
+    # An amount's base would dwarf the bars, so it stands in the title.
+    if model.task_ != REGRESSION:
+        bars.append(("prior" if hasattr(best_of(model.estimator_), "explain") else "the average row", base))
+    names, shares = zip(*bars or [("no column", 0.0)], strict=True)
     # Without smoothing, one column can rule a class out.
     longest = 1.5 * max((abs(share) for share in shares if np.isfinite(share)), default=1) or 1
     ax, (towards, away) = axes(ax), colours(2)
     lengths = np.nan_to_num(shares, posinf=longest, neginf=-longest)
     drawn = ax.barh(range(len(names)), lengths, color=[towards if share > 0 else away for share in shares])
-    ax.bar_label(drawn, [f"{share:+.2f}" for share in shares], padding=3, fontsize=8)
+    ax.bar_label(drawn, [_amount(share, "+") for share in shares], padding=3, fontsize=8)
     ax.axvline(0, color="black", linewidth=0.8)
     ax.set_yticks(range(len(names)), names)
     ax.invert_yaxis()
     ax.use_sticky_edges = False
     ax.margins(x=0.15, y=0.02)
-    label, against = class_name(model, reasons.label), class_name(model, reasons.against)
-    ax.set(
-        xlabel=f"← for {against}     log-odds     for {label} →",
-        title=f"{label} rather than {against}: log-odds {sum(shares):.2f}",
-    )
+    if reasons.against is not None:
+        label, against = class_name(model, reasons.prediction[0]), class_name(model, reasons.against[0])
+        unit = "log-odds" if hasattr(model, "predict_proba") else "score"
+        ax.set(
+            xlabel=f"← for {against}     {unit}     for {label} →",
+            title=f"{label} rather than {against}: {unit} {total:.2f}",
+        )
+    elif model.task_ == REGRESSION:
+        name = plain(model.target_ or "prediction")
+        ax.set(
+            xlabel=f"Change in {name}",
+            title=f"{name} {_amount(total)}, against {_amount(base)} for the average row",
+        )
+    else:
+        ax.set(
+            xlabel="← outside     decision value     inside →",
+            title=f"{'Inside' if total > 0 else 'Outside'}: decision value {_amount(total)}",
+        )
     return legible(ax)
+
+
+def _amount(value: float, sign: str = "") -> str:
+    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e15 else f"{value:{sign}.3g}"

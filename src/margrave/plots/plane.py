@@ -11,7 +11,7 @@ from scipy import sparse
 from margrave.plots.canvas import Rows
 from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE
-from margrave.tables.cells.words import count_words
+from margrave.tables.cells.words import split_words
 from margrave.tables.columns import MATRIX
 from margrave.tables.columns.target import CLASSIFICATION, Target
 from margrave.tables.encoding.parts import NumberPart, SparsePart
@@ -85,7 +85,7 @@ class Plane:
 
     def _usual(self, kind: str, values: Any, points: np.ndarray) -> Any:
         if kind == "text":
-            return count_words(pa.nulls(len(points), pa.string()))
+            return split_words(pa.nulls(len(points), pa.string()))
         if kind == "category":
             common = (
                 np.bincount(values.clip(NO_CODE) - NO_CODE).argsort(kind="stable")[-_COMMON_LEVELS:] + NO_CODE

@@ -187,6 +187,25 @@ def calibrate(
     return Calibration(*sigmoids.T.copy()), Stop(stops.max(where=stops >= Stop.MAX_ITER, initial=0))
 
 
+def fit_sigmoids(values: np.ndarray, codes: np.ndarray, weights: np.ndarray, classes: int) -> Calibration:
+    """Fit each pair's sigmoid to pairs × rows `values`, which were held out in folds that the caller cut."""
+    sizes, sigmoids = np.maximum(np.bincount(codes, weights, classes), 1), []
+    smoothing = 1 / ((sizes + 2) * (classes - 1))
+    for own, first, second in zip(values, *class_pairs(classes), strict=True):
+        rows = np.flatnonzero(((codes == first) | (codes == second)) & (weights > 0))
+        if len(np.unique(codes[rows])) < 2:
+            sigmoids.append((_USUAL_SLOPE, 0.0))
+            continue
+        targets = np.where(codes[rows] == first, 1 - smoothing[first], smoothing[second])
+        shares = weights[rows] / weights[rows].sum()
+        mean, deviation = _moments(own[rows], shares)
+        slope, offset = _fit_sigmoid((own[rows] - mean) / deviation, targets, shares)
+        if slope < _LEAST_SLOPE:
+            slope, offset = _LEAST_SLOPE, math.log((prior := shares @ targets) / (1 - prior))
+        sigmoids.append((slope / deviation, offset - slope * mean / deviation))
+    return Calibration(*np.array(sigmoids).T.copy())
+
+
 def _is_late(training: "Training") -> bool:
     return time.monotonic() > training.settings.deadline
 

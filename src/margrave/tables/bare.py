@@ -17,9 +17,10 @@ from margrave.tables.columns.statistics import ColumnStats
 from margrave.tables.encoding.encoder import Encoder
 from margrave.tables.encoding.parts import NumberPart
 from margrave.tables.files.frames import as_column
+from margrave.tables.fitted import Trained, best_of
 from margrave.tables.model import TableModel
 from margrave.tables.table import numbered_names
-from margrave.tables.training import Trained, best_of, style_for
+from margrave.tables.training import style_for
 
 WIDEST_TABLE = 100_000  # A wider model takes only sparse data.
 
@@ -44,7 +45,7 @@ class BareModel(TableModel):
             columns[at] = Column(names[at], "category", levels=levels, keeps_case=differ_by_case(levels))
             self._categories[names[at]] = np.fromiter([*values, None], object)  # A gap's code picks None.
         encoder = Encoder("plain", [NumberPart(name) for name in names])
-        self._adopt(Schema(columns, bool(given)), Trained(encoder, NumberPart(""), estimator, None, 0))
+        self._adopt(Schema(columns, bool(given)), Trained(encoder, estimator))
         self.n_features_in_ = width
 
     def __reduce__(self) -> tuple[Any, ...]:

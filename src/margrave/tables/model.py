@@ -19,17 +19,29 @@ from margrave.inputs.targets import read_labels, read_targets
 from margrave.runtime.aliases import ArrayLike, State
 from margrave.runtime.docstrings import substitute
 from margrave.runtime.errors import InputError
-from margrave.tables.columns.schema import KINDS, MATRIX, Column, Schema, Values
+from margrave.tables.columns.schema import (
+    KINDS,
+    MATRIX,
+    Column,
+    Schema,
+    Values,
+    read_weight_column,
+    take_rows,
+)
 from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, REGRESSION, Target, read_target, task_for
-from margrave.tables.dataset import Dataset, Selection
+from margrave.tables.dataset import Dataset, Examples
 from margrave.tables.encoding.encoder import Encoder, fields_of, record_of
-from margrave.tables.encoding.parts import NumberPart
-from margrave.tables.evaluation.metrics import Scorecard
+from margrave.tables.evaluation.drift import DriftWatch, Profile
+from margrave.tables.evaluation.explanations import Explainer, Explanation
+from margrave.tables.evaluation.metrics import BALANCED_ACCURACY, Outcomes
+from margrave.tables.evaluation.scorecard import NORMAL, Scorecard
+from margrave.tables.evaluation.splits import Selection
 from margrave.tables.files.frames import as_table
+from margrave.tables.fitted import DecisionRule, TargetScale, TextBayes, Trained, best_of
 from margrave.tables.partitions import ThisProcess
-from margrave.tables.survey import read_dataset
+from margrave.tables.survey import read_dataset, with_roles
 from margrave.tables.table import ReadOptions, Table, counted, match_names
-from margrave.tables.training import TextBayes, Trained, best_of, suited, task_of, train
+from margrave.tables.training import fit_rule, suited, task_of, train
 
 _takes_a_table = substitute(
     X="""X : table
@@ -54,11 +66,11 @@ def _forwarded(method: str, summary: str) -> Callable[..., np.ndarray]:
             What the estimator's method of this name returns.
         """
         features = self.encode(self.values(X))
-        return getattr(self.scorer_, method)(features)
+        return getattr(self.trained_ if method == "decision_function" else self.scorer_, method)(features)
 
     def exists(model: "TableModel") -> bool:
-        inner = vars(model).get("estimator_", model.estimator)
-        return method == "decision_function" if inner is None else hasattr(inner, method)
+        inner = getattr(model, "estimator_", model.estimator)
+        return method != "predict_joint_log_proba" if inner is None else hasattr(inner, method)
 
     call.__name__, call.__doc__ = method, summary + (call.__doc__ or "")
     return available_if(exists)(lazy_on_dask(_takes_a_table(call)))
@@ -71,24 +83,40 @@ class TableModel(Estimator):
     Parameters
     ----------
     estimator : estimator, default=None
-        Any classifier, regressor or outlier detector. None is `SVC()` or `SVR()`, as the target suggests.
+        Any classifier, regressor or outlier detector. None is the default model, which chooses its features,
+        a linear or a kernel SVM and its parameters by cross-validation, and has calibrated probabilities.
     target : str, default=None
         The column of X to predict, where `fit` is given no y.
     kinds : dict, default=None
         By column name, "number", "category", "date", "text" or "ignore", in place of what the cells suggest.
     scaling : {"standard", "range", "none"}, default="standard"
-        Whether an SVM's numbers are scaled to mean 0 and variance 1, from 0 to 1, or not at all.
+        Whether an SVM's numbers are scaled to mean 0 and variance 1, from 0 to 1, or not at all. With
+        "range" or "none" and no `estimator`, the model is a plain `SVC()` or `SVR()`.
     decimal : {".", ","}, default=None
         The decimal mark of numbers that are written as text. None works it out from the cells.
     date_order : {"dmy", "mdy"}, default=None
         Whether 03/04/2024 starts with the day or with the month. None works it out from the cells.
     missing : sequence of str, default=()
         More spellings of a missing value, such as "-999".
+    metric : str, default=None
+        What the default model, or a search with no `scoring`, aims at: "accuracy", "balanced_accuracy",
+        "roc_auc", "average_precision" or "log_loss"; "r2", "rmse" or "mae". None is accuracy or R², but
+        balanced accuracy where one class has over 80 per cent of the rows.
+    positive : label, default=None
+        The class that ROC AUC and average precision are of. None is the rarer of two, or each of more in
+        turn.
+    outlier_share : float, default=None
+        For a `OneClassSVM`, the share of rows like the training rows to flag, which cross-validation finds
+        the boundary for. None leaves the estimator's own boundary.
+    verbose : bool, default=False
+        Whether the default model shows a progress bar.
 
     Attributes
     ----------
     estimator_ : estimator
         The fitted estimator, which takes the prepared features.
+    choice_ : str
+        What the default model chose, in words. It is empty for any other.
     columns_ : list of Column
         Each column of the training table, with its `name`, its `kind`, and a `remark` if it is left out.
     task_ : {"classification", "regression", "outliers"}
@@ -101,8 +129,9 @@ class TableModel(Estimator):
         The numbers of rows that were learnt, and of columns other than the target.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Those columns' names, if the table had any.
-    schema_, encoder_, target_scale_, scorer_ : object
-        The stages of a prediction: reading cells, making features, scaling a target, and scoring features.
+    schema_, encoder_, scorer_, rule_, target_scale_, trained_ : object
+        The stages of a prediction: reading cells, making features, scoring them, and turning the scores into
+        a class or an amount. `trained_` holds all but the first.
 
     Examples
     --------
@@ -112,19 +141,7 @@ class TableModel(Estimator):
     ['dog']
     """
 
-    _fitted_attributes = frozenset(
-        [
-            "schema_",
-            "encoder_",
-            "target_scale_",
-            "estimator_",
-            "_word_model",
-            "task_",
-            "n_rows_",
-            "n_features_in_",
-            "feature_names_in_",
-        ]
-    )
+    _fitted_attributes = frozenset({"schema_", "trained_", "task_", "n_features_in_", "feature_names_in_"})
 
     def __init__(
         self,
@@ -136,15 +153,25 @@ class TableModel(Estimator):
         decimal: str | None = None,
         date_order: str | None = None,
         missing: Sequence[str] = (),
+        metric: str | None = None,
+        positive: object = None,
+        outlier_share: float | None = None,
+        verbose: bool = False,
     ) -> None:
         self.estimator, self.target, self.kinds, self.scaling = estimator, target, kinds, scaling
         self.decimal, self.date_order, self.missing = decimal, date_order, missing
+        self.metric, self.positive, self.outlier_share, self.verbose = (
+            metric,
+            positive,
+            outlier_share,
+            verbose,
+        )
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         # Until it has seen a target, the default counts as a classifier, so that its folds are stratified.
         tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        if (inner := vars(self).get("estimator_", self.estimator)) is not None:
+        if (inner := getattr(self, "estimator_", self.estimator)) is not None:
             theirs = get_tags(inner)
             tags.estimator_type = theirs.estimator_type
             tags.classifier_tags, tags.regressor_tags = theirs.classifier_tags, theirs.regressor_tags
@@ -152,10 +179,17 @@ class TableModel(Estimator):
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "estimator_" in vars(self)
+        return "trained_" in vars(self)
 
     @_takes_a_table
-    def fit(self, X: ArrayLike, y: ArrayLike = None) -> Self:
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike = None,
+        sample_weight: ArrayLike = None,
+        groups: ArrayLike = None,
+        time: ArrayLike = None,
+    ) -> Self:
         """Learn y, or else the column `target`. Any row that is left out is reported in a warning.
 
         Parameters
@@ -163,6 +197,12 @@ class TableModel(Estimator):
         %(X)s
         y : array-like of shape (n_samples,), default=None
             The labels or amounts to predict.
+        sample_weight : str or array-like of shape (n_samples,), default=None
+            How much each row counts, or the column that says so.
+        groups : str or array-like of shape (n_samples,), default=None
+            Each row's group, such as a patient, or that column. No fold parts a group's rows.
+        time : str or array-like of shape (n_samples,), default=None
+            Each row's date or number in time, or that column. Each fold is scored on rows later than its own.
 
         Returns
         -------
@@ -183,28 +223,63 @@ class TableModel(Estimator):
                 target = Target(task, *read_labels(self, y, len(table))[::-1])
             # The column of answers must not be a feature.
             kinds |= dict.fromkeys(match_names(filter(None, [self.target]), table.names).values(), "ignore")
-        dataset = read_dataset(ThisProcess(), [[table]], target, task, lambda _: kinds)
+        table, roles = with_roles(table, groups, time, sample_weight)
+        dataset = read_dataset(ThisProcess(), [[table]], target, task, lambda _: kinds, roles=roles)
         for reason, count in dataset.skipped.items():
             warnings.warn(f"Left out {counted(count, 'row')} {reason}.", stacklevel=2)
         return self.fit_dataset(dataset)
 
-    def fit_dataset(self, dataset: Dataset, rows: Selection = None) -> Self:
-        """Learn from all or some rows of a table that is already understood."""
-        from margrave.svm import SVC, SVR
+    def fit_dataset(self, dataset: Dataset, rows: Selection = None, *, profiles: bool = True) -> Self:
+        """Learn from all or some rows of a table that is already understood.
 
-        default = SVR if dataset.target.task == REGRESSION else SVC
-        estimator = default() if self.estimator is None else clone(self.estimator)
-        dataset = suited(dataset, estimator)
-        self._adopt(dataset.schema, train(estimator, self.scaling, dataset, rows))
+        A model that is only to be scored needs no profile of the rows, which serves `explain` and `drift`.
+        """
+        rule, estimator = fit_rule(dataset, self.metric, self.positive), self.estimator
+        if estimator is None and self.scaling != "standard":
+            from margrave.svm import SVC, SVR
+
+            estimator = SVR() if dataset.target.task == REGRESSION else SVC()
+        if estimator is None:
+            from margrave.tables.auto.search import choose_model
+
+            trained = choose_model(dataset, rows, rule, bool(self.verbose))
+        else:
+            dataset = suited(dataset, estimator)
+            trained = train(clone(estimator), self.scaling, dataset, rows, rule, self.outlier_share)
+        trained.profile = Profile.of(dataset.schema, trained.encoder, dataset.sample) if profiles else None
+        self._adopt(dataset.schema, trained)
         return self
 
     def _adopt(self, schema: Schema, trained: Trained) -> None:
-        self.schema_, self.task_ = schema, task_of(trained.estimator)
-        self.encoder_, self.target_scale_, self.estimator_, self._word_model, self.n_rows_ = trained
+        self.schema_, self.trained_, self.task_ = schema, trained, task_of(trained.estimator)
         self.n_features_in_ = schema.matrix_width or len(schema.inputs)
         self.__dict__.pop("feature_names_in_", None)
         if schema.has_header and not schema.matrix_width:
             self.feature_names_in_ = np.array(schema.inputs, object)
+
+    @property
+    def estimator_(self) -> BaseEstimator:
+        return self.trained_.estimator
+
+    @property
+    def encoder_(self) -> Encoder:
+        return self.trained_.encoder
+
+    @property
+    def target_scale_(self) -> TargetScale:
+        return self.trained_.target_scale
+
+    @property
+    def rule_(self) -> DecisionRule:
+        return self.trained_.rule
+
+    @property
+    def choice_(self) -> str:
+        return self.trained_.choice
+
+    @property
+    def n_rows_(self) -> int:
+        return self.trained_.rows
 
     @property
     def columns_(self) -> list[Column]:
@@ -224,11 +299,7 @@ class TableModel(Estimator):
 
     @property
     def scorer_(self) -> BaseEstimator | TextBayes:
-        return (
-            self.estimator_
-            if self._word_model is None
-            else TextBayes(best_of(self.estimator_), self._word_model)
-        )
+        return self.trained_.scorer
 
     def as_table(self, X: ArrayLike) -> Table:
         """Wrap X, to be read with this model's options."""
@@ -250,15 +321,11 @@ class TableModel(Estimator):
 
     def encode(self, values: Values) -> Any:
         """Make the features that `scorer_` takes."""
-        inputs = self.encoder_.transform(values)
-        return inputs[0] if self._word_model is None else inputs
+        return self.trained_.encode(values)
 
     def predict_features(self, features: Any) -> np.ndarray:
         """Predict from the result of `encode`, with amounts in the target's own unit."""
-        predictions, part = self.scorer_.predict(features), self.target_scale_
-        if self.task_ != REGRESSION:
-            return predictions
-        return predictions * (part.scale if np.isfinite(part.scale) else 0) + part.shift
+        return self.trained_.predict(features)
 
     @lazy_on_dask
     @_takes_a_table
@@ -280,10 +347,65 @@ class TableModel(Estimator):
     predict_joint_log_proba = _forwarded("predict_joint_log_proba", "Return ln P(class) + ln p(row | class).")
     decision_function = _forwarded("decision_function", "Return the estimator's decision values.")
 
+    @_takes_a_table
+    def predict_interval(self, X: ArrayLike, share: float = 0.9) -> np.ndarray:
+        """Give each row of a regression an interval, from the errors on rows that were held out of training.
+
+        The default model has such errors, and so has any model that `margrave train` scored.
+
+        Parameters
+        ----------
+        %(X)s
+        share : float, default=0.9
+            The share of new rows whose true amounts the intervals should cover.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends.
+        """
+        predicted = self.predict_features(self.encode(self.values(X)))
+        return self.trained_.interval(predicted, share)
+
+    @_takes_a_table
+    def explain(self, X: ArrayLike) -> Explanation:
+        """Say what each column adds to each row's prediction. It is exact for linear and naive Bayes models.
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        Explanation
+            A named tuple of `prediction`, `against`, `base`, `contributions` and `columns`.
+        """
+        values = self.values(X)
+        return Explainer(self).by_column(values)
+
+    @_takes_a_table
+    def drift(self, X: ArrayLike) -> dict[str, str]:
+        """Find the columns that have moved far from training, such as dollars that became cents.
+
+        Parameters
+        ----------
+        %(X)s
+
+        Returns
+        -------
+        dict
+            A sentence on each such column, by its name.
+        """
+        values = self.values(X)
+        (watch := DriftWatch(self.schema_, self.encoder_, self.trained_.profile)).see(values)
+        return watch.findings()
+
     def read_answers(self, table: Table) -> tuple[Target, np.ndarray]:
         """Return a table's own answers, and mark the rows that have one."""
         name, like = self.schema_.find_answers(table), Target(self.task_)
-        if self.task_ == CLASSIFICATION:
+        if self.task_ == OUTLIERS:  # It has no classes of its own, so all the labels are new.
+            like = Target(CLASSIFICATION, classes=np.empty(0, object))
+        elif self.task_ == CLASSIFICATION:
             like.classes = self.classes_
         target = read_target(table, name, self.schema_.target, like)
         if not (known := target.is_known).all():
@@ -291,12 +413,51 @@ class TableModel(Estimator):
             table.source.skip(int((~known).sum()), f"with no {name!r}", f"the first being row {first}")
         return target, known
 
-    def scorecard(self, table: Table) -> Scorecard:
-        """Score the rows of a table that have an answer."""
-        if self.task_ == OUTLIERS:
-            return Scorecard.of(Target(OUTLIERS), self.predict(table))
-        predicted, (truth, known) = self.predict(table), self.read_answers(table)
-        return Scorecard.of(truth.take(known), predicted[known], len(getattr(self, "classes_", ())))
+    def scorecard(self, table: Table, weight: str | None = None) -> Scorecard:
+        """Score the rows of a table that have an answer. A model of outliers can do without answers."""
+        values, rows = self.values(table), np.arange(len(table))
+        weights = None if weight is None else read_weight_column(table, weight)
+        if self.task_ == OUTLIERS and not self.schema_.has_answers(table):
+            return self.score_examples(Examples(values, Target(OUTLIERS), weights, rows))
+        truth, known = self.read_answers(table)
+        if not known.any():
+            return Scorecard.empty(self.task_, truth.classes, len(getattr(self, "classes_", ())))
+        values = values if known.all() else take_rows(values, known)
+        card = self.score_examples(
+            Examples(
+                values,
+                truth.take(known),
+                weights if weights is None else weights[known],
+                rows[known] + table.row_number(0),
+            )
+        )
+        return replace(card, known=len(getattr(self, "classes_", ())))
+
+    def score_examples(self, examples: Examples) -> Scorecard:
+        features, truth, count = self.encode(examples.values), examples.target, len(examples.ranks)
+        weights = np.ones(count) if examples.weights is None else examples.weights
+        if self.task_ == REGRESSION:
+            predicted, scores, are_log_odds = self.predict_features(features), np.empty((count, 0)), False
+        else:
+            predicted, scores, are_log_odds = self.trained_.judge(features, truth.classes)
+        if truth.task == OUTLIERS:
+            truth = Target(CLASSIFICATION, np.zeros(count, np.intp), np.array([NORMAL], object))
+        return Scorecard.of(
+            self.task_,
+            Outcomes(truth.values, predicted, weights, examples.ranks, scores, are_log_odds),
+            truth.classes,
+        )
+
+    def summarise(
+        self, card: Scorecard, metric: str | None = None, positive: object = None
+    ) -> dict[str, Any]:
+        """Report a card by the metric and the positive class of training, unless others are given."""
+        rule = self.rule_
+        if positive is None and rule.positive is not None:
+            positive = self.classes_[rule.positive]
+        # Plain accuracy, where nobody asked for it, gives way if the card's own classes are uneven.
+        usual = rule.metric if self.metric or rule.metric == BALANCED_ACCURACY else None
+        return card.summary(metric or usual, positive)
 
     @_takes_a_table
     def score(self, X: ArrayLike, y: ArrayLike = None, sample_weight: ArrayLike = None) -> float:
@@ -323,12 +484,8 @@ class TableModel(Estimator):
 
     def export_state(self) -> State:
         self._require_intact(self.schema_.matrix_width or len(self.schema_.inputs))
-        return {
-            "estimator": self.estimator_,
-            "word_model": self._word_model,
+        return self.trained_.export() | {
             "columns": list(map(fields_of, self.columns_)),
-            "encoder": self.encoder_.export(),
-            "target_scale": [self.target_scale_.shift, self.target_scale_.scale],
             "shape": [self.n_rows_, self.n_features_in_],
             "has_header": self.schema_.has_header,
             "first_index": self.schema_.first_index,
@@ -343,13 +500,7 @@ class TableModel(Estimator):
         schema.matrix_width = index(width) * (columns[-1].kind == MATRIX)
         if not schema.used or not {column.kind for column in columns} <= {*KINDS, "target", MATRIX}:
             raise InputError("its columns are of unknown kinds")
-        encoder, models = Encoder.restore(state["encoder"], schema), (state["estimator"], state["word_model"])
-        if sum(map(encoder.width, encoder.parts)) != sum(
-            each.n_features_in_ for each in models if each is not None
-        ):
-            raise InputError("its preprocessing does not match its model")
-        shift, scale = map(float, state["target_scale"])
-        self._adopt(schema, Trained(encoder, NumberPart("", 0.0, shift, scale), *models, index(rows)))
+        self._adopt(schema, Trained.restore(state, schema, index(rows)))
 
     def _take_old_pickle(self, attributes: dict[str, Any]) -> State | None:
         def plain(record: object) -> State:  # The other attributes are caches.

@@ -104,6 +104,11 @@ class Partition:
     source: Source
     columns: dict[Hashable, Stored]
     facts: dict[str, Any] = field(default_factory=dict)  # What the pass that made it found out.
+    start: int = 0  # How many rows of the whole table come before it. It is known once the answers are read.
+
+    @property
+    def positions(self) -> np.ndarray:
+        return np.arange(self.start, self.start + self.length)
 
     def __sizeof__(self) -> int:
         """Dask asks this to decide when a worker must move partitions to its disk."""

@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from margrave.tables.cells.categories import distinct_cells, spell, value_key
+from margrave.tables.cells.text import MISSING
 from margrave.tables.columns import reading
 from margrave.tables.columns.schema import MATRIX, Column, Schema
 from margrave.tables.columns.statistics import ColumnStats, Tally
-from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, Target, read_target
-from margrave.tables.dataset import ANSWERS, RANKS
+from margrave.tables.columns.target import OUTLIERS, Target, read_target
+from margrave.tables.dataset import ANSWERS, GROUP, WEIGHTS, strata_of
+from margrave.tables.evaluation.copies import text_keys
+from margrave.tables.evaluation.splits import draws
 from margrave.tables.files.joining import join_batches
 from margrave.tables.partitions import Partition, Put, Stored, in_memory, read_ahead
 from margrave.tables.table import Table
@@ -76,8 +80,26 @@ def matrix_shape(partition: Partition) -> list[int]:
     return [first_index, matrix.shape[1] - first_index * indexed]
 
 
-def _strata(task: str, answers: np.ndarray) -> np.ndarray:
-    return answers if task == CLASSIFICATION else np.zeros(len(answers), np.intp)
+def _group_keys(table: Table, name: str, positions: np.ndarray) -> np.ndarray:
+    """Equal for the rows of one group. A row with an empty cell is a group by itself."""
+    distinct, index = distinct_cells(table.cells(name))
+    spellings, gaps = spell(distinct), {None, *MISSING, *table.source.options.missing} - {"NA"}
+    is_gap = np.array([each in gaps for each in spellings])
+    keys = text_keys(value_key(each or "") for each in spellings)
+    return np.where(is_gap[index], positions.astype(np.uint64), keys[index])
+
+
+@dataclass
+class Parsing:
+    """What the last pass must know of the whole table."""
+
+    schema: Schema
+    task: str
+    classes: int
+    starts: dict[tuple[int, int], int]  # By a partition's place, the position of its first row.
+    roles: dict[Hashable, Column]  # The columns that group, order or weigh the rows, by their values' key.
+    sampled_share: float
+    seed: int
 
 
 @dataclass
@@ -126,17 +148,14 @@ class Passes:
             if not (known := target.is_known).all():
                 skipped = [(partition.place[0], int((~known).sum()), table.row_number(int(known.argmin())))]
                 partition, target = _without_rows(partition, known, put), target.take(known)
-        sizes = np.bincount(_strata(target.task, target.values), minlength=max(len(target.classes), 1))
-        facts = {"sizes": {partition.place: sizes}, "skipped": skipped}
+        facts = {"sizes": {partition.place: partition.length}, "skipped": skipped}
         return replace(partition, columns=partition.columns | {ANSWERS: put(target.values)}, facts=facts)
 
-    def parse(
-        self, schema: Schema, task: str, deal: Callable[..., np.ndarray], partition: Partition, put: Put
-    ) -> Partition:
-        """Replace the cells by their values, and rank the rows for splitting."""
+    def parse(self, plan: Parsing, partition: Partition, put: Put) -> Partition:
+        """Replace the cells by their values. Also draw a sample, and add up each class's weight."""
+        partition, schema = replace(partition, start=plan.starts[partition.place]), plan.schema
         stored, missing, faults = partition.columns, {}, {}
-        ranks = deal(partition.place, _strata(task, stored[ANSWERS].get()))
-        columns: dict[Hashable, Stored] = {ANSWERS: stored[ANSWERS], RANKS: put(ranks)}
+        columns: dict[Hashable, Stored] = {ANSWERS: stored[ANSWERS]}
         for column in schema.used:
             name = column.name
             if column.kind == MATRIX:
@@ -151,4 +170,22 @@ class Passes:
                     columns[name], missing[name] = put(values), column.count_missing(values)
                 except reading.CellError as error:
                     faults[name] = error
-        return replace(partition, columns=columns, facts={"missing": missing, "faults": faults})
+        if faults:
+            return replace(partition, facts={"faults": faults})
+        columns |= {key: put(self._role(key, column, partition)) for key, column in plan.roles.items()}
+        weights = columns[WEIGHTS].get() if WEIGHTS in columns else None
+        totals = np.bincount(strata_of(plan.task, stored[ANSWERS].get()), weights, plan.classes)
+        drawn = np.flatnonzero(draws(partition, plan.seed) <= plan.sampled_share)
+        sample = {column.name: columns[column.name].get()[drawn] for column in schema.used}
+        return replace(
+            partition, columns=columns, facts={"missing": missing, "totals": totals, "sample": [sample]}
+        )
+
+    def _role(self, key: Hashable, column: Column, partition: Partition) -> np.ndarray:
+        table = self._cells(partition, [name := column.name])
+        if key == (name, GROUP):
+            return _group_keys(table, name, partition.positions)
+        values = column.read(table, name, ", or name another column")
+        if key == WEIGHTS:
+            reading.require_weights(table, name, values)
+        return values

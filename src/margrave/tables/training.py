@@ -2,26 +2,41 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import softmax
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
-from margrave.inputs.parameters import require_choice
+from margrave.inputs.estimator import Estimator
+from margrave.inputs.parameters import require_choice, require_number
 from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.errors import InputError
 from margrave.tables.columns.schema import MATRIX
 from margrave.tables.columns.statistics import Summary
-from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, REGRESSION, Target
-from margrave.tables.dataset import Dataset, Examples, Selection
+from margrave.tables.columns.target import CLASSIFICATION, OUTLIERS, REGRESSION, Target, find_class
+from margrave.tables.dataset import Dataset, Examples
 from margrave.tables.encoding.encoder import Encoder
 from margrave.tables.encoding.fitting import fit_encoder, holds_only_counts, scaled_part
 from margrave.tables.encoding.parts import NumberPart, SparsePart
+from margrave.tables.evaluation.metrics import (
+    ACCURACY,
+    BALANCED_ACCURACY,
+    LOG_LOSS,
+    METRICS,
+    Outcomes,
+    metric_for,
+    rarer_class,
+)
+from margrave.tables.evaluation.scorecard import class_positions
+from margrave.tables.evaluation.splits import Selection, Splitter
+from margrave.tables.fitted import DecisionRule, TargetScale, Trained, best_of
 from margrave.tables.partitions import stacked
 
+INNER_FOLDS = 5
+_ONE_FOLD_ROWS = 10_000  # With more rows, one fold is enough to place a boundary.
 SCALINGS = ("standard", "range", "none")
 _TASKS = {"classifier": CLASSIFICATION, "regressor": REGRESSION, "outlier_detector": OUTLIERS}
 _STYLES = {"table": "frame", "categories": "binned", "measurements": "plain", "counts": "counts"}
@@ -36,41 +51,12 @@ class PartitionLearner(Protocol):
     def merge(self, other: Self) -> Self: ...
 
 
-class Trained(NamedTuple):
-    encoder: Encoder
-    target_scale: NumberPart
-    estimator: BaseEstimator
-    word_model: BaseEstimator | None
-    rows: int
-
-
-class TextBayes(NamedTuple):
-    """Naive Bayes with free text: ln P(class, row) = ln P(class, other columns) + ln P(words | class)."""
-
-    columns: BaseEstimator
-    words: BaseEstimator
-
-    def predict_joint_log_proba(self, X: list[Any]) -> np.ndarray:
-        return self.columns.predict_joint_log_proba(X[0]) + X[1] @ self.words.feature_log_prob_.T
-
-    def predict_proba(self, X: list[Any]) -> np.ndarray:
-        return softmax(self.predict_joint_log_proba(X), axis=1)
-
-    def predict(self, X: list[Any]) -> np.ndarray:
-        return self.columns.classes_[self.predict_joint_log_proba(X).argmax(axis=1)]
-
-
 def task_of(estimator: BaseEstimator) -> str:
     if (kind := get_tags(estimator).estimator_type) not in _TASKS:
         raise InputError(
             f"{type(estimator).__name__} is no classifier, regressor or outlier detector. Use one."
         )
     return _TASKS[kind]
-
-
-def best_of(estimator: BaseEstimator) -> BaseEstimator:
-    """The model that a fitted search chose, or any other estimator itself."""
-    return getattr(estimator, "best_estimator_", estimator)
 
 
 def _innermost(estimator: BaseEstimator) -> BaseEstimator:
@@ -98,17 +84,33 @@ def suited(dataset: Dataset, estimator: BaseEstimator) -> Dataset:
     return dataset if takes_text else replace(dataset, schema=dataset.schema.without_text())
 
 
-def shuffle_folds(search: BaseEstimator, seed: int) -> None:
-    """A search cuts its folds in row order unless it is told otherwise, and tables are often sorted."""
-    from sklearn.model_selection import KFold, StratifiedKFold
+def fit_rule(dataset: Dataset, metric: str | None, positive: object) -> DecisionRule:
+    """Check the metric and the positive class, or choose them. The class is a position in the dataset's."""
+    target, metric = dataset.target, metric_for(dataset.target.task, metric, dataset.totals)
+    if target.task == CLASSIFICATION:
+        return DecisionRule(
+            metric, rarer_class(dataset.totals) if positive is None else find_class(positive, target.classes)
+        )
+    if positive is not None:
+        raise InputError("Only a classifier is trained with a positive class. Leave out --positive.")
+    return DecisionRule(metric)
 
-    if isinstance(search.cv, int | None):
-        splitter = StratifiedKFold if task_of(search) == CLASSIFICATION else KFold
-        search.set_params(cv=splitter(5 if search.cv is None else search.cv, shuffle=True, random_state=seed))
 
-
-def train(estimator: BaseEstimator, scaling: str, dataset: Dataset, rows: Selection) -> Trained:
+def train(
+    estimator: BaseEstimator,
+    scaling: str,
+    dataset: Dataset,
+    rows: Selection,
+    rule: DecisionRule,
+    outlier_share: float | None = None,
+) -> Trained:
     """Fit the preprocessing and a copy of the estimator to the chosen rows."""
+    if rule.metric == LOG_LOSS and not hasattr(estimator, "predict_proba"):
+        raise InputError("The log loss needs probabilities. Add --probability, or choose another --metric.")
+    if outlier_share is not None:
+        require_number("outlier_share", outlier_share, above=0, most=0.5)
+        if dataset.target.task != OUTLIERS or not isinstance(estimator, Estimator):
+            raise InputError("outlier_share is for a OneClassSVM. Leave it out.")
     require_choice("scaling", scaling, SCALINGS)
     inner, style = _innermost(estimator), style_for(estimator)
     kernel, tags = inner.get_params(deep=False).get("kernel"), get_tags(inner).input_tags
@@ -121,7 +123,8 @@ def train(estimator: BaseEstimator, scaling: str, dataset: Dataset, rows: Select
         encoder.parts = [
             replace(each, fill=0.0) if isinstance(each, NumberPart) else each for each in encoder.parts
         ]
-    models, scale = _models(estimator, encoder, dataset), NumberPart("")
+    models, scale = _models(estimator, encoder, dataset), TargetScale()
+    label = None if rule.positive is None else dataset.target.classes[rule.positive]
     if isinstance(estimator, PartitionLearner) and dataset.partitions.fold(lambda _: 1) > 1:
         found = dataset.fold(partial(_learn_partition, models, encoder), rows)
         models = [found[at].set_params(n_jobs=each.n_jobs) for at, each in enumerate(models)]
@@ -129,16 +132,93 @@ def train(estimator: BaseEstimator, scaling: str, dataset: Dataset, rows: Select
         for each in models:
             _ = each.class_prior_  # Merging puts off the last checks of `fit` until first use.
     else:
-        answers = np.concatenate(dataset.fold(lambda examples: [examples.target.values], rows, ()))
+        examples = dataset.gather(rows, ())
+        answers, count = examples.target.values, len(examples.ranks)
         if dataset.target.task == REGRESSION and scaling != "none":
-            scale = scaled_part("", Summary.of(answers), "standard")
-        target, count = replace(dataset.target, values=scale.scale_values(answers)), len(answers)
-        y = _labels(target, isinstance(estimator, PartitionLearner))
-        models = [model.fit(X, y) for model, X in zip(models, _features(encoder, dataset, rows), strict=True)]
-    return Trained(encoder, scale, models[0], models[1] if len(models) > 1 else None, count)
+            part = scaled_part("", Summary.of(answers), "standard")
+            answers = (scale := TargetScale(part.shift, part.scale)).apply(answers)
+        y = _labels(replace(dataset.target, values=answers), isinstance(estimator, PartitionLearner))
+        for model, X in zip(models, features_of(encoder, dataset, rows), strict=True):
+            _fit(
+                model,
+                X,
+                y,
+                examples,
+                dataset.splitter,
+                partial(_tuning_score, rule.metric, label),
+                outlier_share,
+            )
+    classes = list(getattr(models[0], "classes_", ()))
+    rule = DecisionRule(rule.metric, classes.index(label) if label is not None and label in classes else None)
+    return Trained(encoder, models[0], count, scale, models[1] if len(models) > 1 else None, rule)
 
 
-def _features(encoder: Encoder, dataset: Dataset, rows: Selection) -> list[ArrayLike]:
+def _fit(
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    examples: Examples,
+    splitter: Splitter,
+    score: "partial[float]",
+    outlier_share: float | None,
+) -> None:
+    """Have the table's splitter cut the model's own folds, and tune for the metric."""
+    own, weights, task = model.get_params(deep=False), examples.weights, examples.target.task
+    folds = partial(
+        splitter.inner_folds, examples.ranks, examples.target.values if task == CLASSIFICATION else None
+    )
+    if weights is not None and not has_fit_parameter(_innermost(model), "sample_weight"):
+        raise InputError(
+            f"{type(_innermost(model)).__name__} takes no weights. Use another model, or no weights."
+        )
+    changed: dict[str, object] = {}
+    if {"cv", "scoring"} <= own.keys() and task != OUTLIERS:
+        # R² needs two rows in a fold.
+        if (own["cv"] is None or (isinstance(own["cv"], int) and own["cv"] > 1)) and (
+            cut := folds(min(own["cv"] or INNER_FOLDS, max(len(y) // 2, 2)))
+        ):
+            changed["cv"] = cut
+        if own["scoring"] is None and score.args[0] not in (ACCURACY, "r2"):
+            changed["scoring"] = score
+    model.set_params(**changed).fit(X, y, **{} if weights is None else {"sample_weight": weights})
+    model.set_params(**{key: own[key] for key in changed})
+    is_grouped = (splitter.group or splitter.time) and getattr(
+        best_of(model), "calibration_", None
+    ) is not None
+    if (is_grouped or outlier_share is not None) and (cut := folds(INNER_FOLDS)):
+        from margrave.tables.evaluation.calibration import move_boundary, recalibrate
+
+        weights = np.ones(len(examples.ranks)) if weights is None else weights
+        if outlier_share is None:
+            recalibrate(best_of(model), X, y, weights, cut)
+        else:
+            move_boundary(
+                model, X, weights, cut[-1:] if len(weights) > _ONE_FOLD_ROWS else cut, outlier_share
+            )
+
+
+def _tuning_score(
+    metric: str,
+    positive: object,
+    model: BaseEstimator,
+    X: ArrayLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike = None,
+) -> float:
+    """A scorer for scikit-learn's searches and ours, in which higher is better."""
+    truth, predicted, scores, code = np.asarray(y), model.predict(X), (np.empty((len(y), 0)), False), None
+    if METRICS[metric].task == CLASSIFICATION:
+        truth, predicted = (class_positions(each, model.classes_) for each in (truth, predicted))
+        code = model.classes_.tolist().index(positive) if positive in model.classes_.tolist() else None
+        scores = scores if metric == BALANCED_ACCURACY else Trained(Encoder("", []), model).class_scores(X)
+    weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
+    value = Outcomes(truth, predicted, weights, np.arange(len(y)), *scores).value(metric, code)
+    return METRICS[metric].sign * float(
+        np.nan_to_num(value)
+    )  # A fold that lacks a class favours no candidate.
+
+
+def features_of(encoder: Encoder, dataset: Dataset, rows: Selection) -> list[ArrayLike]:
     """The encoder's outputs for all the chosen rows. On a cluster, a matrix stays with the workers."""
     if encoder.style in ("frame", "binned"):
         pieces = dataset.fold(lambda examples: [encoder.transform(examples.values)], rows)
@@ -173,7 +253,11 @@ def _learn_partition(
     y = _labels(examples.target, True)
     found: dict[int | str, Any] = {"rows": len(y)}
     for at, X in enumerate(encoder.transform(examples.values)):
-        found[at] = clone(models[at]).set_params(n_jobs=1).partial_fit(X, y, examples.target.classes)
+        found[at] = (
+            clone(models[at])
+            .set_params(n_jobs=1)
+            .partial_fit(X, y, examples.target.classes, examples.weights)
+        )
     return found
 
 

@@ -5,12 +5,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from margrave.cli import models
-from margrave.cli.console import figure, is_users_fault, say, say_json, say_table, shows_progress, tell
+from margrave.cli.console import say, say_json, say_table, shows_progress, tell
 from margrave.cli.inputs import expand, open_dataset
 from margrave.cli.options import Data, Json, Meaning, Reading, Seed, column_list, with_groups
 from margrave.cli.paths import check_paths
-from margrave.cli.reports import METRIC_NAMES
+from margrave.cli.reports import interval_text, metric_title, score_text
 from margrave.runtime.errors import InputError
+
+_ALSO_SHOWN = "roc_auc", "average_precision", "log_loss", "rmse", "mae"
 
 
 @with_groups
@@ -36,55 +38,38 @@ def compare(
     if task == "outliers":
         raise InputError("one-class has no right answers to be ranked by. Compare classifiers or regressors.")
 
-    from margrave.runtime.progress import progress_bar
-    from margrave.tables.evaluation.metrics import METRICS
-    from margrave.tables.evaluation.validation import cross_validate
-    from margrave.tables.model import TableModel
     from margrave.tables.partitions import Store, ThisProcess
 
     dataset = open_dataset(ThisProcess(Store().put), data, paths, reading, meaning, task, seed)
-    if dataset.rows < 2 * folds:
-        raise InputError(f"{dataset.rows} rows are too few for {folds} folds. Lower --folds.")
-    candidates: list[tuple[str, list[str]]] = [(name, []) for name in names] or models.suitable(dataset)
-    if not names and not candidates[0][0].startswith("sv"):
-        tell(f"Left out the SVMs, which can take long on {dataset.rows:,} rows. Name them with --model.")
-    ranking: list[dict[str, Any]] = []
-    failures = []
-    with progress_bar("Comparing", len(candidates) * folds, shows_progress()) as advance:
-        for name, settings in candidates:
-            entry = {"model": " --set ".join([name, *settings])}
-            model = TableModel(models.build(name, settings), scaling=meaning.scaling)
-            try:
-                ranking.append(entry | cross_validate(model, dataset, folds, advance))
-            except ValueError as error:
-                if not is_users_fault(error):
-                    raise
-                failures.append(entry | {"error": str(error)})
-    if not ranking:
-        raise InputError(failures[0]["error"])
-    tell(*(f"Left out {failure['model']}: {failure['error']}" for failure in failures))
-    ranking.sort(key=lambda entry: -entry["score"])
-    baseline, *_ = [entry.pop("baseline") for entry in ranking]
-    result = {"task": dataset.target.task, "metric": METRICS[dataset.target.task], "rows": dataset.rows}
-    result |= {"folds": folds, "models": ranking, "baseline": baseline, "left_out": failures}
+
+    from margrave.tables.workflows import compare_models, suitable_models
+
+    if not names and models.AUTO not in (names := suitable_models(dataset)):
+        tell(
+            f"Left out auto and the kernel SVMs, which are slow on {dataset.rows:,} rows. --model names them."
+        )
+    candidates = {name: meaning.model(models.build(name)) for name in names}
+    if models.AUTO in candidates:
+        candidates[models.AUTO].set_params(scaling="standard")
+    result = compare_models(candidates, dataset, folds, shows_progress())
+    tell(*(f"Left out {failure['model']}: {failure['error']}" for failure in result["left_out"]))
     (say_json if as_json else _say_ranking)(result)
 
 
 def _say_ranking(result: dict[str, Any]) -> None:
-    metric = METRIC_NAMES[result["metric"]]
+    metric, ranking = result["metric"], result["models"]
+    others = [name for name in _ALSO_SHOWN if name != metric and any(name in entry for entry in ranking)]
     rows = [
-        [
-            rank,
-            entry["model"],
-            figure(entry["score"]),
-            f"±{figure(entry['spread'])}",
-            f"{entry['seconds']:.3f}",
-        ]
-        for rank, entry in enumerate(result["models"], 1)
+        [rank, entry["model"], score_text(metric, entry["score"]), interval_text(metric, entry["interval"])]
+        + [score_text(name, entry[name]) if name in entry else "-" for name in others]
+        + [f"{entry['seconds']:.3f}"]
+        for rank, entry in enumerate(ranking, 1)
     ]
-    usual = "the mean" if result["task"] == "regression" else "the commonest class"
-    rows.append(["", f"always guessing {usual}", figure(result["baseline"]), "", ""])
-    say_table(["", "Model", metric.capitalize(), "Spread", "Seconds a fold"], rows, "><>")
+    rows.append(["", "guessing", score_text(metric, result["baseline"]), *[""] * (len(others) + 2)])
+    header = ["", "Model", metric_title(metric), "95% interval", *map(metric_title, others), "Seconds a fold"]
+    say_table(header, rows, "><>")
     say()
-    say(f"The mean and standard deviation over {result['folds']} folds of {result['rows']:,} rows.")
-    say(f"To train the first: margrave train DATA --model {result['models'][0]['model']} -o MODEL ...")
+    say(f"The means over {result['folds']} folds of {result['rows']:,} rows.")
+    if poor := [entry["model"] for entry in ranking if not entry["beats_guessing"]]:
+        say(f"No better than guessing, as far as these rows show: {', '.join(poor)}.")
+    say(f"To train the first: margrave train DATA --model {ranking[0]['model']} -o MODEL ...")

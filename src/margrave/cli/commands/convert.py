@@ -41,7 +41,7 @@ def convert(
         bool, typer.Option("--by-column", help="For ONNX: an input for each column, even if all are numbers.")
     ] = False,
 ) -> None:
-    """Write a model for OpenCV, LIBSVM, LIBLINEAR, ONNX or Margrave."""
+    """Write a model for OpenCV, LIBSVM, LIBLINEAR or ONNX."""
     from margrave.formats import format_of, load, save
     from margrave.tables import TableModel
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from margrave.cli.console import amount, figure, say, say_json, say_table
 from margrave.cli.inputs import expand, open_model, score_files
-from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, with_groups
+from margrave.cli.options import Data, Json, Metric, ModelFile, Positive, Reading, Truth, Weight, with_groups
 from margrave.cli.paths import check_paths
 from margrave.cli.reports import say_score
 
@@ -13,7 +13,15 @@ WIDEST_CONFUSION = 30  # Classes. Above this, only the commonest mistakes are li
 
 @with_groups
 def evaluate(
-    model_file: ModelFile, data: Data, *, target: Truth = None, as_json: Json = False, reading: Reading
+    model_file: ModelFile,
+    data: Data,
+    *,
+    target: Truth = None,
+    metric: Metric = None,
+    positive: Positive = None,
+    weight: Weight = None,
+    as_json: Json = False,
+    reading: Reading,
 ) -> None:
     """Score a model on a table that holds the right answers."""
     paths = expand(data)
@@ -22,15 +30,16 @@ def evaluate(
 
     from margrave.tables.partitions import ThisProcess
 
-    summary = score_files(ThisProcess(), model, paths, reading, target).summary()
+    summary = model.summarise(
+        score_files(ThisProcess(), model, paths, reading, target, weight), metric, positive
+    )
     if as_json:
         say_json(summary)
         return
     say_score(summary, "")
     if model.task_ == "regression":
-        say(f"Mean absolute error: {amount(summary['mae'])}")
         say(f"Largest error: {amount(summary['max_error'])}")
-    elif model.task_ == "classification":
+    elif "classes" in summary:
         _say_classes(summary)
 
 
@@ -38,10 +47,9 @@ def _say_classes(summary: dict[str, Any]) -> None:
     from margrave.tables.cells.categories import label_text
 
     labels = [label_text(each["label"]) for each in summary["classes"]]
-    say(f"Balanced accuracy: {figure(summary['balanced_accuracy'])}")
     say()
     rows = [
-        [label, *(figure(each[key]) for key in ("precision", "recall", "f1")), f"{each['rows']:,}"]
+        [label, *(figure(each[key]) for key in ("precision", "recall", "f1")), f"{each['rows']:,.10g}"]
         for label, each in zip(labels, summary["classes"], strict=True)
     ]
     say_table(["Class", "Precision", "Recall", "F1", "Rows"], rows, "<>")
@@ -49,7 +57,11 @@ def _say_classes(summary: dict[str, Any]) -> None:
     confusion = dict(zip(labels, summary["confusion"], strict=True))
     if len(labels) <= WIDEST_CONFUSION:
         say("Confusion matrix (true class down, predicted class across)")
-        say_table(["", *labels], [[label, *counts] for label, counts in confusion.items()], "<>")
+        say_table(
+            ["", *labels],
+            [[label, *(f"{each:.10g}" for each in counts)] for label, counts in confusion.items()],
+            "<>",
+        )
         return
     mistakes = [
         (true, given, count)

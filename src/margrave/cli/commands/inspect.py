@@ -25,7 +25,7 @@ def inspect(model_file: ModelFile, as_json: Json = False) -> None:
 def _describe(model: "TableModel") -> dict[str, Any]:
     from margrave.svm.base import BaseSVM
     from margrave.tables.bare import BareModel
-    from margrave.tables.training import best_of
+    from margrave.tables.fitted import best_of
 
     search, estimator = model.estimator_, best_of(model.estimator_)
     facts: dict[str, Any] = {
@@ -36,7 +36,8 @@ def _describe(model: "TableModel") -> dict[str, Any]:
     facts |= {"parameters": estimator.get_params(), "features": estimator.n_features_in_}
     facts["preprocessing"] = not isinstance(model, BareModel)
     if facts["preprocessing"]:
-        facts |= {"target": model.target_, "rows": model.n_rows_}
+        facts |= {"target": model.target_, "rows": model.n_rows_, "choice": model.choice_}
+        facts["metric"] = model.rule_.metric
     if facts["preprocessing"] or model.schema_.has_header:
         facts["columns"] = describe_columns(model.schema_, {})
     if search is not estimator:
@@ -51,6 +52,8 @@ def _describe(model: "TableModel") -> dict[str, Any]:
         by_class = {"support_vectors": "n_support_", "rows": "class_count_", "prior": "class_prior_"}
         found = {key: getattr(estimator, name) for key, name in by_class.items() if hasattr(estimator, name)}
         facts["probabilities"] = hasattr(estimator, "predict_proba")
+        if model.rule_.weights is not None and len(model.classes_) == 2 and model.rule_.positive is not None:
+            facts |= {"positive": model.classes_[model.rule_.positive], "threshold": model.rule_.threshold}
         facts["classes"] = [
             {"label": label} | {key: values[at] for key, values in found.items()}
             for at, label in enumerate(estimator.classes_.tolist())
@@ -62,6 +65,7 @@ def _say(facts: dict[str, Any]) -> None:
     from margrave.tables.cells.categories import label_text
 
     lines = {"Model": facts["title"], "Task": facts["task"], "Target": facts.get("target")}
+    lines["Chosen"] = facts.get("choice")
     lines["Training rows"] = facts.get("rows") and f"{facts['rows']:,}"
     lines["Features"] = f"{facts['features']:,}, " + (
         "after preprocessing" if facts["preprocessing"] else "taken as they are"
@@ -75,6 +79,8 @@ def _say(facts: dict[str, Any]) -> None:
         )
     if "classes" in facts:
         lines["Probabilities"] = "yes" if facts["probabilities"] else "no"
+    if "threshold" in facts:
+        lines["Decision"] = f"{label_text(facts['positive'])} from a probability of {facts['threshold']:.3g}"
     say_table([], [(key, value) for key, value in lines.items() if value], "<")
     if classes := facts.get("classes"):
         keys = list(classes[0])[1:]

@@ -7,7 +7,16 @@ from typer import Argument, Option
 
 from margrave.cli.console import say_json, tell
 from margrave.cli.inputs import open_model, with_target
-from margrave.cli.options import Json, ModelFile, Reading, Truth, column_list, with_groups
+from margrave.cli.options import (
+    Json,
+    ModelFile,
+    Positive,
+    Reading,
+    Threshold,
+    Truth,
+    column_list,
+    with_groups,
+)
 from margrave.cli.paths import check_paths
 from margrave.cli.pictures import check_picture, picture
 from margrave.runtime.errors import InputError
@@ -15,7 +24,10 @@ from margrave.runtime.errors import InputError
 if TYPE_CHECKING:
     from margrave.tables import TableModel
 
-Kind = Literal["regions", "confusion", "roc", "calibration", "errors", "tuning", "contributions"]
+Kind = Literal[
+    "regions", "confusion", "roc", "precision-recall", "calibration", "errors", "tuning", "contributions"
+]
+_RANKINGS = "roc", "precision-recall"
 
 
 @with_groups
@@ -36,6 +48,8 @@ def plot(
     row: Annotated[
         int | None, Option(min=1, metavar="N", help="The row for contributions; 1 is the first row of data.")
     ] = None,
+    positive: Positive = None,
+    threshold: Threshold = None,
     target: Truth = None,
     as_json: Json = False,
     reading: Reading,
@@ -50,6 +64,8 @@ def plot(
 
     names = [column.name for column in model.columns_]
     chosen = kind or ("contributions" if row else "regions" if columns else _usual_kind(model, data))
+    if (threshold is not None and chosen != "precision-recall") or (positive and chosen not in _RANKINGS):
+        raise InputError("--positive is for --kind roc or precision-recall, and --threshold for the second.")
     if chosen == "tuning":
         with picture(output) as ax:
             plots.tuning(model, ax=ax)
@@ -61,8 +77,13 @@ def plot(
         extras: dict[str, Any] = {"row": (row or 1) - 1} if chosen == "contributions" else {"target": target}
         if chosen == "regions":
             extras["columns"] = column_list(columns, names) or None
+        extras |= {
+            key: value
+            for key, value in (("positive", positive), ("threshold", threshold))
+            if value is not None
+        }
         with picture(output) as ax:
-            getattr(plots, chosen)(model, table, ax=ax, **extras)
+            getattr(plots, chosen.replace("-", "_"))(model, table, ax=ax, **extras)
         tell(*table.source.notes)
     tell(f"Drew the {chosen} plot in {output}")
     if as_json:
@@ -71,7 +92,7 @@ def plot(
 
 def _usual_kind(model: "TableModel", data: Path | None) -> str:
     from margrave.plots.plane import WIDEST
-    from margrave.tables.training import best_of
+    from margrave.tables.fitted import best_of
 
     if data is None and best_of(model.estimator_) is not model.estimator_:
         return "tuning"

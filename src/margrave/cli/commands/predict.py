@@ -10,7 +10,17 @@ from typer import Option
 
 from margrave.cli.console import say_json, shows_progress, tell
 from margrave.cli.inputs import apply_to_files, expand, open_model
-from margrave.cli.options import Data, Json, ModelFile, Reading, Truth, column_list, with_groups
+from margrave.cli.options import (
+    Data,
+    Json,
+    ModelFile,
+    Positive,
+    Reading,
+    Threshold,
+    Truth,
+    column_list,
+    with_groups,
+)
 from margrave.cli.paths import STANDARD, check_paths
 from margrave.cli.scheduler import Scheduler, workers_at
 from margrave.runtime.errors import InputError
@@ -19,6 +29,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from margrave.tables import Table, TableModel
+    from margrave.tables.evaluation.predictions import Outputs
     from margrave.tables.partitions import Workers
 
 WATCHED_BYTES = 20_000_000  # A smaller file is done before a progress bar could be read.
@@ -41,6 +52,15 @@ def predict(
     scores: Annotated[
         bool, Option("--scores", help="Add the decision values or joint log-probabilities.")
     ] = False,
+    threshold: Threshold = None,
+    positive: Positive = None,
+    reasons: Annotated[
+        int, Option(min=0, max=100, metavar="N", help="Add each row's N strongest reasons.")
+    ] = 0,
+    interval: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Add a range that holds this share of true amounts, such as 0.9."),
+    ] = None,
     keep: Annotated[
         list[str] | None,
         Option(metavar="COLUMNS", help="Copy these input columns. Repeat, or part with commas."),
@@ -60,20 +80,20 @@ def predict(
     model = open_model(model_file)
 
     from margrave.runtime.progress import progress_bar
-    from margrave.tables.evaluation.predictions import require_outputs
+    from margrave.tables.evaluation.predictions import Outputs
     from margrave.tables.files.writing import format_of, write_file, write_stream
     from margrave.tables.table import counted
 
     output = None if output == STANDARD else output
     if output is not None:
         format_of(output)
-    require_outputs(model, probabilities, scores)
+    (outputs := Outputs(probabilities, scores, reasons, interval, threshold, positive)).check(model)
     rows = 0
 
     def frames(workers: "Workers", advance: Callable[[float], None]) -> Iterator["pa.Table"]:
         nonlocal rows
         names = None
-        function = partial(_predictions, model, probabilities, scores, keep, keep_all)
+        function = partial(_predictions, model, outputs, keep, keep_all)
         for name, frame in apply_to_files(workers, function, model, paths, reading, target):
             names = names or frame.column_names
             yield frame if frame.column_names == names else _in_order(frame, names, name)
@@ -99,23 +119,24 @@ def predict(
 
 def _predictions(
     model: "TableModel",
-    probabilities: bool,
-    scores: bool,
+    outputs: "Outputs",
     keep: list[str] | None,
     keep_all: bool,
     file: Iterable["Table"],
 ) -> Iterator[tuple[str, "pa.Table"]]:
     """For each batch of one file, the file's name and the rows to write."""
-    from margrave.tables.evaluation.predictions import prediction_frame
+    from margrave.tables.evaluation.predictions import Predictor
     from margrave.tables.table import find_column
 
-    kept = None
+    kept, predictor = None, Predictor(model, outputs)
     for batch in file:
         names = batch.names
         if kept is None:
             asked = [find_column(name, names, batch.source.name) for name in column_list(keep, names)]
             kept = names if keep_all else list(dict.fromkeys(asked))
-        yield batch.source.name, prediction_frame(model, batch, probabilities, scores, kept)
+        yield batch.source.name, predictor.frame(batch, kept)
+    if kept is not None:
+        predictor.note_drift(batch.source)
 
 
 def _in_order(frame: "pa.Table", names: list[str], file: str) -> "pa.Table":

@@ -1,5 +1,6 @@
 """`margrave train`."""
 
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -8,12 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from margrave.cli import models
-from margrave.cli.checkpoints import Checkpoints
 from margrave.cli.console import figure, say, say_json, shows_progress, tell
 from margrave.cli.inputs import expand, open_dataset, score_files
 from margrave.cli.options import Data, Json, Meaning, Reading, Seed, with_groups
 from margrave.cli.paths import STANDARD, check_paths
-from margrave.cli.reports import describe_columns, say_columns, say_score
+from margrave.cli.reports import describe_columns, say_columns, say_headline, say_score
 from margrave.cli.scheduler import Scheduler, workers_at
 from margrave.runtime.errors import InputError
 
@@ -38,7 +38,7 @@ def train(
     model: Annotated[
         str | None,
         Option(
-            "--model", "-m", metavar="NAME", help=f"{', '.join(models.MODELS)}. The default is svc or svr."
+            "--model", "-m", metavar="NAME", help=f"auto, which is the default, {', '.join(models.MODELS)}."
         ),
     ] = None,
     settings: Annotated[
@@ -69,7 +69,7 @@ def train(
     reading: Reading,
 ) -> None:
     """Train a model on a table, score it, and save it."""
-    from margrave.formats import format_of
+    from margrave.formats import format_of, save
 
     paths, tests = expand(data, scheduler), expand(test, scheduler)
     check_paths(output, *paths, *tests)
@@ -85,43 +85,57 @@ def train(
             workers, data, paths, reading, meaning, models.task_for(name, meaning.task), seed
         )
 
-        from margrave.tables import TableModel, training
-        from margrave.tables.evaluation import validation
+        from margrave.tables import training
+        from margrave.tables.evaluation.checkpoints import Checkpoints
+        from margrave.tables.workflows import train_and_score
 
-        name = name or ("svr" if dataset.target.task == "regression" else "svc")
-        estimator = models.build(name, settings or (), tune, grid or ())
-        if probability and not isinstance(estimator, training.PartitionLearner):
-            models.learn_probabilities(estimator, name, seed)
-        models.adopt_labels(estimator, dataset.target.classes.tolist())
-        dataset = training.suited(dataset, estimator)
+        # These flags are about an SVM's parameters and preprocessing, which auto would choose for itself.
+        wants_svm = settings or tune or meaning.scaling != "standard"
+        if name is None and (wants_svm or is_export):
+            name = "svr" if dataset.target.task == "regression" else "svc"
+        elif name == models.AUTO and meaning.scaling != "standard":
+            raise InputError("auto chooses its own scaling. Leave out --scaling, or name another --model.")
+        estimator = models.build(name := name or models.AUTO, settings or (), tune, grid or ())
+        fitted = meaning.model(estimator, reading.missing or ())
+        if probability and dataset.target.task != "classification":
+            raise InputError(
+                f"{name} gives no probabilities here, as only classifiers do. Leave out --probability."
+            )
+        if estimator is not None:
+            if probability and not isinstance(estimator, training.PartitionLearner):
+                models.learn_probabilities(estimator, seed)
+            if name == "one-class" and not models.sets("nu", settings or ()):
+                fitted.set_params(outlier_share=models.OUTLIER_SHARE, estimator__nu=models.OUTLIER_SHARE)
+            models.adopt_labels(estimator, dataset.target.classes.tolist())
+            dataset = training.suited(dataset, estimator)
+        training.fit_rule(dataset, meaning.metric, meaning.positive)  # Refuse these before any long work.
         _check_tests(workers, dataset, tests, reading)
         result = _introduce(dataset, name, estimator, as_json)
-        # Whoever loads the model has not asked for this run's progress bars, folds or checkpoint.
-        parameters = estimator.get_params()
-        restored = {key: parameters[key] for key in ("verbose", "cv") if key in parameters}
-        restored |= {key: None for key in ("checkpoint",) if key in parameters}
-        if "verbose" in parameters and shows_progress() and (tune or dataset.rows > WATCHED_ROWS):
-            estimator.set_params(verbose=True)
-        if tune:
-            training.shuffle_folds(estimator, seed)
-        fitted = TableModel(estimator, scaling=meaning.scaling, missing=reading.missing or ())
+        watched = fitted if estimator is None else estimator
+        if (
+            "verbose" in vars(watched)
+            and shows_progress()
+            and (tune or not estimator or dataset.rows > WATCHED_ROWS)
+        ):
+            watched.set_params(verbose=True)
         if output is not None and is_export and dataset.rows > WATCHED_ROWS:
-            _rehearse_export(fitted, dataset, output.name, restored)
-        checkpoints = Checkpoints(estimator, paths, (holdout, seed, meaning, reading))
-        result["held_out"] = checkpoints.scored(lambda: _score_holdout(fitted, dataset, holdout))
-        if output is not None or tests or result["held_out"] is None or tune:
-            fitted.fit_dataset(dataset)
-        if tests:
-            card = score_files(workers, fitted, tests, reading)
-            result["held_out"] = card.summary(validation.usual_answer(dataset))
+            _rehearse_export(fitted, dataset, output.name)
+        checkpoints = Checkpoints(estimator, paths, (holdout, seed, meaning, reading), tell)
+        score_tests = partial(score_files, workers, paths=tests, reading=reading, weight=meaning.weight)
+        is_wanted = output is not None or tune or estimator is None
+        result |= train_and_score(
+            fitted, dataset, holdout, checkpoints, score_tests if tests else None, is_wanted
+        )
+    if holdout and result["held_out"] is None:
+        tell("There are too few rows to hold any out, so there is no score.")
     if output is not None:
-        _save(fitted, output, restored)
+        save(fitted, output)
     checkpoints.finish()
     if tune:
-        search = fitted.estimator_
-        result |= {"best_params": search.best_params_, "best_score": search.best_score_}
-    result["output"] = output
-    (say_json if as_json else _say_outcome)(result)
+        result |= {"best_params": fitted.estimator_.best_params_, "best_score": fitted.estimator_.best_score_}
+    if estimator is None:
+        result |= {"choice": fitted.choice_, "rows_learnt": fitted.n_rows_}
+    (say_json if as_json else _say_outcome)(result | {"output": output})
 
 
 def _check_tests(workers: "Workers", dataset: "Dataset", paths: list[Path], reading: Reading) -> None:
@@ -138,50 +152,37 @@ def _check_tests(workers: "Workers", dataset: "Dataset", paths: list[Path], read
         list(workers.stream(lambda file: map(schema.find_answers, islice(file, 1)), files))
 
 
-def _introduce(dataset: "Dataset", name: str, estimator: "BaseEstimator", as_json: bool) -> dict[str, Any]:
+def _introduce(
+    dataset: "Dataset", name: str, estimator: "BaseEstimator | None", as_json: bool
+) -> dict[str, Any]:
     """Say what is about to be trained, and return the start of the result."""
     target, rows, columns = dataset.target, dataset.rows, describe_columns(dataset.schema, dataset.missing)
-    if rows > SLOW_SVM_ROWS and "kernel" in estimator.get_params():
+    if rows > SLOW_SVM_ROWS and estimator is not None and "kernel" in estimator.get_params():
         tell(f"An SVM can take long on {rows:,} rows. --model naive-bayes takes seconds.")
     if not as_json:
         say_columns(columns)
         classes = f", {len(target.classes)} classes" if len(target.classes) else ""
+        title = name if estimator is None else models.title(estimator)
         say()
-        say(f"Model: {models.title(estimator)} for {target.task}, on {rows:,} rows{classes}")
-    return {"rows": rows, "skipped": dataset.skipped, "task": target.task, "model": name, "columns": columns}
+        say(f"Model: {title} for {target.task}, on {rows:,} rows{classes}")
+    result = {
+        "rows": rows,
+        "skipped": dataset.skipped,
+        "task": target.task,
+        "model": name,
+        "columns": columns,
+    }
+    return result | {"group": dataset.splitter.group, "time": dataset.splitter.time}
 
 
-def _save(model: "TableModel", output: Path, settings: dict[str, object]) -> None:
-    """Save the model with these parameters in place of this run's."""
-    from margrave.formats import save
-    from margrave.tables.training import best_of
-
-    for each in model.estimator, model.estimator_, best_of(model.estimator_):
-        if each is not None:
-            each.set_params(**{key: value for key, value in settings.items() if key in each.get_params()})
-    save(model, output)
-
-
-def _rehearse_export(model: "TableModel", dataset: "Dataset", name: str, settings: dict[str, object]) -> None:
+def _rehearse_export(model: "TableModel", dataset: "Dataset", name: str) -> None:
     """Another tool's format holds only some models. Find out from a few rows whether it holds this one."""
-    from sklearn.base import clone
-
+    from margrave.formats import save
     from margrave.tables.evaluation.validation import fit_trial
 
-    quiet = clone(model).set_params(**{f"estimator__{key}": value for key, value in settings.items()})
-    if (trial := fit_trial(quiet, dataset)) is not None:
+    if (trial := fit_trial(model, dataset)) is not None:
         with TemporaryDirectory() as folder:
-            _save(trial, Path(folder, name), {})
-
-
-def _score_holdout(model: "TableModel", dataset: "Dataset", share: float) -> dict[str, Any] | None:
-    from margrave.tables.evaluation.validation import held_out, score_rows
-
-    if share and (held := held_out(dataset, share)):
-        return score_rows(model, dataset, held)
-    if share:
-        tell("There are too few rows to hold any out, so there is no score.")
-    return None
+            save(trial, Path(folder, name))
 
 
 def _say_outcome(result: dict[str, Any]) -> None:
@@ -191,9 +192,25 @@ def _say_outcome(result: dict[str, Any]) -> None:
             for key, value in result["best_params"].items()
         )
         say(f"Tuned: {chosen} (cross-validated score {figure(result['best_score'])})")
+    if "choice" in result:
+        say(f"Chose {result['choice']}")
     if result["held_out"] is not None:
-        say_score(result["held_out"], "held-out")
+        role = "time" if result["time"] else "group"
+        say_score(result["held_out"], _held_out(role, result[role]) if result[role] else "held-out")
+    for check in result["checks"]:
+        opening = _held_out(check["split"], check["column"])
+        if "error" in check:
+            say(f"{opening} there is no score. {check['error']}")
+            continue
+        say_headline(check, opening)
+        if not check["interval"][0] <= result["held_out"]["score"] <= check["interval"][1]:
+            say(f"For such rows, trust this score, and train with --{check['split']} {check['column']!r}.")
     if result["output"] is None:
         tell("The model is not saved. To keep it, add -o model.margrave")
     else:
-        say(f"Saved {result['output']}, trained on all {result['rows']:,} rows")
+        learnt = result.get("rows_learnt", result["rows"])
+        say(f"Saved {result['output']}, trained on {'all ' * (learnt == result['rows'])}{learnt:,} rows")
+
+
+def _held_out(role: str, column: str) -> str:
+    return f"On the latest rows by {column!r}," if role == "time" else f"On unseen values of {column!r},"

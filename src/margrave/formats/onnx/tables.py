@@ -4,7 +4,8 @@ A number is a float, with NaN for a gap. A category is a string. A date is an in
 began, with the least int64 for a gap, which is how NumPy and pandas store one.
 """
 
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,25 @@ from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE, UNSEEN, Levels
 from margrave.tables.cells.text import MISSING, SECONDS_A_DAY
 from margrave.tables.columns.schema import MATRIX, Column
-from margrave.tables.encoding.parts import LevelsPart, NumberPart, SparsePart
+from margrave.tables.encoding.parts import FAR, LevelsPart, NumberPart, RampsPart, SparsePart
 from margrave.tables.model import TableModel
 
 _NO_DATE = np.iinfo(np.int64).min
 _DAYS_IN_400_YEARS = 146_097  # The calendar then repeats.
 _ANSWERS = "yes", "no", "y", "n", "true", "false", "t", "f", "1", "0"
+
+
+class _Scaled(NamedTuple):
+    """A feature that is (value - shift) / scale, perhaps softened, and then held between two limits."""
+
+    column: str
+    fill: float
+    shift: float
+    scale: float
+    is_softened: bool = False
+    low: float = -np.inf
+    high: float = np.inf
+    is_flag: bool = False  # The feature is instead 1 for a gap, and otherwise 0.
 
 
 class TableGraph:
@@ -43,6 +57,7 @@ class TableGraph:
             self.inputs = [Port("X", dtype, (model.schema_.matrix_width or len(self._columns),))]
         else:
             self.inputs = [Port(column.name, types[column.kind]) for column in self._columns]
+        self._scaled = [each for part in model.encoder_.parts for each in _scaled_features(part)]
         if dtype == np.float32:
             self._require_float32()
 
@@ -52,16 +67,29 @@ class TableGraph:
             x, unseen = _sparse_features(graph, parts[0], arrays[0]), list[str]()
         else:
             x, unseen = self._features(graph, arrays)
+        if model.encoder_.weights is not None:
+            x = graph.Mul(x, model.encoder_.weights)
         ports = estimator_ports(graph, self._estimator, x, is_coded=True)
         if "prediction" in ports:
-            target = model.target_scale_
-            scaled = graph.Mul(
-                ports["prediction"].value, float(target.scale if np.isfinite(target.scale) else 0)
-            )
-            ports["prediction"] = Port(graph.Add(scaled, float(target.shift)), graph.dtype)
+            ports["prediction"] = Port(self._amounts(graph, ports["prediction"].value), graph.dtype)
+        elif (weights := model.rule_.weights) is not None:
+            # A row that has no answer keeps its label, which lies past the last class.
+            label, weighted = ports["label"].value, graph.Mul(ports["probabilities"].value, weights * 1.0)
+            chosen = graph.Where(graph.Equal(label, len(weights)), label, graph.winner(weighted))
+            ports["label"] = Port(chosen, np.int64)
         if unseen:
             ports["unseen"] = Port(graph.total(graph.position(graph.Concat(*unseen, axis=1)), 1), np.int64)
         return ports
+
+    def _amounts(self, graph: Graph, predictions: str) -> str:
+        """`TargetScale.restore`."""
+        target = self._model.target_scale_
+        scale = float(target.scale if np.isfinite(target.scale) else 0)
+        amounts = graph.Add(graph.Mul(predictions, scale), float(target.shift))
+        if target.offset is not None:
+            logarithms = _clipped(graph, amounts, -np.inf, float(target.ceiling))
+            amounts = graph.Sub(graph.Exp(logarithms), float(target.offset))
+        return _clipped(graph, amounts, float(target.floor), np.inf)
 
     def _features(self, graph: Graph, arrays: tuple[str, ...]) -> tuple[str, list[str]]:
         """The features, and for each category column whether its value is one that training never saw."""
@@ -81,8 +109,7 @@ class TableGraph:
             numbers = graph.Concat(*floats, axis=1) if floats else ""
 
         encoder = self._model.encoder_
-        number_parts = [part for part in encoder.parts if isinstance(part, NumberPart)]
-        blocks = [_number_features(graph, number_parts, numbers, numeric)] if number_parts else []
+        blocks = [_scaled(graph, self._scaled, numbers, numeric)] if self._scaled else []
         for part in encoder.parts:
             if isinstance(part, LevelsPart):
                 kind = kinds[part.column]
@@ -125,16 +152,18 @@ class TableGraph:
 
     def _require_float32(self) -> None:
         """Refuse a column whose values differ too little, for their size, to survive being rounded."""
-        parts = [*self._model.encoder_.parts, self._model.target_scale_]
-        for part in parts:
-            if (
-                isinstance(part, NumberPart)
-                and np.spacing(np.float32(abs(part.shift))) > TOLERANCE * part.scale
-            ):
-                name = "the target" if part is parts[-1] else f"column {part.column!r}"
+        target = self._model.target_scale_
+        spreads = {"the target": (target.shift, target.scale)}
+        for part in self._model.encoder_.parts:
+            if isinstance(part, NumberPart):
+                spreads[f"column {part.column!r}"] = part.shift, part.scale
+            elif isinstance(part, RampsPart):
+                spreads[f"column {part.column!r}"] = part.knots.mean(), np.ptp(part.knots) / part.width
+        for name, (centre, spread) in spreads.items():
+            if np.spacing(np.float32(abs(centre))) > TOLERANCE * spread:
                 raise InputError(
-                    f"float32 cannot tell apart the values of {name}, which vary by {part.scale:.3g} around "
-                    f"{part.shift:.10g}. Subtract a constant from them, or keep float64"
+                    f"float32 cannot tell apart the values of {name}, which vary by {spread:.3g} around "
+                    f"{centre:.10g}. Subtract a constant from them, or keep float64"
                 )
 
 
@@ -144,19 +173,41 @@ def _days(graph: Graph, seconds: str) -> str:
     )
 
 
-def _number_features(graph: Graph, parts: list[NumberPart], numbers: str, place: dict[str, int]) -> str:
-    """Each part's scaled value, followed by its flag for a gap if it has one."""
-    features = [(part, is_flag) for part in parts for is_flag in (False, True)[: part.width]]
-    fill, shift, scale, is_clipped = (
-        np.array([getattr(part, name) for part, _ in features])
-        for name in ("fill", "shift", "scale", "stays_positive")
-    )
-    x = graph.Gather(numbers, [place[part.column] for part, _ in features], axis=1)
-    is_gap, is_flag = graph.IsNaN(x), np.array([is_flag for _, is_flag in features])
-    scaled = graph.Div(graph.Sub(graph.Where(is_gap, fill * 1.0, x), shift * 1.0), scale * 1.0)
-    if is_clipped.any():
-        scaled = graph.Where(graph.And(is_clipped, graph.Less(scaled, 0.0)), 0.0, scaled)
-    return graph.Where(is_flag, graph.number(is_gap), scaled) if is_flag.any() else scaled
+def _scaled_features(part: object) -> Iterator[_Scaled]:
+    if isinstance(part, RampsPart):
+        for start, length in zip(part.knots, np.diff(part.knots), strict=False):
+            yield _Scaled(part.column, part.fill, start, length, low=0.0, high=1.0)
+    elif isinstance(part, NumberPart):
+        low = 0.0 if part.stays_positive else -np.inf
+        yield (value := _Scaled(part.column, part.fill, part.shift, part.scale, part.softened, low))
+        if part.flags_gaps:
+            yield value._replace(is_flag=True)
+
+
+def _scaled(graph: Graph, features: list[_Scaled], numbers: str, place: dict[str, int]) -> str:
+    """All these features at once, from a matrix that has each column at its `place`."""
+    names, *settings = zip(*features, strict=True)
+    fill, shift, scale, is_softened, low, high, is_flag = np.array(settings, float)
+    x = graph.Gather(numbers, [place[name] for name in names], axis=1)
+    is_gap = graph.IsNaN(x)
+    z = graph.Div(graph.Sub(graph.Where(is_gap, fill, x), shift), scale)
+    if is_softened.any():
+        z = graph.Where(is_softened > 0, _arcsinh(graph, z), z)
+    z = _clipped(graph, z, low, high)
+    return graph.Where(is_flag > 0, graph.number(is_gap), z) if is_flag.any() else z
+
+
+def _arcsinh(graph: Graph, z: str) -> str:
+    """ONNX Runtime has no Asinh for float64. Past 1e9, √(z² + 1) rounds to |z|, and z² might overflow."""
+    size = graph.Abs(z)
+    root = graph.Where(graph.Greater(size, 1e9), size, graph.Sqrt(graph.Add(graph.Mul(z, z), 1.0)))
+    return graph.Mul(graph.Sign(z), graph.Log(graph.Add(size, root)))
+
+
+def _clipped(graph: Graph, z: str, low: np.ndarray | float, high: np.ndarray | float) -> str:
+    """Unlike ONNX's Min and Max, this keeps a NaN in every runtime."""
+    z = graph.Where(graph.Less(z, low), low, z) if np.isfinite(low).any() else z
+    return graph.Where(graph.Greater(z, high), high, z) if np.isfinite(high).any() else z
 
 
 def _levels(graph: Graph, part: LevelsPart, values: str, kind: str) -> str:
@@ -203,8 +254,7 @@ def _level_features(graph: Graph, part: LevelsPart, levels: str, as_code: bool) 
     is_unseen = graph.And(
         graph.Less(graph.total(matches, 1, keep=True), 0.5), graph.Not(graph.Equal(levels, NO_CODE))
     )
-    far = float(replace(part, aspect="category").block(np.array([UNSEEN])).sum())
-    return graph.Concat(matches, graph.Mul(graph.number(is_unseen), far), axis=1)
+    return graph.Concat(matches, graph.Mul(graph.number(is_unseen), FAR), axis=1)
 
 
 def _sparse_features(graph: Graph, part: SparsePart, matrix: str) -> str:

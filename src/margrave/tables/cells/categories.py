@@ -61,6 +61,11 @@ def _key(spelling: str, keeps_case: bool, keeps_zeros: bool) -> str:
     return key.replace(",", ".") if _DECIMAL_COMMA.fullmatch(key) else key
 
 
+def value_key(spelling: str) -> str:
+    """Equal for the spellings of one value, as they are where nothing is known of the column."""
+    return _key(spelling, False, True)
+
+
 def zeros_are_deliberate(spellings: Collection[str]) -> bool:
     """Whether two codes differ only in how many zeros lead them, as 071 and 0071 do."""
     padded = [each for each in spellings if len(each) > 1 and each[0] == "0" and each.isdigit()]

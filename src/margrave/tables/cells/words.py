@@ -34,20 +34,44 @@ _SPACING = _Spacing()
 
 @dataclass(frozen=True)
 class Words:
-    """How often each row of a text column has each word of `vocabulary`."""
+    """The words of a text column. Each row of `sequence` has their places in `vocabulary`, in their order."""
 
-    counts: sparse.csr_matrix
+    sequence: sparse.csr_matrix
     vocabulary: pa.Array
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.counts.shape
+        return self.sequence.shape
 
     def __getitem__(self, rows: np.ndarray) -> "Words":
-        return Words(self.counts[rows], self.vocabulary)
+        return Words(self.sequence[rows], self.vocabulary)
+
+    def bag(self, pairs: bool = False) -> tuple[sparse.csr_matrix, list[str]]:
+        """Return how often each row has each term, and the terms. With `pairs`, "a b" is a term too."""
+        counts, terms = self.sequence.copy(), self.vocabulary.to_pylist()
+        if pairs:
+            words, offsets = counts.indices.astype(np.int64), counts.indptr
+            follows = np.ones(len(words) + 1, bool)
+            follows[offsets] = False
+            second = np.flatnonzero(follows)
+            distinct, index = np.unique(words[second - 1] * len(terms) + words[second], return_inverse=True)
+            halves = (self.vocabulary.take(half) for half in np.divmod(distinct, max(len(terms), 1)))
+            terms += pc.binary_join_element_wise(*halves, " ").to_pylist()
+            counts = sparse.hstack([counts, _ones(index, second.searchsorted(offsets), len(distinct))], "csr")
+        counts.sum_duplicates()
+        return counts, terms
+
+    @staticmethod
+    def join(runs: Sequence["Words"]) -> "Words":
+        """Put runs of rows under one another, with one vocabulary."""
+        vocabulary, index = strings.factorise(pa.concat_arrays([run.vocabulary for run in runs]))
+        places = np.split(index, np.cumsum([run.shape[1] for run in runs[:-1]], dtype=int))
+        words = np.concatenate([own[run.sequence.indices] for own, run in zip(places, runs, strict=True)])
+        lengths = np.concatenate([[0], *(np.diff(run.sequence.indptr) for run in runs)])
+        return Words(_ones(words, lengths.cumsum(), len(vocabulary)), vocabulary)
 
 
-def count_words(cells: pa.Array, missing: Sequence[str] = ()) -> Words:
+def split_words(cells: pa.Array, missing: Sequence[str] = ()) -> Words:
     """Arrow splits the cells at their spaces, and each distinct piece is then split into words only once."""
     if cells.type != pa.string():
         distinct, index = distinct_cells(cells)
@@ -59,9 +83,9 @@ def count_words(cells: pa.Array, missing: Sequence[str] = ()) -> Words:
         for each in distinct.to_pylist()
     ]
     vocabulary, word_index = strings.factorise(pa.array(chain.from_iterable(split), pa.string()))
-    by_row = _ones(piece_index, pieces.offsets.to_numpy(), len(distinct))
-    by_piece = _ones(word_index, np.cumsum([0, *map(len, split)]), len(vocabulary))
-    return Words(by_row @ by_piece, vocabulary)
+    by_piece = _ones(word_index, np.cumsum([0, *map(len, split)]), len(vocabulary))[piece_index]
+    offsets = by_piece.indptr[pieces.offsets.to_numpy()]
+    return Words(_ones(by_piece.indices, offsets, len(vocabulary)), vocabulary)
 
 
 def _ones(columns: np.ndarray, offsets: np.ndarray, width: int) -> sparse.csr_matrix:

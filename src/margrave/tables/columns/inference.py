@@ -36,6 +36,11 @@ _IDENTIFIER = re.compile(
     r"|.*(phone|mobile)[ _]?(no|number))"
     r"|.*[^\WA-Z](Id|ID)|.*(编号|号码|序号|单号|学号|工号|账号|卡号|证号|手机号)"
 )
+_SUBJECT = re.compile(
+    r"(?i)(subject|subj|patient|participant|person|individual|customer|client|user|account|household|firm)"
+    r"[\W_]*(no|nr|num|number|code|key|name)?\W*|患者|客户|用户"
+)
+FEWEST_GROUPS, _CODED_GROUPS = 5, 20
 _DATE_NAME = re.compile(r"(?i:(.*[\W_])?(date|datum|fecha)([\W_].*)?)|.*[a-z]Date|.*日期")
 _MEASUREMENT_NAME = re.compile(
     r"(?i)(age|day|week|month|year|dose)s?([\W_].*)?"
@@ -232,6 +237,17 @@ def _numbers_the_rows(numbers: Summary) -> bool:
     starts_low = 0 <= numbers.low <= 10 * step - 9 + numbers.count // 50
     starts_well = starts_low or (numbers.low >= 1000 and not is_years)
     return bool(starts_well and len(numbers.least) / (2 * step) > _EQUAL_PAIRS)
+
+
+def is_repeating_identifier(column: Column, stats: ColumnStats, tally: Tally | None) -> bool:
+    """Whether a column names who or what a row is about, such as a patient, and those have several rows."""
+    counts = stats.numbers.repeats if tally is None else np.array(list((tally.counts or {}).values()))
+    if len(counts) < FEWEST_GROUPS or counts.mean() < 1.2 or column.kind in ("date", "text"):
+        return False
+    if _IDENTIFIER.fullmatch(column.name) or _SUBJECT.fullmatch(column.name):
+        return stats.numbers.is_whole
+    are_codes = all(re.fullmatch(r"[A-Za-z]+[-_ ]?\d+", level) for level in column.levels)
+    return are_codes and len(column.levels) >= _CODED_GROUPS
 
 
 def last_resort(table: str, columns: list[Column]) -> list[Column]:

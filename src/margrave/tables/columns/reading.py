@@ -128,6 +128,12 @@ def require_numbers(
     return numbers.values
 
 
+def require_weights(table: Table, name: str, weights: np.ndarray) -> None:
+    if not (is_sound := weights >= 0).all():
+        place = table.place(name, int(is_sound.argmin()))
+        raise InputError(f"{place} is empty or negative. Give every row a weight of zero or more.")
+
+
 def read_dates(table: Table, name: str, usual_order: str = "", remedy: str = "") -> np.ndarray:
     """Read a column that must hold only dates and gaps. `usual_order` serves where the file shows none."""
     source, dates = table.source, parse_dates(table.cells(name), table.source.options.missing)

@@ -1,6 +1,7 @@
 """How each column of a table is read, and finding those columns in a later table."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,9 +14,19 @@ from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE, UNSEEN, Levels
 from margrave.tables.cells.dates import SPREADSHEET_1970, parse_dates
 from margrave.tables.cells.numbers import MULTIPLIERS
-from margrave.tables.cells.words import count_words
+from margrave.tables.cells.words import Words, split_words
 from margrave.tables.columns import reading
-from margrave.tables.table import MIXED, Table, counted, listed, match_names, numbered_names, suggest
+from margrave.tables.files.libsvm import stack_rows
+from margrave.tables.table import (
+    MIXED,
+    Table,
+    counted,
+    find_column,
+    listed,
+    match_names,
+    numbered_names,
+    suggest,
+)
 
 KINDS = ("number", "category", "date", "text", "ignore")
 UNUSED = ("ignore", "target")
@@ -27,9 +38,20 @@ Values: TypeAlias = dict[str, Any]
 
 
 def take_rows(values: Values, rows: np.ndarray) -> Values:
-    """The rows that a mask marks."""
-    positions = np.flatnonzero(rows)
+    """The rows that a mask marks, or those at some positions."""
+    positions = np.flatnonzero(rows) if rows.dtype == bool else rows
     return {name: own[positions] for name, own in values.items()}
+
+
+def join_values(runs: Sequence[Values]) -> Values:
+    """Put runs of rows under one another."""
+
+    def join(pieces: list[Any]) -> Any:
+        if sparse.issparse(pieces[0]):
+            return stack_rows(pieces)
+        return Words.join(pieces) if isinstance(pieces[0], Words) else np.concatenate(pieces)
+
+    return runs[0] if len(runs) == 1 else {name: join([run[name] for run in runs]) for name in runs[0]}
 
 
 @dataclass
@@ -61,7 +83,7 @@ class Column:
         if self.kind == "date":
             return reading.read_dates(table, name, self.date_order, remedy)
         if self.kind == "text":
-            return count_words(table.cells(name), table.source.options.missing)
+            return split_words(table.cells(name), table.source.options.missing)
         codes, unseen = self.match(table, name)
         if unseen:
             message = f"Column {name!r} has values that training never saw, such as {listed(unseen, 3)}."
@@ -101,7 +123,7 @@ class Column:
 
     def count_missing(self, values: Any) -> int:
         if self.kind == "text":
-            return int(np.count_nonzero(values.counts.getnnz(axis=1) == 0))
+            return int(np.count_nonzero(values.sequence.getnnz(axis=1) == 0))
         return int(np.count_nonzero(values == NO_CODE if self.kind == "category" else np.isnan(values)))
 
 
@@ -202,6 +224,11 @@ class Schema:
             "answers with --target."
         )
 
+    def has_answers(self, table: Table) -> bool:
+        return table.source.target is not None or (
+            self.target is not None and self.target.name in self.match(table)
+        )
+
     def find_answers(self, table: Table) -> str:
         """Name the table's column of right answers: the one that its source names, or else our target."""
         if table.source.target is not None:
@@ -216,6 +243,13 @@ class Schema:
 
 def _may_be_text(kind: pa.DataType) -> bool:
     return kind == MIXED or not pa.types.is_primitive(kind)
+
+
+def read_weight_column(table: Table, wanted: str) -> np.ndarray:
+    name = find_column(wanted, table.names, table.source.name)
+    weights = reading.require_numbers(table, name, reading.numbers_in(table, name), [""])
+    reading.require_weights(table, name, weights)
+    return weights
 
 
 def raise_together(faults: list[reading.CellError]) -> None:

@@ -62,7 +62,7 @@ class Summary:
     def merge(self, other: "Summary") -> "Summary":
         """With shares p and q of the values, σ² = p σ₁² + q σ₂² + p q (μ₂ − μ₁)²."""
         count, step = self.count + other.count, other.mean - self.mean
-        p, q = (each.count / max(count, 1) for each in (self, other))
+        p, q = (each.count / (count or 1) for each in (self, other))
         deviation = math.hypot(p**0.5 * self.deviation, q**0.5 * other.deviation, (p * q) ** 0.5 * step)
         least, index = np.unique(np.concatenate([self.least, other.least]), return_inverse=True)
         repeats = np.bincount(index, np.concatenate([self.repeats, other.repeats]))[:KEPT_VALUES]

@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from margrave.runtime.errors import InputError
-from margrave.tables.cells.categories import NO_CODE, differ_by_case, label_text
+from margrave.tables.cells.categories import NO_CODE, Levels, differ_by_case, label_text
 from margrave.tables.columns import reading
 from margrave.tables.columns.inference import FEW_VALUES, find_levels, present_spellings
 from margrave.tables.columns.schema import Column
 from margrave.tables.columns.statistics import ColumnStats, Summary, Tally
-from margrave.tables.table import Source, Table, listed, quoted
+from margrave.tables.table import Source, Table, listed, quoted, suggest
 
 CLASSIFICATION, REGRESSION, OUTLIERS = "classification", "regression", "outliers"
 
@@ -121,6 +122,15 @@ def read_target(table: Table, name: str, column: Column | None, like: Target) ->
         column = replace(column, levels=labels, keeps_case=differ_by_case(labels))
     codes, unseen = column.match(table, name)
     return Target(CLASSIFICATION, codes, np.array([*classes.tolist(), *unseen], object))
+
+
+def find_class(wanted: object, classes: np.ndarray) -> int:
+    """The position of the class that a user means, however it is typed."""
+    labels = list(map(label_text, classes.tolist()))
+    codes, unseen = Levels(labels, differ_by_case(labels)).match(pa.array([label_text(wanted)]), ())
+    if unseen or codes[0] == NO_CODE:
+        raise InputError(f"{quoted(wanted)} is no class. {suggest(str(wanted), labels, 'The classes are')}")
+    return int(codes[0])
 
 
 def task_for(answers: Table) -> str:

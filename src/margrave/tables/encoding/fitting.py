@@ -13,25 +13,33 @@ from margrave.runtime.errors import InputError
 from margrave.tables.columns.schema import MATRIX, Column
 from margrave.tables.columns.statistics import Summary
 from margrave.tables.columns.target import OUTLIERS
-from margrave.tables.dataset import Dataset, Examples, Selection
+from margrave.tables.dataset import Dataset, Examples
 from margrave.tables.encoding.encoder import Encoder
 from margrave.tables.encoding.parts import LevelsPart, NumberPart, Part, SparsePart
-from margrave.tables.evaluation.splits import in_sample
+from margrave.tables.evaluation.splits import Selection, draws
+from margrave.tables.partitions import Partition
 
-MOST_WORDS = 100_000
+MOST_WORDS, MOST_TERMS = 100_000, 500_000  # Of one column, without pairs and with them.
 BINS = 10
-QUANTILE_ROWS = 200_000  # The edges of a longer table's bins come from a stratified sample of this size.
+QUANTILE_ROWS = 200_000  # The edges of a longer table's bins come from a random sample of this size.
 # A cycle is a feature if the dates span more than this many days. Within one turn, the date says as much.
 _CYCLES = {"month": 1.5 * 365.2425, "weekday": 10, "hour": 0}
 _STEADY = 1e-4  # To a model of outliers, a constant's standard deviation is this share of its size.
 
 
-def fit_encoder(dataset: Dataset, rows: Selection, style: str, scaling: str, needs_counts: bool) -> Encoder:
-    """With `needs_counts`, a negative number is refused."""
+def fit_encoder(
+    dataset: Dataset,
+    rows: Selection,
+    style: str,
+    scaling: str,
+    needs_counts: bool = False,
+    pairs: bool = False,
+) -> Encoder:
+    """With `needs_counts`, a negative number is refused. `pairs` adds the pairs of words in a text."""
     takes_numbers_raw = style in ("frame", "plain", "counts") and not needs_counts
     measured = [each for each in dataset.schema.used if each.kind != "number" or not takes_numbers_raw]
     found = dataset.fold(
-        partial(_measure, measured, style == "scaled" and scaling != "none"),
+        partial(_measure, measured, style == "scaled" and scaling != "none", pairs),
         rows,
         [each.name for each in measured],
     )
@@ -44,7 +52,7 @@ def fit_encoder(dataset: Dataset, rows: Selection, style: str, scaling: str, nee
                 raise InputError("categorical-nb takes no sparse features. Use naive-bayes or bernoulli-nb.")
             parts += own
         elif column.kind == "text":
-            parts.append(_words_part(name, own, style == "scaled"))
+            parts.append(_words_part(name, own, style == "scaled", pairs))
         elif column.kind == "category":
             parts.append(LevelsPart(name, np.flatnonzero(own), flags_unseen=for_outliers and bool(own.any())))
         elif not own:
@@ -77,14 +85,14 @@ def fit_encoder(dataset: Dataset, rows: Selection, style: str, scaling: str, nee
     return Encoder(style, useful)
 
 
-def _measure(columns: list[Column], scales_matrix: bool, examples: Examples) -> dict[str, Any]:
+def _measure(columns: list[Column], scales_matrix: bool, pairs: bool, examples: Examples) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for column in columns:
         name, values = column.name, examples.values[column.name]
         if column.kind == MATRIX:  # A sparse file is one partition.
             found[name] = [_matrix_part(values, scales_matrix)]
         elif column.kind == "text":
-            words, counts = values.vocabulary.to_pylist(), values.counts
+            counts, words = values.bag(pairs)
             totals = (
                 np.bincount(counts.indices, weights, len(words)).tolist() for weights in (counts.data, None)
             )
@@ -124,22 +132,23 @@ def _bins(name: str, summary: Summary, dataset: Dataset, rows: Selection) -> Lev
     """A bin for each value if they are few, and otherwise BINS of equal size."""
     values, edges = summary.least, summary.least[1:]
     if len(values) > 2 * BINS:
-        size, total = min(dataset.rows, dataset.rows * QUANTILE_ROWS // summary.count), dataset.rows
+        share, seed = QUANTILE_ROWS / summary.count, dataset.seed
 
-        def drawn(ranks: np.ndarray) -> np.ndarray:
-            # Evenly spaced ranks would fall in step with those that are held out, so they are scrambled.
-            return in_sample(size, total, ranks * 7919 % total) & (True if rows is None else rows(ranks))
+        def drawn(partition: Partition) -> np.ndarray:
+            return (draws(partition, seed) <= share) & (True if rows is None else rows(partition))
 
-        values = np.concatenate(dataset.fold(lambda examples: [examples.values[name]], drawn, [name]))
+        values = dataset.gather(drawn, [name]).values[name]
         edges = np.unique(np.nanquantile(values, np.arange(1, BINS) / BINS))
     part = LevelsPart(name, np.empty(0), "bin", edges)
     return replace(part, seen=np.flatnonzero(_count_levels(part.levels(values), 0)))
 
 
-def _words_part(name: str, found: dict[str, Any], scaled: bool) -> SparsePart:
-    words = sorted(sorted(sorted(found["uses"]), key=found["uses"].get, reverse=True)[:MOST_WORDS])
+def _words_part(name: str, found: dict[str, Any], scaled: bool, pairs: bool) -> SparsePart:
+    """A pair that only one row has would mostly make the model larger."""
+    terms = sorted(term for term, rows in found["filled"].items() if rows > 1 or " " not in term)
+    words = sorted(sorted(terms, key=found["uses"].get, reverse=True)[: MOST_TERMS if pairs else MOST_WORDS])
     weights = _rarity(found["rows"], np.array([found["filled"][word] for word in words])) if scaled else None
-    return SparsePart(name, words, weights=weights, tf_idf=scaled)
+    return SparsePart(name, words, weights=weights, tf_idf=scaled, pairs=pairs)
 
 
 def _rarity(rows: int, filled: np.ndarray) -> np.ndarray:

@@ -29,6 +29,7 @@ class NumberPart:
     scale: float = 1.0
     flags_gaps: bool = False
     stays_positive: bool = False  # A later value below the training range would otherwise be negative.
+    softened: bool = False  # Whether to take the arcsinh, which pulls in outliers and long tails.
 
     @property
     def width(self) -> int:
@@ -41,6 +42,7 @@ class NumberPart:
         if math.isnan(self.fill):
             return values
         scaled = (np.where(np.isnan(values), self.fill, values) - self.shift) / self.scale
+        scaled = np.arcsinh(scaled) if self.softened else scaled
         return scaled.clip(0) if self.stays_positive else scaled
 
     def as_column(self, values: np.ndarray) -> pa.Array:
@@ -52,8 +54,43 @@ class NumberPart:
             out[:, 1] = np.isnan(values)
 
     def block(self, values: np.ndarray) -> sparse.csr_matrix:
-        self.write(values, out := np.empty((len(values), self.width)))
-        return sparse.csr_matrix(out)
+        return _written_block(self, values)
+
+
+@dataclass
+class RampsPart:
+    """A feature for each gap between two `knots`, which rises from 0 to 1 across it.
+
+    With knots at quantiles the features add up to the value's rank. A linear model of them is a broken line,
+    and an RBF kernel on them can turn sharply at a knot, as a tree does.
+    """
+
+    column: str
+    knots: np.ndarray
+    fill: float
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) - 1
+
+    def suits(self, column: Column) -> bool:
+        rises = (
+            self.width > 0 and (np.diff(self.knots) > 0).all() and np.isfinite([*self.knots, self.fill]).all()
+        )
+        return bool(rises) and column.kind in ("number", "date")
+
+    def write(self, values: np.ndarray, out: np.ndarray) -> None:
+        np.subtract(np.where(np.isnan(values), self.fill, values)[:, None], self.knots[:-1], out=out)
+        out /= np.diff(self.knots)
+        out.clip(0, 1, out=out)
+
+    def block(self, values: np.ndarray) -> sparse.csr_matrix:
+        return _written_block(self, values)
+
+
+def _written_block(part: NumberPart | RampsPart, values: np.ndarray) -> sparse.csr_matrix:
+    part.write(values, out := np.empty((len(values), part.width)))
+    return sparse.csr_matrix(out)
 
 
 @dataclass
@@ -137,7 +174,7 @@ class SparsePart:
     """The `words` of a text, or the `kept` columns of a sparse matrix, that training met.
 
     With `weights`, each is multiplied by its own. `tf_idf` first takes 1 + ln(count), and last gives each
-    row a length of one.
+    row a length of one. With `pairs`, two adjacent words with a space between them may be among the `words`.
     """
 
     column: str
@@ -145,6 +182,7 @@ class SparsePart:
     kept: np.ndarray | None = None
     weights: np.ndarray | None = None
     tf_idf: bool = False
+    pairs: bool = False
 
     @property
     def width(self) -> int:
@@ -161,10 +199,14 @@ class SparsePart:
     def _position_of(self) -> dict[str, int]:
         return {word: at for at, word in enumerate(self.words or ())}
 
+    def positions(self, terms: list[str]) -> np.ndarray:
+        """Each term's feature, or NO_CODE."""
+        return np.array([self._position_of.get(term, NO_CODE) for term in terms], np.int32)
+
     def block(self, values: Any) -> sparse.csr_matrix:
         if self.words is not None:
-            known = [self._position_of.get(word, NO_CODE) for word in values.vocabulary.to_pylist()]
-            matrix = self._moved(values.counts, np.array(known, np.int32)[values.counts.indices])
+            counts, terms = values.bag(self.pairs)
+            matrix = self._moved(counts, self.positions(terms)[counts.indices])
             matrix.sort_indices()
         else:  # Unlike `values[:, kept]`, this takes memory that does not grow with the matrix's width.
             kept = np.asarray(self.kept)
@@ -194,5 +236,5 @@ def _are_indices(values: np.ndarray) -> bool:
     return bool(rises and values.dtype.kind in "iu")
 
 
-PARTS = {"number": NumberPart, "levels": LevelsPart, "sparse": SparsePart}
-Part = NumberPart | LevelsPart | SparsePart
+PARTS = {"number": NumberPart, "ramps": RampsPart, "levels": LevelsPart, "sparse": SparsePart}
+Part = NumberPart | RampsPart | LevelsPart | SparsePart

@@ -4,79 +4,112 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from margrave.tables.columns.statistics import Summary
+from margrave.runtime.errors import InputError
 from margrave.tables.columns.target import CLASSIFICATION, REGRESSION
-from margrave.tables.dataset import Dataset, Examples, Selection
-from margrave.tables.evaluation.metrics import Scorecard
-from margrave.tables.evaluation.splits import in_fold, in_sample
+from margrave.tables.dataset import Dataset, Examples
+from margrave.tables.evaluation.metrics import METRICS
+from margrave.tables.evaluation.scorecard import Scorecard
+from margrave.tables.evaluation.splits import Selection, Split, Splitter
 from margrave.tables.model import TableModel
+from margrave.tables.training import fit_rule
 
 TRIAL_ROWS = 200
 
 
 def usual_answer(dataset: Dataset, rows: Selection = None) -> Any:
     """The commonest class, or the mean."""
-    if dataset.target.task != CLASSIFICATION:
-        return dataset.fold(lambda examples: Summary.of(examples.target.values), rows, ()).mean
-    classes = dataset.target.classes.tolist()
-    return classes[
-        dataset.fold(lambda each: np.bincount(each.target.values, minlength=len(classes)), rows, ()).argmax()
-    ]
+    task, classes = dataset.target.task, dataset.target.classes.tolist()
+
+    def sums(examples: Examples) -> np.ndarray:
+        answers = examples.target.values
+        weights = np.ones(len(answers)) if examples.weights is None else examples.weights
+        if task == CLASSIFICATION:
+            return np.bincount(answers, weights, len(classes))
+        return np.array([weights / dataset_weight @ answers, weights.sum() / dataset_weight])
+
+    dataset_weight = dataset.totals.sum()
+    found = dataset.fold(sums, rows, ())
+    return classes[found.argmax()] if task == CLASSIFICATION else found[0] / found[1]
 
 
-def held_out(dataset: Dataset, share: float) -> Selection:
-    """Choose about `share` of each class, or None if that leaves too few rows for a score."""
-    held = partial(in_sample, round(share * dataset.rows), dataset.rows)
-    count = dataset.fold(lambda examples: len(examples.target.values), held, ()) or 0
-    return held if count > (dataset.target.task == REGRESSION) else None
+def is_usable(dataset: Dataset, split: Split) -> bool:
+    """Whether a split leaves rows to train on, and enough for a score."""
+    return dataset.count(split.test) > (dataset.target.task == REGRESSION) and dataset.count(split.train) > 0
 
 
-def score_rows(
-    model: TableModel, dataset: Dataset, held: Callable[[np.ndarray], np.ndarray]
-) -> dict[str, Any]:
-    """Train a copy of the model on the rows that are not `held`, and score it on those that are."""
+def score_split(
+    model: TableModel, dataset: Dataset, split: Split, inner: Splitter | None = None
+) -> Scorecard:
+    """Train a copy of the model on one side and score it on the other. `inner` cuts any folds of its own."""
+    training = replace(dataset, splitter=inner or dataset.splitter)
+    fitted = clone(model).fit_dataset(training, split.train, profiles=False)
+    return dataset.fold(fitted.score_examples, split.test)
 
-    def training(ranks: np.ndarray) -> np.ndarray:
-        return ~held(ranks)
 
-    def score(examples: Examples) -> Scorecard:
-        return Scorecard.of(examples.target, fitted.predict_features(fitted.encode(examples.values)))
-
-    fitted = clone(model).fit_dataset(dataset, training)
-    return dataset.fold(score, held).summary(usual_answer(dataset, training))
+def summarise(model: TableModel, dataset: Dataset, card: Scorecard, training: Selection) -> dict[str, Any]:
+    rule = fit_rule(dataset, model.metric, model.positive)
+    positive = None if rule.positive is None else dataset.target.classes[rule.positive]
+    return card.summary(rule.metric, positive, usual_answer(dataset, training))
 
 
 def fit_trial(model: TableModel, dataset: Dataset) -> TableModel | None:
-    """Fit a copy of the model to a few rows. It is None if they are too few for it."""
-    rows = partial(in_sample, min(TRIAL_ROWS, dataset.rows), dataset.rows)
+    """Quietly fit a copy of the model to a few rows. It is None if they are too few."""
     with warnings.catch_warnings(action="ignore"), suppress(ValueError):
-        trial = clone(model).fit_dataset(dataset, rows)
-        dataset.fold(lambda examples: len(trial.predict_features(trial.encode(examples.values))), rows)
+        rows, _ = dataset.drawn(TRIAL_ROWS, None)
+        trial = without_run_settings(clone(model)).fit_dataset(dataset, rows)
+        dataset.fold(trial.score_examples, rows)
         return trial
     return None
+
+
+def without_run_settings(model: TableModel) -> TableModel:
+    """Whoever loads a model has not asked for the progress bars or the checkpoint of its training."""
+    fitted = getattr(model, "estimator_", None)
+    for each in model, model.estimator, fitted, getattr(fitted, "best_estimator_", None):
+        own = {} if each is None else each.get_params(deep=False)
+        if settings := {
+            key: value for key, value in (("verbose", False), ("checkpoint", None)) if own.get(key)
+        }:
+            each.set_params(**settings)  # type: ignore[union-attr]
+    return model
 
 
 def cross_validate(
     model: TableModel, dataset: Dataset, folds: int, advance: Callable[[float], None]
 ) -> dict[str, Any]:
-    """Return the folds' scores, their mean and standard deviation, the baseline and the seconds a fold."""
-    fit_trial(model, dataset)  # This loads the model's compiled code, which must not count towards its time.
-    start, summaries = time.perf_counter(), []
-    for held in (partial(in_fold, fold, folds) for fold in range(folds)):
-        if dataset.fold(lambda examples: 1, held, ()):
-            summaries.append(score_rows(model, dataset, held))
+    """Return each metric's mean over the folds; and the headline's scores, spread, interval and baseline."""
+    if model.estimator is not None:
+        fit_trial(
+            model, dataset
+        )  # This loads the model's compiled code, which must not count towards its time.
+    start, cards, summaries, faults = time.perf_counter(), [], [], []
+    for split in dataset.splitter.folds(folds):
+        if dataset.count(split.test):
+            cards.append(score_split(model, dataset, split))
+            try:
+                summaries.append(summarise(model, dataset, cards[-1], split.train))
+            except InputError as error:  # A fold may lack a class that the metric needs.
+                faults.append(error)
         advance(1)
+    if not summaries:
+        raise faults[0] if faults else InputError("No rows can be held out. Give more rows of each class.")
+    seconds = (time.perf_counter() - start) / len(cards)
+    pooled = summarise(model, dataset, reduce(Scorecard.merge, cards), None)
     scores = [summary["score"] for summary in summaries]
+    means = {name: [each[name] for each in summaries if name in each] for name in METRICS}
     return {
-        "score": float(np.mean(scores)),
+        "score": (score := float(np.mean(scores))),
         "spread": float(np.std(scores)),
-        "seconds": (time.perf_counter() - start) / len(scores),
+        "interval": [end + score - pooled["score"] for end in pooled["interval"]],
+        **{name: float(np.mean(own)) for name, own in means.items() if own},
+        "seconds": seconds,
         "scores": scores,
         "baseline": float(np.mean([summary["baseline"]["score"] for summary in summaries])),
     }
