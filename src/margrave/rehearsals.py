@@ -29,7 +29,8 @@ _CLASS_COUNTS = 2, 4, 8, 16, 24, 32  # One for each of the lengths that `simd.sp
 def rehearsals(family: str) -> Iterator[Rehearsal]:
     """The jobs for "svm", "linear", "bayes" or "tracker". Each can run in a process of its own."""
     if family == "svm":
-        yield from (partial(_svm, _SPARSE), partial(_svm, _FLOAT64), _stored_kernels, _hard_svm)
+        yield from (partial(_svm, *form) for form in [(_SPARSE, 100), (_FLOAT64, 100), (_FLOAT64, 10)])
+        yield _stored_kernels
     elif family == "linear":
         yield from (partial(_linear, layouts) for layouts in ([_FLOAT64, _FLOAT32], [_SPARSE]))
     elif family == "bayes":
@@ -71,20 +72,25 @@ def _use(model: ArrayLike, X: Matrix, y: np.ndarray) -> None:
             getattr(model, method)(rows)
 
 
-def _svm(layout: Layout) -> None:
+def _svm(layout: Layout, columns: int) -> None:
+    """Sparse, wide and narrow rows each have a form of their own."""
     filled = 0.05 if layout is _SPARSE else 1.0
-    for rows, columns, classes in (30, 100, 3), (2400, 100, 2), (900, 400, 30), (900, 40, 3):
+    for rows, classes in (30, 3), (200, 3), (2400, 2), (900, 30):
         X, y = _data(rows, columns, classes, filled)
-        for form in [layout] if layout is _SPARSE else [_FLOAT64, _FLOAT32]:
-            _use(margrave.SVC(probability=rows < 100), form(X), y)
+        _use(model := margrave.SVC(probability=rows < 900), layout(X), y)
+        model.predict(layout(np.resize(X, (20_000, columns))))  # With many classes, this guesses the winners.
+        if layout is not _SPARSE:
+            _use(model, _FLOAT32(X), y)
         if classes < 30:
             _use(margrave.SVC(kernel="linear", C=0.01, probability=rows < 100), layout(X), y)
-    X, y = _data(300, 100, 2, filled)
-    for model in margrave.SVR(), margrave.NuSVR(kernel="poly"), margrave.OneClassSVM(), margrave.NuSVC():
-        _use(model, layout(X), y)
-    _use(margrave.SVC(), layout(np.ceil(X)), y)
-    X, y = _data(2400, 400, 2, 4 * filled)  # Rows this costly are cached.
-    _use(margrave.SVC(C=30), layout(X), y)
+    X, y = _data(300, columns, 2, filled)
+    for other in margrave.SVR(), margrave.NuSVR(kernel="poly"), margrave.OneClassSVM(), margrave.NuSVC():
+        _use(other, layout(X), y)
+    # Repeated rows are merged, zeros are skipped, and costly rows are cached.
+    X, y = _data(2400, 4 * columns, 2, 0.2)
+    _use(margrave.SVC(C=30), layout(np.ceil(np.vstack([X, X]))), np.append(y, y))
+    if columns < 100:
+        _hard_svm()
 
 
 def _stored_kernels() -> None:
