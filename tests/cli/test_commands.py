@@ -162,6 +162,17 @@ def test_predict_streams_into_every_format(cli, monkeypatch):
     assert cli(f"{TRAIN} --json").json["rows"] == 178
 
 
+def test_a_json_key_may_first_appear_in_the_last_row(cli, monkeypatch):
+    cli(f"{TRAIN} -m naive-bayes -o m.margrave")
+    monkeypatch.setattr(streams, "FIRST_BLOCK", 2000)
+    monkeypatch.setattr(streams, "BLOCK", 2000)
+    early = X[:-1].drop(columns="hue").to_json(orient="records", lines=True)
+    Path("late.jsonl").write_text(early + X[-1:].to_json(orient="records", lines=True))
+    assert len(cli("predict m.margrave late.jsonl --json").json) == 178
+    Path("never.jsonl").write_text(early)
+    assert "lacks the model's column 'hue'" in cli("predict m.margrave never.jsonl", 1).err
+
+
 def test_text_stays_text(cli):
     labels = {"A": "=1+1", "B": "-", "C": "\x1b[31mred"}
     WINE.assign(cultivar=Y.map(labels), **{"@note": "+cmd", "change": "-1.5"}).to_csv("odd.csv", index=False)

@@ -65,7 +65,8 @@ def understand_target(cells, name, task=None):
         (["1,5", "1,234", "0,001"], [1.5, 1.234, 0.001]),
         (["1\u00a0234\u00a0567,5", "1'234"], [1234567.5, 1234]),
         (["(3.5)", "3.5-", "−3.5", "-$3.5", "３.５"], [-3.5, -3.5, -3.5, -3.5, 3.5]),
-        (["$5", "5 €", "12.5%"], [5, 5, 0.125]),
+        (["$5", "5 €", "12.5%", "USD 120", "R$ 1,200.5"], [5, 5, 0.125, 120, 1200.5]),
+        (["9:30", "09:30:00", "1:02:03", datetime.time(9, 30)], [34_200, 34_200, 3723, 34_200]),
         (["3.2万", "1.1亿", "500", "暂无数据"], [32_000, 110_000_000, 500, NAN]),
         (["70 kg", "80.5kg", "90"], [70, 80.5, 90]),
         (["1", "?", "NA", "n/a", "-", "None", "#DIV/0!", "", None, "nan"], [1] + [NAN] * 9),
@@ -116,6 +117,23 @@ def test_mixed_units_are_refused():
     column, _ = understand(table(["70 kg", "80 kg"]), "x")
     with pytest.raises(ValueError, match="is in 'lb', and the column is read in 'kg'"):
         read(column, table(["150 lb"]))
+
+
+def test_a_column_keeps_to_one_currency_and_one_way_to_write_a_share():
+    with pytest.raises(InputError, match=r"row 2.*'¥5' is not in '\$'"):
+        understand(table(["$5", "$7", "¥5", "8"]), "x")
+    with pytest.raises(InputError, match=r"row 2.*'45' has no % sign"):
+        understand(table(["45%", "7%", "45"]), "x")
+    column, _ = understand(table(["45%", "7%", "0"]), "x")
+    assert read(column, table([0.25, "10%"])).tolist() == [0.25, 0.1]
+    with pytest.raises(InputError, match="'10' has no % sign"):
+        read(column, table(["10"]))
+
+
+def test_a_time_cell_is_spelt_as_people_write_it():
+    column, _ = understand(table(["09:30", "14:00:05"]), "x", "category")
+    for later in [datetime.time(9, 30), datetime.time(14, 0, 5)], [datetime.time(9, 30), "14:00:05"]:
+        assert read(column, table(later)).tolist() == [0, 1]
 
 
 def test_a_number_can_stand_for_missing():
@@ -230,6 +248,18 @@ WHOLE = RANDOM.permutation(1000)[:40]
         ("subject", [*map(str, 100 + WHOLE % 30), *map(str, 100 + WHOLE % 30), "207a", "207b"], "category"),
         ("when", [f"2011-09-{1 + at % 28:02}" + " or later" * (at % 3 == 0) for at in range(60)], "ignore"),
         ("season", ["2011-12", "2010-11", "2012-13"] * 9, "category"),
+        ("car", ["Octavia 2016", "Marea 2015", "Mariner 2017"] * 9, "category"),
+        ("month", ["Jan-24", "Sept-23"] * 9, "date"),
+        ("quarter", ["2020Q1", "2021-Q4", "Q2 2020"] * 9, "date"),
+        ("when", [f"2024-01-15 10:{at:02}:00 CET" for at in range(40)], "date"),
+        ("wait", ["1 minute", *(f"{each + 2} minutes" for each in WHOLE)], "number"),
+        ("area", [f"{each} sq ft" for each in WHOLE], "number"),
+        ("grade", ["1", "1-", "2", "2-"] * 9, "category"),
+        ("band", ["50-", "55-", "60-"] * 9, "category"),
+        ("balance", [f"{each}{'-' * (each % 2)}" for each in WHOLE], "number"),
+        ("vector", [[each / 7, 0.5, 2] for each in WHOLE], "ignore"),
+        ("index", RANDOM.integers(400, size=400), "ignore"),
+        ("X", RANDOM.permutation(400)[:40], "ignore"),
         ("constant", [5] * 40, "ignore"),
         ("constant", ["a"] * 40, "ignore"),
         ("empty", ["NA", None] * 20, "ignore"),
@@ -292,6 +322,7 @@ def test_categories_in_another_programs_spelling(levels, later, codes):
         (["071", "0071", "25"] * 2, ["0071", "071", "25"]),
         (["EU", "NA", "SA"] * 2, ["EU", "NA", "SA"]),
         (["0.5", "1.5", "0.5"], ["0.5", "1.5"]),
+        (["1", "1-", "2", "2-"] * 5, ["1", "1-", "2", "2-"]),
         (["1", "2", "3+"] * 5, ["1", "2", "3+"]),
         (["9007199254740993", "9007199254740992"] * 2, ["9007199254740992", "9007199254740993"]),
         (list(range(26)) * 10, list(range(26))),

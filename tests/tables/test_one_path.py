@@ -172,6 +172,16 @@ def test_a_late_code_keeps_its_spelling(tmp_path, late):
     assert set(found.target.classes) == set(found.schema.columns[1].levels) == {"1", "2", "3", *late}
 
 
+@pytest.mark.parametrize("suffix", ["jsonl", "arff", "parquet"])
+def test_na_is_a_value_in_a_format_that_has_a_null(tmp_path, suffix):
+    write(
+        path := tmp_path / f"a.{suffix}",
+        {"size": [1.5, 2.5, 4.5, 8.5] * 3, "y": ["Europe", "Asia", "NA", None] * 3},
+    )
+    found = read_dataset(ThisProcess(), table_files([path], ReadOptions()), "y")
+    assert (found.rows, found.target.classes.tolist()) == (9, ["Asia", "Europe", "NA"])
+
+
 def test_slips_are_counted_over_all_the_partitions(monkeypatch):
     monkeypatch.setattr(passes, "PARTITION_BYTES", 0)
     whole = as_table({"x": ["1.5", "oops", "2.5", "3.5", "4.5", "eh"], "y": list("aabbab")})

@@ -209,9 +209,17 @@ def test_it_works_in_a_grid_search_and_keeps_its_labels():
 
 
 def test_rows_without_a_target_are_left_out_aloud():
-    with pytest.warns(UserWarning, match="Left out 12 rows"):
+    with pytest.warns(UserWarning, match="Skipped 12 rows"):
         fitted = TableModel(target="mood").fit(PEOPLE.assign(mood=PEOPLE.mood.where(PEOPLE.id % 10 > 0)))
     assert fitted.n_rows_ == 108
+
+
+def test_prediction_warns_of_skipped_rows_and_new_categories(tmp_path):
+    fitted = TableModel(margrave.NaiveBayes(), target="mood").fit(PEOPLE[["age", "city", "mood"]])
+    (tmp_path / "new.csv").write_text("age,city\n30,Oslo\n,\n40,Bern\n")
+    with pytest.warns(UserWarning) as caught:
+        fitted.predict(tmp_path / "new.csv")
+    assert ["Skipped 1 row" in str(caught[0].message), "'Bern'" in str(caught[1].message)] == [True, True]
 
 
 def test_mistakes_are_named_and_a_failed_fit_changes_nothing():

@@ -82,8 +82,9 @@ def apply_to_files(
     from margrave.tables.table import Source
 
     expected = [column.name for column in model.columns_] + ([target] if target else [])
+    needed = [column.name for column in model.schema_.used if model.schema_.has_header]
     for result in workers.stream(
-        partial(_apply, function, target), table_files(paths, reading.options(model), expected)
+        partial(_apply, function, target, needed), table_files(paths, reading.options(model), expected)
     ):
         if isinstance(result, Source):
             tell(*(f"{result.name}: {note}" if len(paths) > 1 else note for note in result.notes))
@@ -92,15 +93,19 @@ def apply_to_files(
 
 
 def _apply(
-    function: Callable[[Iterable["Table"]], Iterable[Result]], target: str | None, file: Iterable["Table"]
+    function: Callable[[Iterable["Table"]], Iterable[Result]],
+    target: str | None,
+    needed: list[str],
+    file: Iterable["Table"],
 ) -> Iterator["Result | Source"]:
     """Yield the results, and last the file's source if it had any rows."""
+    from margrave.tables.files.joining import with_columns
     from margrave.tables.partitions import read_ahead
 
     sources: list[Source] = []
 
     def batches() -> Iterator["Table"]:
-        for batch in read_ahead(file):
+        for batch in with_columns(read_ahead(file), needed):
             sources[:] = [batch.source]
             yield with_target(batch, target)
 

@@ -20,7 +20,7 @@ def describe_columns(schema: "Schema", missing: Mapping[str, int]) -> list[dict[
         if column.kind != "target":
             entry |= {
                 key: vars(column)[key]
-                for key in ("remark", "unit", "date_order", "levels")
+                for key in ("remark", "unit", "symbol", "date_order", "levels")
                 if vars(column)[key]
             }
         if column.kind == "features":
@@ -48,6 +48,8 @@ def _reading(column: dict[str, Any]) -> tuple[str, str]:
         details.append(listed(column["levels"], 3))
     if "unit" in column:
         details.append(f"in {column['unit']}")
+    if "symbol" in column:
+        details.append(f"in {column['symbol']}")
     if "date_order" in column:
         details.append("day first" if column["date_order"] == "dmy" else "month first")
     if "width" in column:

@@ -8,7 +8,6 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE, differ_by_case, label_text
 from margrave.tables.cells.text import SECONDS_A_DAY
@@ -19,7 +18,7 @@ from margrave.tables.encoding.parts import NumberPart
 from margrave.tables.files.frames import as_column
 from margrave.tables.fitted import Trained, best_of
 from margrave.tables.model import TableModel
-from margrave.tables.table import numbered_names
+from margrave.tables.table import Table, numbered_names
 from margrave.tables.training import style_for
 
 WIDEST_TABLE = 100_000  # A wider model takes only sparse data.
@@ -51,8 +50,8 @@ class BareModel(TableModel):
     def __reduce__(self) -> tuple[Any, ...]:
         return BareModel, (self.estimator_,)
 
-    def values(self, X: ArrayLike) -> Values:
-        table, schema = self.as_table(X), self.schema_
+    def _read(self, table: Table) -> Values:
+        schema = self.schema_
         # A LIBSVM file states no width. Its model takes any, and counts features that no vector has.
         first_index = getattr(getattr(self.estimator_, "origin_", None), "first_index", None)
         if table.matrix is not None and first_index is not None:

@@ -40,7 +40,7 @@ from margrave.tables.files.frames import as_table
 from margrave.tables.fitted import DecisionRule, TargetScale, TextBayes, Trained, best_of
 from margrave.tables.partitions import ThisProcess
 from margrave.tables.survey import read_dataset, with_roles
-from margrave.tables.table import ReadOptions, Table, counted, match_names
+from margrave.tables.table import ReadOptions, Table, match_names
 from margrave.tables.training import fit_rule, suited, task_of, train
 
 _takes_a_table = substitute(
@@ -48,6 +48,11 @@ _takes_a_table = substitute(
     A pandas, Polars or Arrow table, a dict of columns, a list of rows, a dict of one row's cells, an
     array, a sparse matrix or a file's path. Later tables are matched to the first by their columns' names."""
 )
+
+
+def _warn_of(table: Table) -> None:
+    for note in table.source.notes:
+        warnings.warn(note, stacklevel=4)
 
 
 def _forwarded(method: str, summary: str) -> Callable[..., np.ndarray]:
@@ -190,7 +195,7 @@ class TableModel(Estimator):
         groups: ArrayLike = None,
         time: ArrayLike = None,
     ) -> Self:
-        """Learn y, or else the column `target`. Any row that is left out is reported in a warning.
+        """Learn y, or else the column `target`. Skipped rows and guesses about the cells give warnings.
 
         Parameters
         ----------
@@ -225,8 +230,8 @@ class TableModel(Estimator):
             kinds |= dict.fromkeys(match_names(filter(None, [self.target]), table.names).values(), "ignore")
         table, roles = with_roles(table, groups, time, sample_weight)
         dataset = read_dataset(ThisProcess(), [[table]], target, task, lambda _: kinds, roles=roles)
-        for reason, count in dataset.skipped.items():
-            warnings.warn(f"Left out {counted(count, 'row')} {reason}.", stacklevel=2)
+        for note in dataset.notes:
+            warnings.warn(note, stacklevel=2)
         return self.fit_dataset(dataset)
 
     def fit_dataset(self, dataset: Dataset, rows: Selection = None, *, profiles: bool = True) -> Self:
@@ -314,10 +319,16 @@ class TableModel(Estimator):
         return ReadOptions(decimal=self.decimal, date_order=self.date_order, missing=self.missing)
 
     def values(self, X: ArrayLike) -> Values:
-        """Parse the model's columns in X."""
+        """Parse the model's columns in X. Its notes become warnings, unless X is a `Table` and keeps them."""
         check_is_fitted(self)
+        values = self._read(table := self.as_table(X))
+        if table is not X:
+            _warn_of(table)
+        return values
+
+    def _read(self, table: Table) -> Values:
         self._require_intact(self.schema_.matrix_width or len(self.schema_.inputs))
-        return self.schema_.read(self.as_table(X))
+        return self.schema_.read(table)
 
     def encode(self, values: Values) -> Any:
         """Make the features that `scorer_` takes."""
@@ -480,7 +491,9 @@ class TableModel(Estimator):
         if sample_weight is not None:
             raise InputError("sample_weight needs y, with an answer for each weight. Give the target as y.")
         check_is_fitted(self)
-        return self.scorecard(self.as_table(X)).score
+        card = self.scorecard(table := self.as_table(X))
+        _warn_of(table)
+        return card.score
 
     def export_state(self) -> State:
         self._require_intact(self.schema_.matrix_width or len(self.schema_.inputs))

@@ -17,7 +17,14 @@ import pyarrow as pa
 from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.errors import InputError
 from margrave.tables.columns import reading
-from margrave.tables.columns.inference import infer_column, is_repeating_identifier, last_resort, tally_limit
+from margrave.tables.columns.inference import (
+    ROW_NUMBER,
+    infer_column,
+    is_repeating_identifier,
+    is_stored_index,
+    last_resort,
+    tally_limit,
+)
 from margrave.tables.columns.schema import KINDS, MATRIX, Column, Schema, join_values, raise_together
 from margrave.tables.columns.statistics import ColumnStats, Tally
 from margrave.tables.columns.target import OUTLIERS, Target, infer_target
@@ -203,6 +210,9 @@ class _Survey:
         if ordered := [name for name, own in stats.items() if own.cells["ordered"]]:
             self.observe(reading.DATE_ORDER, ordered)
         self.groupings = {role: name for role, name in ((GROUP, group), (TIME, time)) if name is not None}
+        first = self.names[0] if self.names else ""
+        if first in stats and first not in asked and is_stored_index(self.names, stats[first]):
+            columns[first] = Column(first, "ignore", ROW_NUMBER)
         for name, own in stats.items():
             if name not in columns:
                 columns[name] = infer_column(

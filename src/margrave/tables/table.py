@@ -1,5 +1,6 @@
 """A batch of a table's cells as they came, with what is known of the file that held them."""
 
+import datetime
 import difflib
 import json
 import re
@@ -82,6 +83,7 @@ class Source:
     has_header: bool = True
     target: str | None = None  # The column to predict, where the format says which it is.
     separator: str | None = None  # That of a delimited text file.
+    may_widen: bool = False  # Whether a later batch may bring more columns, as in JSON Lines.
     index_columns: list[str] = field(default_factory=list)  # Row labels that pandas or R stored.
     skipped: Counter[str] = field(default_factory=Counter)  # How many rows were left out, by reason.
     # What the cells so far show of the decimal mark and the date order. Their parsers keep it here.
@@ -125,7 +127,8 @@ class Table:
     indexed : bool
         Whether column j of `matrix` is the file's own index j, so that column 0 is often empty.
     quoted_na : dict of str to ndarray
-        For each column that has any, a mask of the cells written `"NA"` in quotes, which are values.
+        For each column that has any, a mask of the cells whose `NA` is a value: it was in quotes, or the
+        format has a null of its own.
 
     Examples
     --------
@@ -194,6 +197,8 @@ def plain_cells(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return pa.DictionaryArray.from_arrays(cells.indices.cast(pa.int32()), levels)
     if types.is_timestamp(kind) or types.is_date(kind):
         return cells.cast(TIME, safe=False)
+    if types.is_time(kind):
+        return pc.replace_substring_regex(cells.cast(pa.string()), r"^(\d+:\d\d):00(\.0+)?$|\.0+$", r"\1")
     if types.is_duration(kind):
         ticks = np.timedelta64(1, "s") / np.timedelta64(1, kind.unit)
         return pc.divide(cells.cast(pa.int64()).cast(pa.float64(), safe=False), ticks)
@@ -219,6 +224,8 @@ def spelt(value: object) -> str:
     """The text of a value that is neither a number nor a time."""
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if isinstance(value, datetime.time):
+        return value.isoformat("auto" if value.second or value.microsecond else "minutes")
     is_nested = isinstance(value, bool | list | tuple | dict)
     return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True) if is_nested else str(value)
 

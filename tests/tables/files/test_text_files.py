@@ -194,6 +194,33 @@ def test_stray_quotes_in_a_tsv_swallow_no_rows(save):
     assert table.frame["column2"].to_pylist() == texts
 
 
+def test_a_stray_quote_changes_only_its_own_cell(save, small_blocks):
+    texts = ["plain"] * 300 + ['"I liked it', "fine", 'it was 12"', '"Best" ever', "plain"]
+    table = read_table(
+        save("y\ttext\n" + "".join(f'"a"\t{text}\n' for text in texts)), ReadOptions(header=True)
+    )
+    assert table.frame.to_pydict() == {"y": ["a"] * 305, "text": texts}
+    assert table.source.notes == ["Read a stray quote in row 302 as plain text."]
+    swallowing = read_table(save('y,text\n1,ok\n1,"I liked it\n2,fine\n3,good\n4,it was 12"\n5,ok\n'))
+    assert "Row 3 has a quoted cell whose lines look like rows" in swallowing.source.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "at", "rows", "note"),
+    [
+        ("Total sales,21,210", 6, 6, "Skipped 1 row below"),
+        ("Average,3.5,35", 6, 6, "Skipped 1 row below"),
+        ("Subtotal,6,60", 3, 6, "Skipped 1 row of subtotals"),
+        ("Average,2,20", 3, 7, "Row 5 starts with 'Average'"),
+        ("Total Recall,30,40", 6, 7, "Row 8 starts with 'Total Recall'"),
+    ],
+)
+def test_a_row_that_may_sum_up_others_is_skipped_or_pointed_out(save, row, at, rows, note):
+    lines = [f"big shop {name},{count},{10 * count}" for count, name in enumerate("abcdef", 1)]
+    table = read_table(save("\n".join(["shop,x,y", *lines[:at], row, *lines[at:]])))
+    assert len(table) == rows and note in table.source.notes[0]
+
+
 def test_an_inch_mark_among_quoted_line_breaks(save, small_blocks):
     table = read_table(save("x,item\n" + '1,"two\nlines"\n2,5" nail\n3,"a, ""b""\n"\n' * 50))
     assert table.frame["item"].to_pylist() == ["two\nlines", '5" nail', 'a, "b"\n'] * 50

@@ -78,6 +78,18 @@ def test_an_excel_number_beside_text_stays_a_number(workbook):
     assert values(table) == {"x": [1.125, "2,5", DAY, 3.375], "2020": [1, 2, 3, 4]}
 
 
+def test_a_header_of_two_merged_rows_over_words(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "two.xlsx") as book:
+        sheet = book.add_worksheet()
+        for cells, name in ("A1:A2", "g"), ("B1:C1", "Answers"), ("D1:D2", "y"):
+            sheet.merge_range(cells, name)
+        sheet.write_row(1, 1, ["q1", "q2"])
+        for at in range(12):
+            sheet.write_row(2 + at, 0, ["uv"[at % 2], "yes", "no", "ab"[at % 2]])
+    table = read_table(tmp_path / "two.xlsx", expected=["y"])
+    assert (table.names, len(table)) == (["g", "q1", "q2", "y"], 12)
+
+
 def test_a_merged_cell_fills_its_range(workbook):
     def merge(_, sheet):
         sheet.merge_range(0, 1, 0, 3, "A title")

@@ -21,12 +21,14 @@ _DATE = (
     rf"^{_WEEKDAY}(?P<a>\d{{4}}|\d\d?|{MONTH})(?:st|nd|rd|th)?(?P<mark>[-/.年 ]) ?"
     rf"(?P<b>\d\d?|{MONTH})(?:st|nd|rd|th)?[-/.,月 ] ?(?P<c>\d{{4}}|\d\d?)[日号]?"
     r"(?:(?:t|,? )(?P<hour>\d\d?)(?::(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:\.\d+)?))?)?"
-    r" ?(?P<half>am|pm)? ?(?:z|utc|gmt)?(?:(?P<east>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
+    r" ?(?P<half>am|pm)? ?(?:z|utc|[a-z]{2,3}t)?(?:(?P<east>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?)?$"
 )
-# A month without a day stands for its first day. These patterns put that day in.
+# A month or a quarter stands for its first day. These patterns put that day in.
 _WHOLE_MONTHS = {
     rf"^([12]\d{{3}})(?:[-/](\d\d)|年 ?(\d\d?)月|[- ]({MONTH}))$": r"\1-\2\3\4-1",
     rf"^({MONTH})[-, ] ?(\d{{4}})$": r"\1 1 \2",
+    rf"^({MONTH})-(\d\d)$": r"\1 1 \2",  # As a spreadsheet shows a month.
+    **{rf"^(?:([12]\d{{3}})[- ]?q{n}|q{n}[- ]([12]\d{{3}}))$": rf"\1\2-{3 * n - 2}-1" for n in (1, 2, 3, 4)},
 }
 
 

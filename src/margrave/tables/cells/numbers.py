@@ -1,4 +1,4 @@
-"""Cells as numbers, however they are spelt: 1,234.5 or 1.234,5, (12) or 12-, $5, 7%, 3.2万 or 70 kg."""
+"""Cells as numbers, however they are spelt: 1,234.5 or 1.234,5, (12) or 12-, $5, 7%, 9:30, 3.2万 or 70 kg."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,10 +19,18 @@ _DIGITS = {
 }
 _OTHER = {".": ",", ",": "."}
 _LETTER = "a-zA-ZÀ-ɏͰ-ԯ"
-_UNIT = rf"%|[{_LETTER}°][{_LETTER}/23]{{0,5}}|[一-鿿][{_LETTER}一-鿿/]{{0,5}}"
+_LONG_UNIT = r"(?:second|minute|month|kilogram|kilomet(?:er|re)|met(?:er|re))s?|(?:sq|cu|fl)\.? [a-z]{1,4}"
+_UNIT = rf"%|{_LONG_UNIT}|[{_LETTER}°][{_LETTER}/23]{{0,5}}|[一-鿿][{_LETTER}一-鿿/]{{0,5}}"
 _NUMBER = r"^(?P<sign>[-+(]?)(?P<digits>[\d.,]*\d[.,]?(?:[eE][-+]?\d+)?) ?"
 _NUMBER += r"(?P<multiplier>{})(?P<unit>{})?(?P<end>[-)]?)$"
-_BEFORE, _AFTER = r"^[^\w.,]{0,4}", r"[^\d.,]{0,9}$"  # Room for a sign, a currency and a unit.
+_CODES = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|HKD|SGD|NZD|KRW"
+_CURRENCY = rf"\b[A-Z]{{1,2}}\$|[$¢-¥֏৳฿៛₠-⃀]|^(?:{_CODES})"
+_CLOCK = r"^(?P<hours>\d{1,4}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
+PER_CENT, CLOCK = "%", "h:mm"  # Symbols, as a currency's sign is.
+_BEFORE, _AFTER = (
+    rf"^(?:{_CODES}|[A-Z]{{1,2}}\$)?[^\w.,]{{0,4}}",
+    r"[^\d.,]{0,12}$",
+)  # Room for a sign, a currency and a unit.
 UNCLEAR = _BEFORE + r"[1-9]\d{0,2}[.,]\d{3}" + _AFTER
 
 
@@ -31,6 +39,7 @@ class Numbers(NamedTuple):
     is_stray: np.ndarray  # The cells that are neither finite numbers nor missing.
     units: pa.Array | None = None  # Each cell's unit or null, if any cell has one.
     is_unclear: np.ndarray | None = None  # The cells whose other mark was taken to group thousands.
+    symbols: pa.Array | None = None  # Each cell's currency, PER_CENT, CLOCK or null, if any cell has one.
 
 
 def shown_marks(text: pa.Array) -> list[str]:
@@ -91,10 +100,11 @@ def _parse_spelt(cells: pa.Array, mark: str, missing: Sequence[str], multiplies:
     distinct, index = strings.factorise(cells)
     text = strings.cleaned(distinct, missing)
     is_present = strings.as_mask(text.is_valid())
-    is_candidate = pc.match_substring_regex(text, r"^[^a-zA-Z]{0,6}\d")
+    is_candidate = pc.match_substring_regex(text, rf"^[^a-zA-Z]{{0,2}}({_CURRENCY})?[^a-zA-Z]{{0,6}}\d")
     if not is_candidate.true_count:
         return Numbers(np.full(len(cells), np.nan), is_present[index])
-    text = pc.replace_substring_regex(pc.if_else(is_candidate, text, None), " ?[$¢-¥֏৳฿៛₠-⃀] ?", "")
+    symbols = strings.extract(text := pc.if_else(is_candidate, text, None), f"(?P<sign>{_CURRENCY})")["sign"]
+    text = pc.replace_substring_regex(text, f" ?({_CURRENCY}) ?", "")
     text = pc.replace_substring_regex(text, "[−–]", "-")
     for _ in range(2):  # Groups of thousands overlap, so one pass removes only every other space.
         text = pc.replace_substring_regex(text, r"(\d)[ '’](\d{3})", r"\1\2")
@@ -107,14 +117,34 @@ def _parse_spelt(cells: pa.Array, mark: str, missing: Sequence[str], multiplies:
         pc.binary_join_element_wise(parts["sign"], parts["end"], ""), pa.array(["", "+", "-", "()"])
     )
     values *= np.array([1, 1, -1, -1, np.nan])[signs.fill_null(-1).to_numpy()]
-    values[strings.as_mask(pc.equal(parts["unit"], "%"))] /= 100  # As a spreadsheet holds it.
+    values[is_share := strings.as_mask(pc.equal(parts["unit"], "%"))] /= 100  # As a spreadsheet holds it.
+    is_clock = ~np.isnan(seconds := _seconds(text))
+    values[is_clock] = seconds[is_clock]
+    symbols = pc.if_else(
+        np.isnan(values), None, pc.if_else(is_share, PER_CENT, pc.if_else(is_clock, CLOCK, symbols))
+    )
     values[strings.matching(text, rf"(?i)^[12]\d{{3}} {strings.MONTH}$")] = np.nan  # A month is no unit.
     for word in set(pc.unique(parts["multiplier"]).to_pylist()) & set(MULTIPLIERS):
         rows = strings.as_mask(pc.equal(parts["multiplier"], word))
         values[rows] = (values[rows] * MULTIPLIERS[word]).round(3)
     has_unit = strings.matching(parts["unit"], "^[^%]") & ~np.isnan(values)
     units = pc.if_else(has_unit, parts["unit"], None).take(index) if has_unit.any() else None
-    return Numbers(values[index], (np.isnan(values) & is_present)[index], units, is_unclear[index])
+    symbols = symbols.take(index) if symbols.null_count < len(symbols) else None
+    return Numbers(values[index], (np.isnan(values) & is_present)[index], units, is_unclear[index], symbols)
+
+
+def _seconds(text: pa.Array) -> np.ndarray:
+    """Read times of day and durations. 59:30 is left unread, because its 59 is more likely to be minutes."""
+    hours, minutes, seconds = (
+        strings.floats_where(each, r"^\d") for each in strings.extract(text, _CLOCK).values()
+    )
+    return np.where(
+        np.isnan(seconds) & (hours > 24), np.nan, 3600 * hours + 60 * minutes + np.nan_to_num(seconds)
+    )
+
+
+def singular(unit: str) -> str:
+    return unit.removesuffix("s") if len(unit) > 3 else unit
 
 
 def _under_mark(digits: pa.Array, mark: str) -> np.ndarray:

@@ -11,8 +11,11 @@ import pyarrow.compute as pc
 from margrave.tables.table import MIXED, TIME
 
 SECONDS_A_DAY = 86_400
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
+_MONTH_NAMES = ["january", "february", "march", "april", "may", "june", "july", "august", "september"]
+_MONTH_NAMES += ["october", "november", "december", "juni", "juli"]
+MONTHS = [name[:3] for name in _MONTH_NAMES[:12]]
+# A month's name may be cut short anywhere after its third letter.
+MONTH = f"(?:{'|'.join(name[:end] for name in _MONTH_NAMES for end in range(len(name), 2, -1))})"
 # These mean "no value" in any column. "None" and "-" are absent, because they are often real answers.
 MISSING = frozenset(
     ["", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", r"\N"]

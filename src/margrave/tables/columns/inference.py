@@ -5,6 +5,7 @@ Numbers and dates are plain from a `ColumnStats`. Any other column also needs a 
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import are_capital_codes, group_spellings, tidy, zeros_are_deliberate
 from margrave.tables.cells.dates import parse_dates
-from margrave.tables.cells.numbers import parse_numbers
+from margrave.tables.cells.numbers import parse_numbers, singular
 from margrave.tables.cells.text import MISSING
 from margrave.tables.columns.reading import date_order, decimal_mark
 from margrave.tables.columns.schema import Column
@@ -57,6 +58,7 @@ def tally_limit(name: str, stats: ColumnStats, asked: str | None) -> float:
         return 2 * FEW_VALUES
     may_be_codes = _IDENTIFIER.fullmatch(name) or stats.cells["padded"] or _are_long_codes(stats)
     is_plain = stats.numbers.count and not (stats.misfits or stats.units or stats.cells["declared"])
+    is_plain = is_plain and not stats.are_dashed_labels
     return 0 if is_plain and not (stats.numbers.is_whole and may_be_codes) else MOST_CATEGORIES
 
 
@@ -88,9 +90,12 @@ def infer_column(
     elif kind == "number":
         if decimal_mark(source, name) == "," and not stats.numbers.is_whole and source.separator:
             source.note("Numbers such as 1,5 are read with a decimal comma. --decimal overrides that.")
-        column.unit = stats.unit
+        column.unit, column.symbol = stats.unit, stats.symbol
         column.may_be_days = _may_be_days(numbers := stats.numbers)
-        if not asked and not column.unit and RECENT_DAYS[0] < numbers.low < numbers.high < RECENT_DAYS[1]:
+        if (
+            not (asked or column.unit or stats.symbols)
+            and RECENT_DAYS[0] < numbers.low < numbers.high < RECENT_DAYS[1]
+        ):
             source.note(
                 f"{name!r} is read as numbers. If they are a spreadsheet's dates, add --date {name!r}."
             )
@@ -162,6 +167,8 @@ def _judge(name: str, stats: ColumnStats, counts: Counter[str] | None) -> tuple[
     is_varied = filled >= FEW_ROWS and distinct > filled / 2
     if stats.cells["declared"] and not (is_unique and is_varied):
         return "category", ""
+    if 2 * stats.cells["listed"] > stats.present and is_varied:
+        return "ignore", "lists of numbers: give each item a column of its own"
     if _holds_dates(stats):  # A few other spellings are slips or gaps, which the user can settle.
         dates = parse_dates(pa.array(spellings := sorted(counts or ()), pa.string()), ())
         others = list(compress(spellings, np.isnan(np.fmin(dates.day_first, dates.month_first))))
@@ -178,7 +185,7 @@ def _judge(name: str, stats: ColumnStats, counts: Counter[str] | None) -> tuple[
         return "category" if remark else "number", remark
     if _is_wordy(stats) and distinct > min(filled / 2, 2 * FEW_VALUES):
         return "text", ""
-    return ("ignore", "an identifier: few of its values repeat") if is_varied else ("category", "")
+    return ("ignore", "few of its values repeat, as in an identifier") if is_varied else ("category", "")
 
 
 def _why_not_numbers(stats: ColumnStats, counts: Counter[str] | None) -> str:
@@ -188,11 +195,15 @@ def _why_not_numbers(stats: ColumnStats, counts: Counter[str] | None) -> str:
         return "long whole numbers" if numbers.high >= 1e10 else "codes that differ in their leading zeros"
     if stats.unit and len(numbers.least) == 1 < len(spellings):
         return f"labels such as {quoted(spellings[0])}"
+    if stats.are_dashed_labels:
+        return f"labels such as {listed([each for each in spellings if each.endswith('-')][:1])}"
     if not stats.misfits:
         return ""
     parsed = parse_numbers(pa.array(spellings, pa.string()), ".", ())
     units = [None] * len(spellings) if parsed.units is None else parsed.units.to_pylist()
-    has_odd_unit = np.array([unit not in (None, stats.unit) for unit in units], bool)
+    has_odd_unit = np.array(
+        [unit is not None and singular(unit) != singular(stats.unit) for unit in units], bool
+    )
     words = list(compress(spellings, parsed.is_stray | has_odd_unit))
     examples = f" such as {listed(words[:2])}" if words else ""
     if counts is not None and len(numbers.least) <= FEW_VALUES:
@@ -214,7 +225,7 @@ def _why_useless(column: Column, stats: ColumnStats, counts: Counter[str] | None
         filled = counts.total()
     if not filled or (filled == 1 and rows >= FEW_ROWS):
         return "empty in all rows but one" if filled else "empty"
-    is_measured = column.unit or _MEASUREMENT_NAME.fullmatch(column.name)
+    is_measured = column.unit or stats.symbols or _MEASUREMENT_NAME.fullmatch(column.name)
     if column.kind == "number" and not is_measured and _numbers_the_rows(stats.numbers):
         return ROW_NUMBER
     values = len(column.levels) or len(stats.numbers.least) + len(stats.dates.least)
@@ -237,6 +248,16 @@ def _numbers_the_rows(numbers: Summary) -> bool:
     starts_low = 0 <= numbers.low <= 10 * step - 9 + numbers.count // 50
     starts_well = starts_low or (numbers.low >= 1000 and not is_years)
     return bool(starts_well and len(numbers.least) / (2 * step) > _EQUAL_PAIRS)
+
+
+def is_stored_index(names: Sequence[str], stats: ColumnStats) -> bool:
+    """Whether the first column is row numbers that pandas or R kept, perhaps sampled or repeated."""
+    numbers, is_from_r = stats.numbers, re.fullmatch(r"X(\.\d)?|\.\.\.1", names[0]) and "Y" not in names
+    if not (numbers.is_whole and numbers.low >= 0 and numbers.count >= 2 * FEW_ROWS and not numbers.gaps):
+        return False
+    if names[0] in ("index", "level_0"):
+        return len(numbers.least) > FEW_VALUES
+    return bool(is_from_r and numbers.repeats.mean() < 2)
 
 
 def is_repeating_identifier(column: Column, stats: ColumnStats, tally: Tally | None) -> bool:

@@ -10,13 +10,14 @@ from collections.abc import Collection, Iterable
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from margrave.runtime.errors import InputError
 from margrave.tables.cells import text as strings
 from margrave.tables.cells.categories import distinct_cells, spell
 from margrave.tables.cells.dates import parse_dates, shown_orders
-from margrave.tables.cells.numbers import UNCLEAR, Numbers, parse_numbers, shown_marks
+from margrave.tables.cells.numbers import PER_CENT, UNCLEAR, Numbers, parse_numbers, shown_marks, singular
 from margrave.tables.table import Source, Table, quoted
 
 DECIMAL, DATE_ORDER = "decimal", "date-order"
@@ -120,12 +121,25 @@ def require_numbers(
         advice = f"Correct it, or add --missing {{cell}} if it means that there is no value{remedy}."
         raise refuse(table, name, numbers.is_stray, "is not a finite number", advice)
     for unit in [] if numbers.units is None else pc.unique(numbers.units).drop_null().to_pylist():
-        if unit not in units:
+        if singular(unit) not in map(singular, units):
             learnt = f"in {usual!r}" if (usual := next(iter(units))) else "without a unit"
             rows = strings.as_mask(pc.equal(numbers.units, unit))
             advice = f"Convert it, or add --missing {{cell}} if it means that there is no value{remedy}."
             raise refuse(table, name, rows, f"is in {unit!r}, and the column is read {learnt}", advice)
     return numbers.values
+
+
+def require_symbol(table: Table, name: str, numbers: Numbers, symbol: str) -> None:
+    """Refuse a second currency. Among percentages, a bare number must be a share, as 0.45 is."""
+    symbols = pa.nulls(len(table), pa.string()) if numbers.symbols is None else numbers.symbols
+    if symbol and (is_other := strings.as_mask(pc.not_equal(symbols, symbol))).any():
+        raise refuse(table, name, is_other, f"is not in {symbol!r}, as the column is", "Convert it.")
+    if (
+        symbol == PER_CENT
+        and (is_bare := strings.as_mask(symbols.is_null()) & (np.abs(numbers.values) > 1)).any()
+    ):
+        advice = "Give it a % sign, or write 45% as 0.45."
+        raise refuse(table, name, is_bare, "has no % sign, and the column holds percentages", advice)
 
 
 def require_weights(table: Table, name: str, weights: np.ndarray) -> None:

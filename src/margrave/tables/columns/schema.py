@@ -67,6 +67,7 @@ class Column:
     keeps_case: bool = False
     quotes_na: bool = False  # Training had both the value "NA", in quotes, and a bare NA for a gap.
     may_be_days: bool = False  # Its numbers were of the size that a spreadsheet gives to recent dates.
+    symbol: str = ""  # The currency of its numbers, or the sign that they are percentages or times.
 
     def show(self, value: Any) -> str:
         """Spell one of its values, other than a text, for people."""
@@ -118,6 +119,7 @@ class Column:
             if is_date.any():
                 advice = f"If those were dates too, train again with --date {self.name!r}."
                 raise reading.refuse(table, name, is_date, "is a date, and the model learnt numbers", advice)
+        reading.require_symbol(table, name, numbers, self.symbol)
         units = [self.unit, *re.split(r"[\s_()\[\]]+", self.name)]
         return reading.require_numbers(table, name, numbers, units, remedy)
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from margrave.tables.cells import text as strings
 from margrave.tables.cells.categories import distinct_cells, spell
 from margrave.tables.cells.dates import compact_dates, parse_dates, parse_iso
-from margrave.tables.cells.numbers import Numbers
+from margrave.tables.cells.numbers import PER_CENT, Numbers, singular
 from margrave.tables.cells.words import word_lengths
 from margrave.tables.columns.reading import parse_column
 from margrave.tables.partitions import merged
@@ -20,7 +20,9 @@ from margrave.tables.table import MIXED, Table
 
 KEPT_VALUES = 1001  # One more than the most classes that a target may have.
 _CODE = r"^\s*[A-HJ-NP-Z][A-Z]{0,2}[-_/ ]?\d\d+\s*$"  # It starts with neither I nor O, which are slips.
-_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|[-, ]\d{4}\s*$|\d{4}[- ]\w)"
+_MAY_BE_DATE = r"^.{0,24}([\d０-９]([-/.,年 ／]|st|nd|rd|th).{0,12}[\d０-９]|"
+_MAY_BE_DATE += r"[-, ]\d{4}\s*$|\d{4}[- ]\w|\d[Qq]\d|^[A-Za-z]{3,9}-\d\d$)"
+_MOST_GRADES = 24
 QUOTED_NA = '"NA"'  # A tally's name for the cells that were written so.
 
 
@@ -71,6 +73,13 @@ class Summary:
         return Summary(least[:KEPT_VALUES], repeats, *extent, self.mean + q * step, deviation, is_whole)
 
 
+def _counts(texts: pa.Array | None) -> Counter[str]:
+    if texts is None:
+        return Counter()
+    distinct, counts = pc.value_counts(texts.drop_null()).flatten()
+    return Counter(dict(zip(distinct.to_pylist(), counts.to_pylist(), strict=True)))
+
+
 @dataclass
 class ColumnStats:
     """`cells` counts the cells that are:
@@ -78,6 +87,7 @@ class ColumnStats:
     stray: neither a finite number nor missing;  month: a date without its day;
     ordered: a date that reads differently with the month first;  compact: a number such as 20240131;
     code: like C537893 or 207a;  padded: like 007;  long: a whole number that float64 would round;
+    dashed: like 50-;  over 100%: such a percentage;  listed: like [0.1, 0.2];
     declared: of a type that says "category". Its entry "half words" measures the strays' total length.
     """
 
@@ -85,6 +95,7 @@ class ColumnStats:
     dates: Summary  # Of the strays that are dates.
     units: Counter[str]
     cells: Counter[str]
+    symbols: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, table: Table, name: str) -> tuple["ColumnStats", np.ndarray | None]:
@@ -98,15 +109,18 @@ class ColumnStats:
         stats.cells["declared"] = len(cells) * (
             pa.types.is_dictionary(cells.type) or cells.type == pa.bool_()
         )
-        if numbers.units is not None:
-            units, counts = pc.value_counts(numbers.units.drop_null()).flatten()
-            stats.units.update(dict(zip(units.to_pylist(), counts.to_pylist(), strict=True)))
+        stats.units, stats.symbols = _counts(numbers.units), _counts(numbers.symbols)
+        if stats.symbols[PER_CENT]:
+            is_share = strings.as_mask(pc.equal(numbers.symbols, PER_CENT))
+            stats.cells["over 100%"] = int((np.abs(numbers.values[is_share]) > 1).sum())
         stats.cells["code"] = sum(stats.units[letter] for letter in "abcdeABDE")
         if stats.numbers.count and stats.numbers.is_whole:
             stats._count_whole_numbers(cells, numbers)
         if numbers.is_stray.any():
             stats._count_strays(cells if numbers.is_stray.all() else cells.filter(numbers.is_stray))
-        is_plain = not (stats.cells["stray"] or stats.units or numbers.is_unclear is not None)
+        is_plain = not (
+            stats.cells["stray"] or stats.units or stats.symbols or numbers.is_unclear is not None
+        )
         return stats, numbers.values if is_plain else None
 
     def _count_whole_numbers(self, cells: pa.Array, numbers: Numbers) -> None:
@@ -116,6 +130,10 @@ class ColumnStats:
         if text is not None:
             zeros = text.filter(pc.and_(pc.starts_with(text, "0"), numbers.values > 0))
             self.cells["padded"] = int(strings.matching(zeros, r"^\d+$").sum()) if len(zeros) else 0
+        if text is not None and self.numbers.low < 0:
+            self.cells["dashed"] = int(
+                strings.as_mask(pc.ends_with(text.filter(numbers.values < 0), "-")).sum()
+            )
         if self.numbers.high >= 2**53 and (text is not None or cells.type == pa.int64()):
             digits = (cells if text is None else text).filter(numbers.values >= 2**53).cast(pa.string())
             self.cells["long"] = int(strings.matching(digits, r"^\s*\d+[1-9]0{0,2}\s*$").sum())
@@ -128,6 +146,7 @@ class ColumnStats:
         if text is not None:
             self.cells["half words"] = int(2 * (repeats * word_lengths(text)).sum())
             self.cells["code"] += int(repeats[strings.matching(text, _CODE)].sum())
+            self.cells["listed"] = int(repeats[strings.matching(text, r"^\[[-\d][^\]]*,.*\]$")].sum())
         if days is not None or (text is not None and strings.any_match(text, _MAY_BE_DATE)):
             dates = parse_dates(strays, ())
             self.dates = Summary.of((days := np.fmin(dates.day_first, dates.month_first))[index])
@@ -147,12 +166,28 @@ class ColumnStats:
     @property
     def unit(self) -> str:
         """The unit on most cells. A rarer one is not a unit, but part of a word such as 5k or 3a."""
-        return next((unit for unit, count in self.units.items() if 2 * count > self.present), "")
+        commonest = max(sorted(self.units), key=self.units.__getitem__, default="")
+        return commonest if 2 * self._count_of(commonest) > self.present else ""
+
+    def _count_of(self, unit: str) -> int:
+        return sum(count for each, count in self.units.items() if singular(each) == singular(unit))
+
+    @property
+    def symbol(self) -> str:
+        """The commonest symbol. Percentages over 100 have none, as a bare 1.5 could be one of them."""
+        commonest = max(sorted(self.symbols), key=self.symbols.__getitem__, default="")
+        return "" if self.cells["over 100%"] else commonest
 
     @property
     def misfits(self) -> int:
         """The number of cells that a column of numbers could not hold."""
-        return self.cells["stray"] + self.units.total() - self.units[self.unit]
+        return self.cells["stray"] + self.units.total() - self._count_of(self.unit)
+
+    @property
+    def are_dashed_labels(self) -> bool:
+        """Whether the dashes make grades such as 2- or bands such as 50-, and not negative amounts."""
+        dashed = self.cells["dashed"] * self.numbers.is_whole
+        return dashed > 0 and (len(self.numbers.least) <= _MOST_GRADES or dashed == self.numbers.count)
 
 
 class Tally(NamedTuple):

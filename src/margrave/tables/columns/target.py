@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE, Levels, differ_by_case, label_text
+from margrave.tables.cells.numbers import CLOCK
 from margrave.tables.columns import reading
 from margrave.tables.columns.inference import FEW_VALUES, find_levels, present_spellings
 from margrave.tables.columns.schema import Column
@@ -44,8 +45,9 @@ def infer_target(
     """Choose the task, unless `task` says, and find the classes. The result has no values yet."""
     column, numbers, where = Column(name, "target"), stats.numbers, f"{source.name}, column {name!r}"
     are_numbers = 2 * stats.misfits < stats.present and not (stats.cells["declared"] and task is None)
+    are_numbers &= task == REGRESSION or not stats.are_dashed_labels
     is_plain, are_codes = (
-        not (stats.misfits or stats.unit),
+        not (stats.misfits or stats.unit or stats.symbols[CLOCK]),
         stats.cells["long"] or 0 < stats.cells["code"] == stats.misfits,
     )
     if are_numbers and task != REGRESSION:
@@ -65,7 +67,7 @@ def infer_target(
         example = quoted(commonest[0][0]) if commonest else "a typical cell"
         raise InputError(f"{where}: {example} is not a number. Give amounts, or use --task classification.")
     if task == REGRESSION:
-        return replace(column, unit=stats.unit), Target(REGRESSION)
+        return replace(column, unit=stats.unit, symbol=stats.symbol), Target(REGRESSION)
     if (counts := present_spellings(name, tally := count_spellings(10 * MOST_CLASSES), source)) is None:
         raise _too_many_classes(where)
     levels = find_levels(column, counts, tally, source)
@@ -111,6 +113,7 @@ def read_target(table: Table, name: str, column: Column | None, like: Target) ->
             # A model from 0.2.0 does not know its target's unit, so any one unit is accepted.
             given = [] if numbers.units is None else numbers.units.drop_null()[:1].to_pylist()
             units = [column.unit] if column.unit else given or [""]
+            reading.require_symbol(table, name, numbers, column.symbol)
             remedy = ", or --task classification if these are labels"
             return Target(REGRESSION, reading.require_numbers(table, name, numbers, units, remedy))
         # Numbered classes are matched by value, and by spelling only if some cell is none of them.

@@ -1,5 +1,6 @@
 """The rows below a grid's header, less those that are not data: blank rows, repeated headers and totals."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,9 +14,10 @@ from margrave.tables.files.joining import join_batches
 from margrave.tables.table import Table, quoted, text_cells
 
 MOST_FOOTERS = 50
-_TOTAL = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt|totale|totaal|合計|合计|总计|итого) ?:?", re.IGNORECASE
-)
+_TOTALS = "totals?|sum|summe|gesamt|totale|totaal|合計|合计|总计|итого"
+_TOTAL = re.compile(rf"(grand )?({_TOTALS}|(?P<mean>average|mean))(?P<more> \w.*)? ?:?", re.IGNORECASE)
+_SUBTOTAL = r"(?i)^\s*(sub-? ?total|zwischensumme|小计|小計) ?:?\s*$"
+_SUMMARY = rf"(?i)^\s*(grand |sub-? ?)?({_TOTALS}|average|mean)( \pL+)? ?:?\s*$"
 
 
 def data_rows(batches: Iterable[Table], header: Row) -> Iterator[Table]:
@@ -25,10 +27,10 @@ def data_rows(batches: Iterable[Table], header: Row) -> Iterator[Table]:
         if held is not None and len(batch) < HEAD_ROWS + MOST_FOOTERS:
             batch = join_batches([held, batch])
         elif held is not None:
-            yield held
+            yield _noting_totals(held)
         held = batch
     if held is not None:
-        yield _without_footer(held)
+        yield _noting_totals(_without_footer(held))
 
 
 def _without_blanks_or_headers(batches: Iterable[Table], header: Row) -> Iterator[Table]:
@@ -43,9 +45,25 @@ def _without_blanks_or_headers(batches: Iterable[Table], header: Row) -> Iterato
             blanks = blanks[count:]
         if count := int(is_header.sum()):
             batch.source.skip(count, "repeating the header", f"the first being row {rows[is_header][0]}")
-        is_data = ~(is_blank | is_header)
+        if count := int((is_subtotal := _rows_that_open(batch, _SUBTOTAL)).sum()):
+            batch.source.skip(count, "of subtotals", f"the first being row {rows[is_subtotal][0]}")
+        is_data = ~(is_blank | is_header | is_subtotal)
         if is_data.any():
             yield batch if is_data.all() else batch.take(is_data)
+
+
+def _rows_that_open(table: Table, pattern: str) -> np.ndarray:
+    cells = text_cells(table.frame.column(0))
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _noting_totals(table: Table) -> Table:
+    """Within a table, Total or Average may well be a value, so such a row stays."""
+    if (is_total := _rows_that_open(table, _SUMMARY)).any():
+        opening = quoted(text_cells(table.frame.column(0))[at := int(is_total.argmax())].as_py())
+        message = f"Row {table.row_number(at)} starts with {opening}. Delete it if it sums up other rows."
+        table.source.note(message, topic="totals")
+    return table
 
 
 def _rows_that_read(table: Table, texts: Row) -> np.ndarray:
@@ -88,22 +106,33 @@ def _footer_opening(tail: pa.Table) -> str | None:
     above = _texts(tail.column(at))[:-1]
     if opening in above:
         return None
-    if _TOTAL.fullmatch(opening):
-        is_total = len(filled) < tail.num_columns or any(
-            _ends_in_sum(_texts(cells)) for cells in tail.columns
-        )
-        return opening if is_total else None
+    if (total := _TOTAL.fullmatch(opening)) and not (total["more"] or total["mean"]):
+        sums = (_ends_in_sum(_texts(cells)) for cells in tail.columns)
+        return opening if len(filled) < tail.num_columns or any(sums) else None
+    # "Total sales" may be a name, as "Total Recall" is, so here every number must bear it out.
+    amounts = [
+        _texts(tail.column(column))
+        for column, text in filled.items()
+        if column != at and re.search(r"\d", text)
+    ]
+    if total and amounts and all(_ends_in_sum(texts, bool(total["mean"])) for texts in amounts):
+        return opening
     is_sentence = len(opening.split()) > max(len(cell.split()) for cell in above)
     is_lone = at == 0 and len(filled) == 1 and tail.num_columns > 2
     is_word = not re.search(r"\d", opening) and any(words_over_figures([opening], [[cell] for cell in above]))
     return opening if is_lone and (is_sentence or is_word) else None
 
 
-def _ends_in_sum(texts: Sequence[str]) -> bool:
-    """Whether, by either decimal mark, the last cell is about the sum of the others, or more."""
+def _ends_in_sum(texts: Sequence[str], as_mean: bool = False) -> bool:
+    """Whether, by either decimal mark, the last cell is about the others' sum or more, or their mean."""
     for mark in ".,":
         digits = [re.sub(rf"[^-\d{mark}]", "", text).replace(mark, ".") for text in texts]
         with suppress(ValueError):
-            if float(digits[-1]) >= 0.99 * sum(float(each) for each in digits[:-1] if each.strip("-.")) > 0:
+            last, others = float(digits[-1]), [float(each) for each in digits[:-1] if each.strip("-.")]
+            if (
+                math.isclose(last * len(others), sum(others), rel_tol=0.02)
+                if as_mean
+                else last >= 0.9 * sum(others) > 0
+            ):
                 return True
     return False

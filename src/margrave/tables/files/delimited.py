@@ -27,6 +27,7 @@ SNIFFED_LINES = 60
 # Each column of each batch costs the interpreter's time, so a wide table's batches hold more blocks.
 _COLUMNS_A_BLOCK, _MOST_BLOCKS = 400, 8
 _OPEN_QUOTE = rb'"(?:[^"]++|"")*+'
+_LINE = re.compile(rb"[^\r\n]*+(?:\r\n?|\n|\Z)")
 
 
 def delimited_batches(blocks: Iterator[bytes], source: Source, expected: Collection[str]) -> Iterator[Table]:
@@ -69,12 +70,20 @@ def _masked_lines(text: str) -> Iterator[str]:
         yield re.sub(f"{quoted}|['\"]", "q", record[0]).rstrip("\r")
 
 
+def _are_rows(record: bytes, width: int) -> bool:
+    tabs = [line.count(b"\t") for line in record.splitlines() if line]
+    return len(tabs) > 1 and min(tabs) == max(tabs) == width - 1 > 0
+
+
 class _Parser:
-    """A quote is special only at the start of a cell, so `5" nail` is plain text."""
+    """A quote is special only at the start of a cell, so `5" nail` is plain text.
+
+    Many TSV files quote nothing. So there a quote is plain text too if it does not enclose its cell, or if
+    the lines up to the next one each have as many tabs as a row.
+    """
 
     def __init__(self, source: Source) -> None:
         self._source, self._separator = source, (source.separator or ",").encode()
-        self._has_quoting = True
         # A cell is either quoted, perhaps with spaces around it, or bare. A record is cells and a line end.
         mark = rb"\x%02x" % self._separator[0]
         between = rb"[ \t]++" if self._separator == b" " else mark
@@ -94,17 +103,22 @@ class _Parser:
         for following in chain(blocks, [b""]):
             require_shape(self._source.name, len(names), text.count(b"\n"), len(text))
             frame, end = None, len(text)
-            if following and self._has_quoting and b'"' in text and text.count(b'"') % 2:
+            if following and b'"' in text and text.count(b'"') % 2:
                 end = text.rfind(b"\n", 0, text.rfind(b'"')) + 1  # An unfinished record likely starts here.
             if end and self._is_tidy(whole := text[:end]):
                 with suppress(pa.ArrowInvalid):
-                    frame, text, rest = self._parse(whole, names), whole, text[end:]
+                    frame, rest = self._parse(whole, names), text[end:]
+                    is_multiline = b'"' in whole and len(frame) < whole.count(b"\n", 0, -1) + 1
+                    frame, text = (
+                        (None, text) if is_multiline and self._separator == b"\t" else (frame, whole)
+                    )
             if frame is None:
-                records, rest = self.records(text, row, is_last=not following)
+                records, rest = self.records(text, row, is_last=not following, width=len(names))
                 text = b"".join([self._evened(each, len(names), at) for at, each in enumerate(records, row)])
                 frame = self._parse(text, names) if text else None
             if frame is not None:
                 rows = row + np.arange(len(frame))
+                self._note_swallowed_rows(text, frame, row)
                 yield Table(frame, self._source, rows, quoted_na=self._quoted_na(text, frame))
                 row += len(frame)
             text = rest + following
@@ -113,7 +127,7 @@ class _Parser:
         """Whether the text is whole records whose quotes Arrow reads as they were meant."""
         if self._separator == b" ":
             return False
-        if not self._has_quoting or b'"' not in text:
+        if b'"' not in text:
             return True
         return bool(pc.match_substring_regex(pa.scalar(text, pa.large_binary()), self._tidy_block).as_py())
 
@@ -123,7 +137,6 @@ class _Parser:
             pyarrow.csv.ReadOptions(column_names=names, block_size=len(text) + 1, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=self._separator.decode(),
-                quote_char='"' if self._has_quoting else False,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
             ),
@@ -136,49 +149,70 @@ class _Parser:
             ),
         )
 
+    def _note_swallowed_rows(self, text: bytes, frame: pa.Table, row: int) -> None:
+        """A stray quote and a later one make one cell of all the rows between them."""
+        if b'"' in text and 1 < frame.num_columns < 1000 and len(frame) + 2 < text.count(b"\n"):
+            mark = rf"\x{self._separator[0]:02x}"
+            line = rf"([^{mark}\n]*{mark}){{{frame.num_columns - 1}}}[^{mark}\n]*\n"
+            for cells in frame.columns:
+                if (at := pc.index(pc.match_substring_regex(cells, rf"\n{line}{line}"), True).as_py()) >= 0:
+                    message = (
+                        f"Row {row + at} has a quoted cell whose lines look like rows. Check its quotes."
+                    )
+                    self._source.note(message, topic="swallowed rows")
+
     def _quoted_na(self, text: bytes, frame: pa.Table) -> dict[str, np.ndarray]:
         """Read the block again with a bare NA as null. Any NA that is left was quoted."""
-        if not self._has_quoting or b'"' not in text or b'"NA"' not in text:
+        if b'"' not in text or b'"NA"' not in text:
             return {}
         again = self._parse(text, frame.column_names, gap="NA")
         masks = {name: pc.equal(again[name], "NA").fill_null(False).to_numpy() for name in again.column_names}
         return {name: mask for name, mask in masks.items() if mask.any()}
 
-    def records(self, text: bytes, row: int, is_last: bool, most: int = -1) -> tuple[list[bytes], bytes]:
+    def records(
+        self, text: bytes, row: int, is_last: bool, most: int = -1, width: int = 0
+    ) -> tuple[list[bytes], bytes]:
         """The whole records with their line ends, up to the `most` that are not blank, and what is left."""
-        if not self._has_quoting or b'"' not in text:
+        if b'"' not in text:
             lines = text.splitlines(keepends=True)
             filled = (at for at, line in enumerate(lines) if line.strip(b" \r\n" + self._separator))
             return lines if most < 0 else lines[: next(islice(filled, most, None), None)], b""
-        records, at, left = [], 0, most
-        while at < len(text) and left and (record := self._record.match(text, at)):
+        records, at, left = list[bytes](), 0, most
+        while at < len(text) and left:
+            record = self._record.match(text, at)
+            if not (record or is_last) and len(text) - at < LONGEST_LINE and self._unfinished.match(text, at):
+                break
+            if self._separator == b"\t" and (record is None or _are_rows(record[0], width)):
+                self._source.note(
+                    f"Read a stray quote in row {row + len(records)} as plain text.", "stray quote"
+                )
+                record = _LINE.match(text, at)
+            if record is None:
+                raise InputError(
+                    f"{self._source.name}, row {row + len(records)} has a stray quote, which starts a cell "
+                    'but does not end it. Quote the whole cell, and write each quote inside it as "".'
+                )
             records.append(record[0])
             at, left = record.end(), left - bool(record[0].strip(b" \r\n" + self._separator))
-        is_open = not is_last and len(text) - at < LONGEST_LINE and self._unfinished.match(text, at)
-        if at == len(text) or not left or is_open:
-            return records, text[at:]
-        if self._separator == b"\t":  # Many TSV files quote nothing, and hold stray quotes.
-            self._has_quoting = False
-            self._source.note(f"Read quotes as plain text, as row {row + len(records)} has a stray one.")
-            return self.records(text, row, is_last, most)
-        raise InputError(
-            f"{self._source.name}, row {row + len(records)} has a stray quote, which starts a cell but does "
-            'not end it. Put quotes around the whole cell, and write each quote inside it as "".'
-        )
+        return records, text[at:]
 
     def _split(self, record: bytes) -> list[bytes]:
         """A record's cells, with their quotes."""
         is_spaced = self._separator == b" "
         record = record.strip() if is_spaced else record.rstrip(b"\r\n")
-        if self._has_quoting and b'"' in record:
+        if b'"' in record and self._separator == b"\t" and not self._record.fullmatch(record):
+            cells = record.split(b"\t")  # It has a stray quote, so its cell is given quotes of its own.
+            return [
+                cell if self._record.fullmatch(cell) else b'"%s"' % cell.replace(b'"', b'""')
+                for cell in cells
+            ]
+        if b'"' in record:
             return [quoted or bare for quoted, bare in self._cells.findall(self._separator + record)]
         return record.split() if is_spaced else record.split(self._separator)
 
     def texts(self, record: bytes) -> list[str]:
         cells = [cell.decode() for cell in self._split(record)]
-        return [
-            cell[1:-1].replace('""', '"') if self._has_quoting and cell[:1] == '"' else cell for cell in cells
-        ]
+        return [cell[1:-1].replace('""', '"') if cell[:1] == '"' else cell for cell in cells]
 
     def _evened(self, record: bytes, width: int, row: int) -> bytes:
         """The record with exactly `width` cells. Only empty ones may be cut off."""

@@ -1,6 +1,6 @@
 """Batches as one table, where a column's type may differ from batch to batch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from margrave.tables.files.values import EXACT_WHOLE
-from margrave.tables.table import MIXED, Table, plain_cells
+from margrave.tables.table import MIXED, Table, match_names, plain_cells
 
 
 def join_batches(batches: Iterable[Table]) -> Table:
@@ -28,6 +28,18 @@ def join_batches(batches: Iterable[Table]) -> Table:
         for name in {name for part in parts for name in part.quoted_na}
     }
     return whole
+
+
+def with_columns(batches: Iterable[Table], names: Collection[str]) -> Iterator[Table]:
+    """Hold batches back, and then join them, for as long as a later one may bring a column that they lack."""
+    held: list[Table] = []
+    for batch in batches:
+        held.append(batch)
+        if not batch.source.may_widen or len(match_names(names, batch.names)) == len(names):
+            yield join_batches(held)
+            held = []
+    if held:
+        yield join_batches(held)
 
 
 def join_frames(frames: Sequence[pa.Table]) -> pa.Table:

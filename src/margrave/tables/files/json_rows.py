@@ -28,7 +28,7 @@ def json_batches(blocks: Iterator[bytes], source: Source) -> Iterator[Table]:
         rows = _load(first + b"".join(blocks), source, 1)
         yield records.table(enumerate(rows if isinstance(rows, list) else [rows], 1))
         return
-    line, schema = 1, None
+    line, schema, source.may_widen = 1, None, True
     for block in chain([first], blocks):
         count = block.count(b"\n") + (not block.endswith(b"\n"))
         if schema and (frame := _read_like(block, schema)) and len(frame) == count:

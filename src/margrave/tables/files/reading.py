@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from margrave.runtime.aliases import FilePath
 from margrave.runtime.errors import InputError
@@ -17,7 +18,7 @@ from margrave.tables.files.folders import folder_batches
 from margrave.tables.files.joining import join_batches
 from margrave.tables.files.json_rows import json_batches
 from margrave.tables.files.streams import ZIP, display_name, open_bytes, seekable, text_blocks, zip_members
-from margrave.tables.table import ReadOptions, Source, Table, listed
+from margrave.tables.table import ReadOptions, Source, Table, listed, text_cells
 
 _PARQUET, _OLD_EXCEL, _NPY = b"PAR1", b"\xd0\xcf\x11\xe0", b"\x93NUMPY"
 _SNIFFED_BYTES = 100_000
@@ -132,7 +133,7 @@ def _binary_batches(stream: io.BufferedReader, source: Source, expected: Collect
     if start.startswith(_PARQUET):
         from margrave.tables.files.parquet import parquet_batches
 
-        return parquet_batches(stream, source)
+        return map(_with_na_as_value, parquet_batches(stream, source))
     members = [each.filename for each in zip_members(stream, source.name)] if start.startswith(ZIP) else []
     if "model.json" in members:
         raise InputError(f"{source.name} is a model, not a table. Check the order of the arguments.")
@@ -153,12 +154,20 @@ def _text_batches(blocks: Iterator[bytes], source: Source, expected: Collection[
     blocks = chain([first], blocks)
     if not source.options.separator:
         if _JSON.match(first):
-            return json_batches(blocks, source)
+            return map(_with_na_as_value, json_batches(blocks, source))
         if _ARFF.match(first):
-            return arff_batches(blocks, source)
+            return map(_with_na_as_value, arff_batches(blocks, source))
         if _is_libsvm(first[:_SNIFFED_BYTES]):
             return _libsvm_batches(blocks, source)
     return delimited_batches(blocks, source, expected)
+
+
+def _with_na_as_value(table: Table) -> Table:
+    """A format that has a null of its own has no need of NA for one."""
+    for name, cells in zip(table.names, table.frame.columns, strict=True):
+        if not pa.types.is_primitive(cells.type) and (is_na := pc.equal(text_cells(cells), "NA")).true_count:
+            table.quoted_na[name] = is_na.fill_null(False).to_numpy(zero_copy_only=False)
+    return table
 
 
 def _is_libsvm(head: bytes) -> bool:

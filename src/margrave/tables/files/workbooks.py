@@ -49,6 +49,12 @@ def workbook_batches(contents: bytes, source: Source, expected: Collection[str])
         text_cells(_column([row[at] for row in grid[: above + HEAD_ROWS]])).fill_null("").to_pylist()
         for at in used
     ]
+    # Under a heading that spans columns, a header has two rows. A name that spans both belongs to the lower.
+    first = next((at for at, row in enumerate(grid) if sum(map(_is_filled, row)) > 1), 0)
+    if any(top == first and left < right for top, left, _, right in merges):
+        for top, left, bottom, _ in merges:
+            if top == first and left in used:
+                head[used.index(left)][top:bottom] = [""] * len(head[0][top:bottom])
     names, start, header = find_layout(list(zip(*head, strict=True)), source, expected, len(used))
     for top, left, bottom, right in merges:
         for row in grid[max(top, start) : bottom + 1]:
