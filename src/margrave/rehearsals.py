@@ -89,6 +89,9 @@ def _svm(layout: Layout, columns: int) -> None:
     # Repeated rows are merged, zeros are skipped, and costly rows are cached.
     X, y = _data(2400, 4 * columns, 2, 0.2)
     _use(margrave.SVC(C=30), layout(np.ceil(np.vstack([X, X]))), np.append(y, y))
+    X, y = _data(2400, columns, 2, filled)
+    # With these labels every row is a support vector, and then even one query repays float32.
+    _use(margrave.SVC(), layout(np.vstack([X, X + 0.1 * X, X - 0.1 * X])), np.arange(3 * len(X)) // 2 % 3)
     if columns < 100:
         _hard_svm()
 
@@ -132,7 +135,7 @@ def _linear(layouts: list[Layout]) -> None:
 
 
 def _gaussians() -> None:
-    for rows, columns in (60, 3), (2000, 80):
+    for rows, columns in (60, 3), (2000, 100):
         X, y = _data(rows, columns, 3)
         gaps = np.where(np.eye(*X.shape), np.nan, X)
         constant = X * (np.arange(columns) > 0)

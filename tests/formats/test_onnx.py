@@ -113,9 +113,19 @@ def test_a_raw_table_gives_the_models_answers(outputs, tmp_path, estimator):
         later = later.fillna(dict(frame[["size", "sold", "doors"]].median()))
     assert_same(found := outputs(model, later), model, later, 1e-8)
     assert np.flatnonzero(found["unseen"]).tolist() == [3]
-    if estimator is not None:  # The default chooses so large a C here that float32 is refused.
-        assert_same(outputs(model, later, float32=True), model, later, 2e-3)
-        assert not holds_doubles(onnx.load(tmp_path / "model.onnx").graph)
+    assert_same(outputs(model, later, float32=True), model, later, 5e-3)
+    assert not holds_doubles(onnx.load(tmp_path / "model.onnx").graph)
+
+
+def test_the_default_models_decision_rule_and_logarithmic_target_carry_over(outputs):
+    (frame, amount), (later, _) = table(150, 0), table(100, 1)
+    later.loc[0, "size"] = 1e12
+    prices = TableModel().fit(frame, np.exp(amount))
+    assert prices.target_scale_.offset is not None
+    assert_same(outputs(prices, later), prices, later, 1e-8)
+    rare = TableModel(metric="balanced-accuracy").fit(frame, amount + np.sin(np.arange(150)) > 6)
+    assert (rare.predict(later) != rare.predict_proba(later).argmax(axis=1)).any()
+    assert_same(outputs(rare, later), rare, later, 1e-8)
 
 
 @given(

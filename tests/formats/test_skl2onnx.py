@@ -82,7 +82,8 @@ def test_the_outputs_are_those_of_scikit_learns_pipeline(build, y, options):
 )
 @pytest.mark.parametrize(("dtype", "opset"), [(np.float32, None), (np.float64, 12)])
 def test_the_answers_are_the_models_own(model, dtype, opset):
-    model.fit(np.tile(X, (3, 1)), np.random.default_rng(0).integers(3, size=450))
+    # Wrong labels give so many support vectors that the graph works in blocks.
+    model.fit(np.tile(X, (3, 1)), np.concatenate([CLASS, CLASS, (CLASS + 1) % 3]))
     options = None if is_regressor(model) else {"zipmap": False}
     first, *rest = converted(model, QUERIES.astype(dtype), target_opset=opset, options=options).values()
     np.testing.assert_allclose(first.ravel(), model.predict(QUERIES), atol=1e-4 * is_regressor(model))

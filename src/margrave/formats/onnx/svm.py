@@ -48,7 +48,17 @@ def _sums(graph: Graph, kernel: Kernel | None, machine: Machine, x: str) -> str:
         K = graph.Gather(x, machine.support, axis=1)
     else:
         graph.require_room(machine.vectors.shape)
-        K = _kernel(graph, kernel, dense(machine.vectors), x)
+        K = _kernel(graph, kernel, vectors := dense(machine.vectors), x)
+        if kernel.name == "rbf" and graph.dtype == np.float32:
+            # With a small γ all values are near one level, and the classes' large sums of them would cancel.
+            level = float(np.exp(-2 * kernel.gamma * vectors.var(axis=0).sum()).astype(np.float32))
+            totals = machine.by_output() @ np.full(len(vectors), level)
+            return graph.Add(_weighted(graph, machine, graph.Sub(K, level)), totals)
+    return _weighted(graph, machine, K)
+
+
+def _weighted(graph: Graph, machine: Machine, K: str) -> str:
+    """Each output's sum of coefficients times K, which is rows × vectors."""
     classes = len(machine.counts)
     if classes <= 2:
         return graph.MatMul(K, machine.coefficients.T)

@@ -72,11 +72,8 @@ class TableGraph:
         ports = estimator_ports(graph, self._estimator, x, is_coded=True)
         if "prediction" in ports:
             ports["prediction"] = Port(self._amounts(graph, ports["prediction"].value), graph.dtype)
-        elif (weights := model.rule_.weights) is not None:
-            # A row that has no answer keeps its label, which lies past the last class.
-            label, weighted = ports["label"].value, graph.Mul(ports["probabilities"].value, weights * 1.0)
-            chosen = graph.Where(graph.Equal(label, len(weights)), label, graph.winner(weighted))
-            ports["label"] = Port(chosen, np.int64)
+        elif model.rule_.weights is not None:
+            ports |= _under_rule(graph, ports, model.rule_.weights * 1.0)
         if unseen:
             ports["unseen"] = Port(graph.total(graph.position(graph.Concat(*unseen, axis=1)), 1), np.int64)
         return ports
@@ -86,9 +83,9 @@ class TableGraph:
         target = self._model.target_scale_
         scale = float(target.scale if np.isfinite(target.scale) else 0)
         amounts = graph.Add(graph.Mul(predictions, scale), float(target.shift))
+        amounts = _clipped(graph, amounts, -np.inf, float(target.ceiling))
         if target.offset is not None:
-            logarithms = _clipped(graph, amounts, -np.inf, float(target.ceiling))
-            amounts = graph.Sub(graph.Exp(logarithms), float(target.offset))
+            amounts = graph.Sub(graph.Exp(amounts), float(target.offset))
         return _clipped(graph, amounts, float(target.floor), np.inf)
 
     def _features(self, graph: Graph, arrays: tuple[str, ...]) -> tuple[str, list[str]]:
@@ -165,6 +162,17 @@ class TableGraph:
                     f"float32 cannot tell apart the values of {name}, which vary by {spread:.3g} around "
                     f"{centre:.10g}. Subtract a constant from them, or keep float64"
                 )
+
+
+def _under_rule(graph: Graph, ports: dict[str, Port], weights: np.ndarray) -> dict[str, Port]:
+    """The label and the scores when each class's probability counts `weights` times."""
+    label, scores, shifts = ports["label"], ports["scores"], np.log(weights)
+    winner = graph.winner(graph.Mul(ports["probabilities"].value, weights))
+    has_no_answer = graph.Equal(label.value, len(weights))
+    return {
+        "label": label._replace(value=graph.Where(has_no_answer, label.value, winner)),
+        "scores": scores._replace(value=graph.Add(scores.value, shifts if scores.shape else np.diff(shifts))),
+    }
 
 
 def _days(graph: Graph, seconds: str) -> str:
