@@ -112,6 +112,15 @@ def test_unscaled_columns_converge(load, parameters):
     assert model.score(X, y) > 0.95
 
 
+@pytest.mark.parametrize(
+    "scale", [1e-12, 1e-3, np.append(1e6, np.ones(199))], ids=["tiny", "small", "one huge"]
+)
+@pytest.mark.parametrize("model", [LinearSVC(loss="hinge"), LinearSVR()])
+def test_wide_rows_converge_at_any_scale(model, scale):
+    X = np.random.default_rng(0).normal(size=(300, 200))
+    assert model.fit(X * scale, 3 + (X[:, :3].sum(axis=1) > 1)).stop_reason_ == "optimal"
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     st.integers(0, 2**31),

@@ -59,7 +59,11 @@ def descend(
     count = rows = len(order)
     share = max(_INTERCEPT_SHARE, min(1, 30 / rows))
     mean_square = costs @ design.squares / costs.sum() or 1.0
-    intercept_step = design.constant * min(1 / penalty if penalty else np.inf, share * mean_square)
+    # However short the rows are, the β within their bounds must be able to carry b as far as the targets.
+    reach = (1.0 if loss.is_squared else np.abs(targets).max()) / costs.sum()
+    intercept_step = design.constant * min(
+        1 / penalty if penalty else np.inf, max(share * mean_square, 10 * reach)
+    )
     generator, margin = np.array([seed], np.uint64), np.inf
     gaps: list[float] = []
     beta = earlier = table[:, _BETA]
@@ -108,7 +112,7 @@ def iterations_left(gaps: list[float], wanted: float) -> float:
     span = len(gaps) // 2
     before, now = gaps[-1 - span], gaps[-1]
     if now <= wanted:
-        return len(gaps) / 4  # Only the intercept or the rows set aside are holding it up.
+        return len(gaps)  # Only the intercept or the rows set aside are holding it up.
     return span * math.log(now / wanted) / math.log(before / now) if before > now and wanted > 0 else math.inf
 
 

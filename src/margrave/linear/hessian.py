@@ -25,6 +25,7 @@ _HEAVY_COLUMNS, _BORDER_ENTRIES = 192, 2**22
 _LONGEST_ROW = 48  # The border of longer rows would cost more than the products that it saves.
 _MOST_PRODUCTS = 1000  # In one solve.
 _FEWEST_PRODUCTS = 10  # A factorisation that costs less than this many products is used from the start.
+_MOST_TRACE = 1e11  # Of σ·XᵀDX, for the Woodbury identity to be chosen where there is a choice.
 _CORRECTIONS = 10  # The Woodbury identity cancels digits, which a few steps of conjugate gradients restore.
 
 
@@ -98,9 +99,15 @@ class Hessian:
                 if products < most or direct_cost == np.inf or self._monitor.limit():
                     return step
             self._is_direct = True
-        if by_rows < by_columns:
+        # The kernel loses small columns beside huge ones, which the matrix of the columns does not.
+        if by_rows < by_columns and (by_columns == np.inf or self._is_mild(factors, sigma)):
             return iterate(design.weighted(factors), self._inverse_by_rows(factors, sigma), _CORRECTIONS)[0]
         return inverse(sigma * self._gram.at(factors), penalties)(descent)
+
+    def _is_mild(self, factors: np.ndarray, sigma: float) -> bool:
+        return (
+            isinstance(self._design, LocalDesign) and sigma * (factors @ self._design.squares) < _MOST_TRACE
+        )
 
     def _inverse_by_rows(self, factors: np.ndarray, sigma: float) -> Operator:
         """(R + σAᵀDA)⁻¹ = R⁻¹ - R⁻¹Aᵀ(D⁻¹/σ + AR⁻¹Aᵀ)⁻¹AR⁻¹, for the rows A and the penalties R."""
