@@ -300,3 +300,13 @@ def test_a_linear_model_leaves_the_rows_on_the_workers(model, is_wide, monkeypat
     assert fitted.stop_reason_ == "optimal"
     assert_allclose(fitted.objective_, in_process(model, rows, y, weights).objective_, rtol=1e-4)
     assert_allclose(fitted.predict(collection).compute(), fitted.predict(rows))
+
+
+@pytest.mark.parametrize("outlier", [0, 1e7])
+def test_shards_of_wide_rows_agree_on_one_form_of_the_distances(outlier, sharded):
+    """One worker's rows are mostly zeros. An outlier on it keeps both from expanding their distances."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(5000, 30))
+    rows[:3000] *= rng.random((3000, 30)) < 0.1
+    rows[0, 0], labels = outlier, (rows[:, :9].sum(axis=1) > 0) * 1
+    assert_optimal(SVC(gamma=0.05).fit(lazy(rows), labels), rows, labels)

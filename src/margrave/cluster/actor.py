@@ -33,9 +33,12 @@ class GramFactory(NamedTuple):
     kernel: Kernel
     origin: np.ndarray
     zero_sum: bool
+    expands: bool  # Whether every part of the data suits `ExpandedRows`.
 
     def exact(self, team: Team, X: Matrix) -> FeatureGram:
-        return feature_gram(team, self.kernel, X, zero_sum=self.zero_sum, origin=self.origin)
+        return feature_gram(
+            team, self.kernel, X, zero_sum=self.zero_sum, origin=self.origin, expands=self.expands
+        )
 
     def fast(self, exact: FeatureGram) -> FeatureGram:
         """Use float32 for the exponential kernels. The others' error bounds depend on every shard's rows."""

@@ -7,8 +7,9 @@ most of a one-hot column into zeros, however it was scaled. A dot product can th
 
 import numpy as np
 
-from margrave.kernels.functions import EXPANDED, Formula, Kernel
-from margrave.kernels.rows import ExpandedRows, Features, as_rows, plain, typical_row
+from margrave.kernels.functions import Formula, Kernel
+from margrave.kernels.rows import ExpandedRows, Features, as_rows, plain, terms_per_row, typical_row
+from margrave.kernels.tiles import COLUMNS_AT_ONCE
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.threads import Team, spans
@@ -23,16 +24,34 @@ _UNLISTED = plain(np.zeros(0)), plain(np.zeros(0, np.int32)), plain(np.zeros(0, 
 
 def quickest_form(kernel: Kernel, X: Matrix, team: Team) -> tuple[Formula, Features, np.ndarray | None]:
     """Return how to compute this kernel against X, X in that form, and its centre if it is expanded."""
-    is_wide = isinstance(X, np.ndarray) and X.shape[1] >= _LEAST_COLUMNS and X.size >= _LEAST_CELLS
-    if kernel.name == "rbf" and is_wide:
-        rows = expanded_rows(X, centre := typical_row(X), team)
-        if (count := _count_nonzero(rows.values)) <= _LISTED_SHARE * X.size:
-            data, indices, indptr = map(plain, _list_nonzero(rows.values, count))
-            rows = rows._replace(data=data, indices=indices, indptr=indptr)
-        if kernel.gamma * float(rows.squares.max()) * min(count / len(X) + 5, 80) < _FARTHEST:
-            return kernel.formula(rows)._replace(metric=EXPANDED), rows, centre
+    if _is_wide_rbf(kernel, X) and X.size >= _LEAST_CELLS:
+        rows = listed(expanded_rows(X, centre := typical_row(X), team))
+        if _are_near(kernel, rows):
+            return kernel.formula(rows), rows, centre
     unchanged = as_rows(X)
     return kernel.formula(unchanged), unchanged, None
+
+
+def can_expand(X: Matrix, kernel: Kernel, centre: np.ndarray) -> bool:
+    """Whether these rows, which are part of the data, suit the expanded form about this centre."""
+    return not X.shape[0] or (_is_wide_rbf(kernel, X) and _are_near(kernel, listed(expanded_rows(X, centre))))
+
+
+def _is_wide_rbf(kernel: Kernel, X: Matrix) -> bool:
+    return kernel.name == "rbf" and isinstance(X, np.ndarray) and X.shape[1] >= _LEAST_COLUMNS
+
+
+def _are_near(kernel: Kernel, rows: ExpandedRows) -> bool:
+    terms = min(terms_per_row(rows), COLUMNS_AT_ONCE) + 8
+    return kernel.gamma * float(rows.squares.max()) * terms < _FARTHEST
+
+
+def listed(rows: ExpandedRows) -> ExpandedRows:
+    """The same rows, with a list of their non-zero values if those are few enough."""
+    if (count := _count_nonzero(rows.values)) > _LISTED_SHARE * rows.values.size:
+        return rows
+    data, indices, indptr = map(plain, _list_nonzero(rows.values, count))
+    return rows._replace(data=data, indices=indices, indptr=indptr)
 
 
 def expanded_rows(X: np.ndarray, centre: np.ndarray, team: Team | None = None) -> ExpandedRows:

@@ -17,6 +17,7 @@ import numpy as np
 from margrave.kernels.rows import (
     MAGNITUDES,
     VALUES,
+    ExpandedRows,
     Features,
     SparseRows,
     count_of,
@@ -65,7 +66,9 @@ class Kernel(NamedTuple):
     def formula(self, rows: Features) -> Formula:
         """How to compute this kernel against these rows."""
         metric, link = KERNELS[self.name]
-        if link == EXP and isinstance(rows, SparseRows):
+        if isinstance(rows, ExpandedRows):
+            metric = EXPANDED
+        elif link == EXP and isinstance(rows, SparseRows):
             expanded = EXPANDED if metric == SQUARED else CHI2_EXPANDED
             if self.gamma * distances_from_zero(expanded, rows).max(initial=0) < _EXPANSION_LIMIT:
                 metric = expanded

@@ -15,10 +15,11 @@ import numpy as np
 from margrave.kernels import functions, linear, products
 from margrave.kernels.copies import first_copies
 from margrave.kernels.costs import PACKING, entry_cost, split_work
-from margrave.kernels.expanded import quickest_form
+from margrave.kernels.expanded import expanded_rows, listed, quickest_form
 from margrave.kernels.functions import Formula, Kernel
 from margrave.kernels.rounding import float32_bounds, float64_errors, given_errors
 from margrave.kernels.rows import (
+    ExpandedRows,
     Features,
     Rows,
     SparseRows,
@@ -145,6 +146,8 @@ class FeatureGram(Gram):
 
     def adopt(self, X: Matrix) -> Features:
         """Other rows of the same data, in the form of this matrix's own."""
+        if isinstance(self.rows, ExpandedRows) and self._origin is not None:
+            return self.rounded(listed(expanded_rows(X, self._origin)))
         return self.rounded(as_rows(X))
 
     def rounded(self, rows: Features) -> Features:
@@ -186,7 +189,9 @@ class FeatureGram(Gram):
         origin = np.zeros(self.rows.shape[1] if isinstance(self.rows, np.ndarray) else 0)
         if self.formula.metric == functions.SQUARED and isinstance(self.rows, np.ndarray):
             # Distances ignore an offset, and float32 has no digits to spare for one.
-            origin = typical_row(self.rows) if self._origin is None else self._origin
+            origin = typical_row(self.rows)
+        if self.formula.metric in (functions.SQUARED, functions.EXPANDED) and self._origin is not None:
+            origin = self._origin
         with np.errstate(over="ignore", invalid="ignore"):
             rows = single_precision(self.rows, origin, self.team)
             bounds = float32_bounds(self.formula, rows, for_queries=for_queries or self._origin is not None)
@@ -228,16 +233,23 @@ class LinearGram(FeatureGram):
 
 
 def feature_gram(
-    team: Team, kernel: Kernel, X: Matrix, *, zero_sum: bool, origin: np.ndarray | None = None
+    team: Team,
+    kernel: Kernel,
+    X: Matrix,
+    *,
+    zero_sum: bool,
+    origin: np.ndarray | None = None,
+    expands: bool = False,
 ) -> FeatureGram:
     """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero.
 
-    If X is only part of the data, `origin` is a typical row of all of it.
+    If X is only part of the data, `origin` is a typical row of all of it, and `expands` says whether to use
+    `ExpandedRows`. Every part must take the same form, since the bounds on rounding depend on it.
     """
     if kernel.name != "linear" and origin is None:
         return FeatureGram(team, *quickest_form(kernel, X, team)[:2])
-    if kernel.name != "linear":  # Every part must take one form, since the bounds on rounding depend on it.
-        rows = as_rows(X)
+    if kernel.name != "linear" and origin is not None:
+        rows = listed(expanded_rows(X, origin, team)) if expands else as_rows(X)
         return FeatureGram(team, kernel.formula(rows), rows, origin)
     if not zero_sum:
         return LinearGram(team, X, np.zeros(X.shape[1]))
