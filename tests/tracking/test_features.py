@@ -8,13 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from margrave.tracking import classic
-from margrave.tracking.channels import coefficients
-from margrave.tracking.rectangles import channel_means, lattice, plain_means, scan, scattered
+from margrave.tracking.fourier import Fourier
+from margrave.tracking.rectangles import channel_means, plain_means, scattered
 from margrave.tracking.resampling import resample
 from margrave.tracking.window import Window
 
 FRAME = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
-POSTERIOR = np.random.default_rng(1).random(1 << 15, np.float32)
+FRAME[:30] //= np.arange(1, 91, dtype=np.uint8)[
+    :, None
+]  # Smoother to the right, for every level of roughness.
+POSTERIOR = np.random.default_rng(1).random(1 << 14, np.float32)
 
 
 def coverage(low, high, count):
@@ -34,7 +37,7 @@ def cells_of(sums):
 
 @pytest.fixture(scope="module")
 def window():
-    window = Window(np.array([14.0, 11.0]), coefficients(0.7, 0.2, 0.4, 0.3, 0.9))
+    window = Window(np.array([14.0, 11.0]))
     window.look(FRAME, np.array([40.0, 30.0]), np.array([2.0, 2.0]), POSTERIOR)
     return window
 
@@ -81,15 +84,17 @@ def test_channels_follow_their_definition(window):
         length * np.clip(np.cos(np.arctan2(y, x) - np.radians(30 * np.arange(12))) - 0.7, 0, None) / 0.3
     )
     colours = pooled(pixels[1:-1, 1:-1])
-    bins = (colours + 0.5).astype(int) // 8 @ [1024, 32, 1]
+    bins = (colours + 0.5).astype(int) // 16 @ [1024, 64, 4] + np.digitize(
+        pooled(length)[..., 0], [4, 10, 25]
+    )
     blue, green, red = np.moveaxis(colours - 128, 2, 0) / 128
     expected = np.dstack(
         [
             pooled(directions) / contrast,
-            0.2 * pooled(length) / contrast + 0.4 * POSTERIOR[bins][..., None],
+            0.15 * pooled(length) / contrast + 0.6 * POSTERIOR[bins][..., None],
             0.3 * (blue + green + red) / 3,
-            0.9 * (red - (blue + green) / 2),
-            0.9 * 0.87 * (blue - green),
+            red - (blue + green) / 2,
+            0.87 * (blue - green),
         ]
     )
     assert_array_equal(window.bins, bins)
@@ -113,21 +118,22 @@ def test_rectangles_may_cut_through_cells(window, x, y, stretch):
         assert_allclose(plain[r], np.tensordot(share, cells_of(window.posterior_sums)), atol=1e-4)
 
 
-def test_scanning_equals_scoring_the_features(window):
-    rng = np.random.default_rng(2)
-    rectangles, weights = scattered(np.array([8.0, 6.0]), 9, 1.3, 0.25, rng), rng.random(144, np.float32)
-    boxes = window.boxes(lattice(np.arange(-6, 7), np.arange(-5, 6)))
-    expected = channel_means(window.sums, rectangles, boxes) @ weights
-    assert_allclose(scan(window.sums, rectangles, weights, boxes)[:, 0], expected, atol=1e-4)
+@given(st.integers(1, 9), st.integers(1, 9))
+def test_the_fourier_transform_is_numpys(across, down):
+    maps = np.random.default_rng(0).normal(size=(2 * down + 1, 2 * across + 1, 3)).astype(np.float32)
+    size, x, y = np.array(maps.shape[1::-1]), np.arange(-across, across + 1), np.arange(-down, down + 1)
+    spectrum = Fourier(size, x, y).forward(maps)
+    expected = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(maps, (0, 1)), axes=(0, 1)), 1)[: down + 1]
+    assert_allclose(spectrum[:, 0] + 1j * spectrum[:, 1], expected.reshape(-1, 3), atol=1e-4)
+    assert_allclose(Fourier(size, x[1:], y[::2]).inverse(spectrum), maps[::2, 1:], atol=1e-5)
 
 
 @given(st.integers(0, 1000), st.integers(6, 22), st.integers(6, 22))
-def test_scattered_rectangles_cover_the_box_and_stay_in_it(seed, across, down):
+def test_scattered_rectangles_cover_the_box(seed, across, down):
     half = np.array([across, down])
-    rectangles = scattered(half, 25, 1.3, 0.25, np.random.default_rng(seed)).astype(int) + np.tile(half, 2)
+    rectangles = scattered(half, 25, np.random.default_rng(seed)).round().astype(int) + np.tile(half, 2)
     covered = np.zeros(2 * half, bool)
-    for left, top, right, bottom in rectangles:
-        assert 0 <= left < right <= 2 * across and 0 <= top < bottom <= 2 * down
+    for left, top, right, bottom in rectangles.clip(0):
         covered[left:right, top:bottom] = True
     assert len(rectangles) == 25 and covered.mean() > 0.85
 

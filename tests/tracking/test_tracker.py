@@ -115,11 +115,18 @@ def test_a_copy_carries_on_alike(make):
 
 
 def test_a_tracker_pickled_by_0_2_0_carries_on():
-    """The file holds a classic tracker that had followed the first four frames. A default one takes 2 MB."""
+    """The file holds a classic tracker that had followed the first four frames."""
     old = pickle.loads(lzma.decompress(Path(__file__).with_name("classic-0.2.0.pickle.xz").read_bytes()))
     follow(new := CompressiveTracker.classic(), map(scene, DRIFT[:4]), DRIFT[0])
     for frame in map(scene, DRIFT[4:14]):
         assert old.update(frame) == new.update(frame) and old.confidence == pytest.approx(new.confidence)
+
+
+def test_a_default_tracker_pickled_by_0_2_0_learns_afresh_and_carries_on():
+    """It had followed the first four frames. Its large arrays were zeroed, to keep the file small."""
+    old = pickle.loads(lzma.decompress(Path(__file__).with_name("default-0.2.0.pickle.xz").read_bytes()))
+    found, boxes = zip(*(old.update(scene(box)) for box in DRIFT[4:14]), strict=True)
+    assert all(found) and overlap(boxes, DRIFT[4:14]).min() > 0.85
 
 
 @both
@@ -199,6 +206,33 @@ def test_the_box_grows_and_shrinks(rate):
     assert overlap(follow(CompressiveTracker(), map(scene, path), path[0])[1], path).min() > 0.75
 
 
+def test_the_box_follows_a_change_of_shape():
+    path, frames = [(140 - t // 2, 90 + t // 3, 40 + t, 60 - 2 * (t // 3)) for t in range(40)], []
+    for x, y, w, h in path:
+        frames.append(SCENERY.copy())
+        frames[-1][y : y + h, x : x + w] = texture(np.random.default_rng(w), h, w, 8, 20) // (8, 8, 1)
+    # No box of the first shape overlaps the last by more than 0.4.
+    assert overlap(follow(CompressiveTracker(), frames, path[0])[1], path)[-1] > 0.6
+
+
+def test_a_jolt_of_the_camera_is_followed_at_once():
+    world = scene((150, 110, 16, 16))
+    views = [(40, 40)] * 4 + [(100, 10)] * 3
+    path = [(150 - x, 110 - y, 16, 16) for x, y in views]
+    found, boxes = follow(CompressiveTracker(), (world[y : y + 180, x : x + 220] for x, y in views), path[0])
+    assert found.all() and overlap(boxes, path).min() > 0.8
+
+
+@pytest.mark.parametrize("first_pass", [0, 30])
+def test_a_tiny_parked_object_is_kept_when_another_drives_past(first_pass):
+    parked = (150, 100, 14, 12)
+    frames = [scene(parked) for _ in range(first_pass + 30)]
+    for t, frame in enumerate(frames[first_pass:]):
+        frame[113:125, 130 + 2 * t : 144 + 2 * t] = SKIN[::-6, ::-6][:12]
+    found, boxes = follow(CompressiveTracker(), frames, parked)
+    assert found.all() and overlap(boxes, parked).min() > 0.6
+
+
 def test_a_jump_past_the_search_window_is_caught_at_once():
     path = [*DRIFT[:8], *((x + 60, y, w, h) for x, y, w, h in DRIFT[8:12])]
     found, boxes = follow(CompressiveTracker(), map(scene, path), path[0])
@@ -230,14 +264,16 @@ def test_a_twin_that_was_there_all_along_is_not_taken_for_the_lost_object(twin):
     assert not found[15:45].any() and found[-1] and overlap(boxes[-1], path[-1]) > 0.8
 
 
-def test_a_sudden_fall_to_a_middling_match_is_a_loss():
+def test_a_half_hidden_object_is_followed_and_a_hidden_one_is_lost():
     stranger = texture(np.random.default_rng(5), 40, 40, 8, 70)
     tracker, (x, y, _, h) = CompressiveTracker(), DRIFT[-1]
     follow(tracker, map(scene, DRIFT), DRIFT[0])
     frame = scene(DRIFT[-1])
-    frame[y : y + h, x : x + 22] = stranger[:, :22]
-    assert not tracker.update(frame)[0] and tracker.confidence > 0.5
-    assert tracker.update(scene(DRIFT[-1]))[0]
+    for hidden, is_found in (18, True), (40, False):
+        frame[y : y + h, x : x + hidden] = stranger[:, :hidden]
+        assert tracker.update(frame)[0] == is_found and tracker.confidence < 0.8
+    found, box = tracker.update(scene(DRIFT[-1]))
+    assert found and overlap(box, DRIFT[-1]) > 0.85
 
 
 def test_an_object_that_stands_still_is_not_taken_for_scenery():
@@ -357,8 +393,10 @@ def test_tracking_needs_neither_opencv_nor_scikit_learn():
     ("make", "video", "least"),
     [
         (CompressiveTracker, "Crossing/img", 0.7),
-        (CompressiveTracker, "David/video.mp4", 0.7),
         (CompressiveTracker, "DragonBaby/video.mp4", 0.5),
+        (CompressiveTracker, "Car4/video.mp4", 0.7),
+        (CompressiveTracker, "MountainBike6/video.mp4", 0.55),
+        (CompressiveTracker, "truck4_1/video.mp4", 0.45),
         (CompressiveTracker.classic, "Crossing/img", 0.6),
     ],
 )

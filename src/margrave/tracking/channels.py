@@ -13,9 +13,15 @@ from margrave.runtime.jit import jit, jit_helper
 from margrave.runtime.simd import fma, item, load16, maximum, store
 
 CHANNELS = 16
-COLOUR_BITS = 5
-COLOUR_BINS = 1 << 3 * COLOUR_BITS
-_DIRECTIONS = 12
+DIRECTIONS = 12
+# A cell's bin, for the colour model, is these bits of each colour and then two bits of roughness.
+_COLOUR_BITS = 4
+BINS = 4 << 3 * _COLOUR_BITS
+# The mean gradients that part the levels of roughness, in grey levels across two pixels.
+_ROUGHNESS = 4.0, 10.0, 25.0
+_DIRECTION_CUT = 0.7  # A direction responds to gradients within about 45° of it.
+# The other channels' weights, where a direction's is 1.
+_STRENGTH_GAIN, _POSTERIOR_GAIN, _BRIGHTNESS_GAIN = 0.15, 0.6, 0.3
 # Contrast is measured over this many cells to each side.
 _CONTRAST_RADIUS = 4
 # Grey levels added to the contrast, so that noise in flat regions is not amplified.
@@ -23,22 +29,20 @@ _CONTRAST_FLOOR = 8.0
 _COS, _SIN, _CUT, _GAIN, _BLUE, _GREEN, _RED, _POSTERIOR = range(0, 8 * CHANNELS, CHANNELS)
 
 
-def coefficients(
-    cut: float, strength: float, posterior: float, brightness: float, chroma: float
-) -> np.ndarray:
-    """The table that `integrate` takes. All but `cut` weigh a channel against the directions.
+def coefficients() -> np.ndarray:
+    """The table that `integrate` takes.
 
     Direction u responds to a gradient g with max(0, g·u - cut·|g|), which needs no arctangent.
     """
     cos, sin, cuts, gain, blue, green, red, posteriors = table = np.zeros((8, CHANNELS), np.float32)
-    angles = np.arange(_DIRECTIONS) * 2 * np.pi / _DIRECTIONS
-    cos[:_DIRECTIONS], sin[:_DIRECTIONS] = np.cos(angles), np.sin(angles)
-    cuts[:_DIRECTIONS], gain[:_DIRECTIONS] = cut, 1 / (4 * (1 - cut))
-    cuts[12], gain[12], posteriors[12] = -1, strength / 4, posterior
+    angles = np.arange(DIRECTIONS) * 2 * np.pi / DIRECTIONS
+    cos[:DIRECTIONS], sin[:DIRECTIONS] = np.cos(angles), np.sin(angles)
+    cuts[:DIRECTIONS], gain[:DIRECTIONS] = _DIRECTION_CUT, 1 / (4 * (1 - _DIRECTION_CUT))
+    cuts[12], gain[12], posteriors[12] = -1, _STRENGTH_GAIN / 4, _POSTERIOR_GAIN
     mixes = [
-        np.full(3, brightness / 3),
-        chroma * np.array([-0.5, -0.5, 1]),
-        chroma * np.array([0.87, -0.87, 0]),
+        np.full(3, _BRIGHTNESS_GAIN / 3),
+        np.array([-0.5, -0.5, 1]),
+        np.array([0.87, -0.87, 0]),
     ]
     blue[13:], green[13:], red[13:] = np.transpose(mixes) / 128
     return table
@@ -84,7 +88,9 @@ def _inverse_contrast(energy: np.ndarray, row: int, line: np.ndarray, out: np.nd
 
 
 @jit_helper
-def _colour_bins(planes: np.ndarray, row: int, colours: np.ndarray, bins: np.ndarray) -> None:
+def _colour_bins(
+    planes: np.ndarray, energy: np.ndarray, row: int, colours: np.ndarray, bins: np.ndarray
+) -> None:
     """The mean colour, less mid-grey, and the histogram bin of each cell in a row."""
     _, rows, stride = planes.shape
     for j in range(bins.shape[1]):
@@ -97,9 +103,13 @@ def _colour_bins(planes: np.ndarray, row: int, colours: np.ndarray, bins: np.nda
             mean = (upper + item(planes, at + stride) + item(planes, at + stride + 1)) * np.float32(0.25)
             colours[colour, j] = mean - np.float32(128)
             # Rounding keeps a level at the edge of a bin from flickering between two.
-            level = np.int32(mean + np.float32(0.5)) >> (8 - COLOUR_BITS)
-            # The mask keeps the bin in range even if two threads misuse one tracker at once.
-            bins[row, j] = ((bins[row, j] << COLOUR_BITS) | level) & (COLOUR_BINS - 1)
+            level = np.int32(mean + np.float32(0.5)) >> (8 - _COLOUR_BITS)
+            # The masks keep the bin in range even if two threads misuse one tracker at once.
+            bins[row, j] = ((bins[row, j] << _COLOUR_BITS) | level) & (BINS - 1)
+    low, middle, high = _ROUGHNESS
+    for j in range(bins.shape[1]):
+        roughness = (energy[row, j] > low**2) + (energy[row, j] > middle**2) + (energy[row, j] > high**2)
+        bins[row, j] = (bins[row, j] << 2 | roughness) & (BINS - 1)
 
 
 @jit
@@ -144,7 +154,7 @@ def integrate(
     posterior_gain = load16(table, _POSTERIOR)
     for i in range(rows):
         _inverse_contrast(energy, i, line, scales)
-        _colour_bins(planes, i, colours, bins)
+        _colour_bins(planes, energy, i, colours, bins)
         running, running_posterior = zero, np.float32(0)
         for j in range(columns):
             at, chance = (i + 1) * above + (j + 1) * CHANNELS, item(posterior, bins[i, j])

@@ -8,29 +8,36 @@ integral image gives the exact sum of a rectangle whose edges cut through cells.
 import numpy as np
 
 from margrave.runtime.jit import jit, jit_inline
-from margrave.runtime.simd import fma, item, load16, store, total
+from margrave.runtime.simd import fma, item, load16, store
 from margrave.runtime.vector_type import Vector
 from margrave.tracking.channels import CHANNELS
 
 # A position along one axis of an integral image: the entry before it, and the fraction past that entry.
 _Place = tuple[int, float]
+# A random rectangle's side over its tile's, and its greatest shift in tiles and change of log-size.
+_OVERLAP, _JITTER = 1.3, 0.2
 
 
-def scattered(
-    half: np.ndarray, count: int, overlap: float, jitter: float, rng: np.random.Generator
-) -> np.ndarray:
-    """Random rectangles with whole corners, within ±`half`: one about each tile of an even tiling.
+def scattered(half: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Random rectangles that cover ±`half`: one about each tile of an even tiling.
 
     Rectangles placed independently leave gaps, which make some seeds much worse than others.
     """
-    rows = round(np.sqrt(count * half[1] / half[0]))
+    rows = min(max(round(np.sqrt(count * half[1] / half[0])), 1), count)
     per_row = np.diff(np.linspace(0, count, rows + 1).round()).astype(int)
     places = np.array([(j + 0.5, i + 0.5) for i, columns in enumerate(per_row) for j in range(columns)])
-    tiles = 2 * half / np.array([(columns, rows) for columns in per_row for _ in range(columns)])
-    shift, growth = rng.uniform(-jitter, jitter, (2, count, 2))
-    centres, reach = (places + shift) * tiles - half, tiles * overlap * np.exp(growth) / 2
-    low = np.clip(np.round(centres - reach), -half, half - 1)
-    return np.hstack([low, np.clip(np.round(centres + reach), low + 1, half)]).astype(np.float32)
+    sides = 2 * half / np.array([(columns, rows) for columns in per_row for _ in range(columns)])
+    shift, growth = rng.uniform(-_JITTER, _JITTER, (2, count, 2))
+    return _around((places + shift) * sides - half, sides * _OVERLAP * np.exp(growth))
+
+
+def tiles(across: np.ndarray, down: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Rectangles of one size about every (x, y), row by row."""
+    return _around(lattice(across, down), size)
+
+
+def _around(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    return np.hstack([centres - sizes / 2, centres + sizes / 2]).astype(np.float32)
 
 
 def lattice(across: np.ndarray, down: np.ndarray) -> np.ndarray:
@@ -105,33 +112,4 @@ def plain_means(sums: np.ndarray, rectangles: np.ndarray, boxes: np.ndarray) -> 
             upper = _plain_corner(sums, right, top) - _plain_corner(sums, left, top)
             lower = _plain_corner(sums, right, bottom) - _plain_corner(sums, left, bottom)
             out[b, r] = (lower - upper) * share
-    return out
-
-
-@jit
-def scan(sums: np.ndarray, rectangles: np.ndarray, weights: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """`channel_means(...) @ weights`, at a quarter of the reads and without storing the features.
-
-    Boxes must be unstretched, on whole cells, and keep their rectangles, whole too, inside the image.
-    """
-    stride = sums.shape[1] * CHANNELS
-    corners, scaled = (
-        np.empty((len(rectangles), 4), np.intp),
-        np.empty((len(rectangles), CHANNELS), np.float32),
-    )
-    for r in range(len(rectangles)):
-        for k in range(4):
-            corners[r, k] = (
-                int(rectangles[r, k % 2 * 2]) * CHANNELS + int(rectangles[r, k // 2 * 2 + 1]) * stride
-            )
-        area = (rectangles[r, 2] - rectangles[r, 0]) * (rectangles[r, 3] - rectangles[r, 1])
-        store(scaled, r * CHANNELS, load16(weights, r * CHANNELS) / area)
-    out = np.empty((len(boxes), 1), np.float32)
-    for b in range(len(boxes)):
-        at, score = int(boxes[b, 1]) * stride + int(boxes[b, 0]) * CHANNELS, load16(sums, 0)
-        for r in range(len(rectangles)):
-            upper = load16(sums, at + corners[r, 1]) - load16(sums, at + corners[r, 0])
-            lower = load16(sums, at + corners[r, 3]) - load16(sums, at + corners[r, 2])
-            score = fma(lower - upper, load16(scaled, r * CHANNELS), score)
-        out[b, 0] = total(score)
     return out

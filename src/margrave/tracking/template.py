@@ -1,69 +1,86 @@
-"""The object's mean appearance on a fine grid, which sets the box's size and confirms a match.
+"""The object's mean appearance at a ladder of wrong sizes, which measures its growth.
 
-The discriminant cannot do either: a linear score goes on rising past the object's mean, so it is
-easily raised by a larger contrast. A normalised correlation peaks only at the object itself.
+A box's features are the channels' means in random rectangles. Along the ladder they form a signal, and a
+change of size shifts it. The shift is found by naive Bayes in the Fourier domain, where each frequency f
+has its own variance: the score of a shift s is Σ_f closeness(f) Re[M(f)ᴴ X(f) exp(ifs)] / variance(f).
+This is the scale filter of Danelljan, Häger, Khan and Felsberg (2014).
+
+Comparing ladder with ladder favours no size. Comparing boxes with a single template would favour the
+larger ones, whose larger rectangles average away more noise, and the box would swell.
 """
 
 import numpy as np
 
-from margrave.runtime.jit import jit
-from margrave.runtime.simd import fma, load16, store, total
 from margrave.tracking.channels import CHANNELS
-from margrave.tracking.rectangles import channel_means, lattice
+from margrave.tracking.rectangles import channel_means, scattered
 from margrave.tracking.window import Window
 
-# A tile's rectangle is this much larger than the tile, so that features change smoothly as a box moves.
-_OVERLAP = 1.3
-# A squared length below this is the rounding error of a flat patch.
-_FLAT = 1e-4
+# The ladder has these rungs, each `_STEP` of log-size apart.
+_RUNGS, _STEP = np.arange(-6, 7), 0.045
+_STRETCHES = np.exp(_STEP * _RUNGS[:, None])
+_SHIFTS = np.linspace(-3, 3, 121)  # Those that are scored, in rungs.
+_FREQUENCIES = 2 * np.pi / len(_RUNGS) * np.arange(1, len(_RUNGS) // 2 + 1)
+_CLOSENESS = np.exp(-(_FREQUENCIES**2) / 2)  # The spectrum of a Gaussian one rung wide.
+_RECTANGLES, _CONTEXT = 49, 1.0  # They reach this many cells past the box.
+_RIDGE = 0.02  # This share of the largest variance is added to each.
+_EVEN = np.full((1, _RECTANGLES), 1 / _RECTANGLES, np.float32)
+_FLAT = 0.01  # Features shorter than this are those of a flat patch.
+_TINY = 1e-9  # It keeps a flat patch from dividing by zero.
+
+
+def _transform() -> np.ndarray:
+    """The Fourier transform along the ladder, tapered, and blind to a constant."""
+    taper = np.hanning(len(_RUNGS) + 2)[1:-1]
+    waves = np.exp(-1j * np.outer(_FREQUENCIES, _RUNGS))
+    waves = (waves - (waves @ taper / taper.sum())[:, None]) * taper
+    return np.vstack([waves.real, waves.imag]).astype(np.float32)
+
+
+_FORWARD, _INVERSE = _transform(), np.exp(1j * np.outer(_FREQUENCIES, _SHIFTS))
 
 
 class Template:
-    def __init__(self, half: np.ndarray, pitch: float, taper: float, anchor: float) -> None:
-        """Tiles of about `pitch` cells cover ±`half`, and weigh exp(-taper·r²), with r = 1 at the edge.
-
-        The first appearance keeps a share `anchor` for good, which stops the size from drifting.
-        """
-        counts = np.maximum(np.round(2 * half / pitch), 2)
-        centres = lattice(*((2 * np.arange(count) + 1) / count - 1 for count in counts))
-        reach = half / counts * _OVERLAP
-        self._rectangles = np.hstack([centres * half - reach, centres * half + reach]).astype(np.float32)
-        self._weights = np.exp(-taper * np.square(centres).sum(axis=1)).astype(np.float32)
+    def __init__(self, half: np.ndarray, anchor: float, rng: np.random.Generator) -> None:
+        """The first appearance keeps a share `anchor` for good, which slows the size's drift."""
+        self._rectangles = scattered(half + _CONTEXT, _RECTANGLES, rng)
         self._anchor = anchor
-        self._first: np.ndarray | None = None
 
-    def score(self, window: Window, boxes: np.ndarray) -> np.ndarray:
-        """Each box's correlation with the template, from -1 to 1."""
-        return self._describe(window, boxes) @ self._pattern
+    def measure(self, window: Window, box: np.ndarray) -> tuple[float, float]:
+        """The logarithm of how much larger than `box` the object looks, and its likeness to the template.
+
+        The likeness is a correlation. It is about 0.8 for a rigid object, and 0.4 for one that deforms.
+        """
+        seen = self._spectrum(window, box)
+        weights = _CLOSENESS / (self._variance + _RIDGE * self._variance.max() + _TINY)
+        (real_real, real_imaginary), (imaginary_real, imaginary_imaginary) = np.vecdot(
+            self._mean[:, None], seen
+        )
+        products = weights * (real_real + imaginary_imaginary + 1j * (real_imaginary - imaginary_real))
+        # A flat patch scores all shifts alike, and then the smallest wins.
+        shift = _SHIFTS[((products @ _INVERSE).real - _TINY * _SHIFTS**2).argmax()]
+        lengths = (weights @ _power(seen)) * (weights @ _power(self._mean))
+        return float(_STEP * shift), float(products.real.sum() / (lengths**0.5 + _TINY))
 
     def learn(self, window: Window, box: np.ndarray, rate: float) -> None:
-        seen = self._describe(window, box[None])[0]
-        if self._first is None:
-            self._first, self._recent = self._anchor * seen, seen
-        self._recent += rate * (seen - self._recent)
-        pattern = self._first + (1 - self._anchor) * self._recent
-        self._pattern = pattern / max(float(pattern @ pattern), _FLAT) ** 0.5
+        """Replace this share of the template. The first call's rate must be 1."""
+        seen = self._spectrum(window, box)
+        if rate == 1:
+            self._first, self._mean, self._variance = self._anchor * seen, seen.copy(), _power(seen)
+        self._variance += rate * (_power(seen) - self._variance)
+        self._mean += rate * (self._first + (1 - self._anchor) * seen - self._mean)
 
-    def _describe(self, window: Window, boxes: np.ndarray) -> np.ndarray:
-        features = channel_means(window.sums, self._rectangles, boxes)
-        _standardise(features, self._weights)
-        return features
+    def _spectrum(self, window: Window, box: np.ndarray) -> np.ndarray:
+        """Of shape (real and imaginary, frequencies, features)."""
+        boxes = np.empty((len(_RUNGS), 4), np.float32)
+        boxes[:, :2], boxes[:, 2:] = box[:2], box[2:] * _STRETCHES
+        means = channel_means(window.sums, self._rectangles, boxes).reshape(len(_RUNGS), -1, CHANNELS)
+        # Each rung is centred and scaled, or a background of high contrast would pull at the outer ones.
+        features = (means - _EVEN @ means).reshape(len(_RUNGS), -1)
+        lengths = np.sqrt(np.vecdot(features, features)) + _FLAT
+        return ((_FORWARD / lengths) @ features).reshape(2, len(_FREQUENCIES), -1)
 
 
-@jit
-def _standardise(features: np.ndarray, weights: np.ndarray) -> None:
-    """In each row, centre every channel, weigh the tiles, and scale the whole to unit length."""
-    boxes, width = features.shape
-    for start in range(0, boxes * width, width):
-        mean = load16(features, start)
-        for at in range(start + CHANNELS, start + width, CHANNELS):
-            mean = mean + load16(features, at)
-        mean = mean / np.float32(len(weights))
-        squares = mean * np.float32(0)
-        for tile in range(len(weights)):
-            value = (load16(features, start + tile * CHANNELS) - mean) * weights[tile]
-            store(features, start + tile * CHANNELS, value)
-            squares = fma(value, value, squares)
-        scale = 1 / np.sqrt(total(squares)) if total(squares) > _FLAT else 0.0
-        for at in range(start, start + width, CHANNELS):
-            store(features, at, load16(features, at) * scale)
+def _power(spectrum: np.ndarray) -> np.ndarray:
+    """The squared length at each frequency."""
+    real, imaginary = np.vecdot(spectrum, spectrum)
+    return real + imaginary

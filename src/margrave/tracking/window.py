@@ -3,21 +3,22 @@
 import numpy as np
 
 from margrave.runtime.simd import aligned_empty
-from margrave.tracking.channels import CHANNELS, integrate
+from margrave.tracking.channels import CHANNELS, coefficients, integrate
 from margrave.tracking.resampling import resample
 
 # A window is blank if no gradient in it is longer than this, in grey levels.
 _BLANK = 0.25
+_COEFFICIENTS = coefficients()
 
 
 class Window:
     """A grid of cells that reaches `middle` cells each way from its centre, with its integral images."""
 
-    def __init__(self, middle: np.ndarray, coefficients: np.ndarray) -> None:
+    def __init__(self, middle: np.ndarray) -> None:
         self.middle = middle
-        self._coefficients = coefficients
+        self.central_box = self.boxes(np.zeros((1, 2)))[0]
         columns, rows = 2 * middle.astype(int)
-        self._planes = np.empty((3, 2 * rows + 2, 2 * columns + 2), np.float32)
+        self.planes = np.empty((3, 2 * rows + 2, 2 * columns + 2), np.float32)
         self.bins = np.empty((rows, columns), np.int32)
         self.posterior_sums = np.zeros((rows + 1, columns + 1), np.float32)
         self.sums = aligned_empty(self.posterior_sums.size * CHANNELS, np.float32).reshape(
@@ -28,9 +29,9 @@ class Window:
 
     def look(self, frame: np.ndarray, centre: np.ndarray, zoom: np.ndarray, posterior: np.ndarray) -> None:
         """Move to `centre`, with cells of `zoom` pixels. `posterior` is P(object | colour) for each bin."""
-        resample(frame, centre - (self.middle + 0.5) * zoom, zoom / 2, self._planes)
+        resample(frame, centre - (self.middle + 0.5) * zoom, zoom / 2, self.planes)
         strongest = integrate(
-            self._planes, self._coefficients, posterior, self.bins, self.sums, self.posterior_sums
+            self.planes, _COEFFICIENTS, posterior, self.bins, self.sums, self.posterior_sums
         )
         self.is_blank = strongest < _BLANK**2
 
