@@ -206,15 +206,12 @@ def size_table():
             (OURS["Default"], frames),
             (OURS["Default"], frames[:1] + [empty] * 95),
             (OURS["Classic"], frames),
-            (PEERS["Nano"], frames[:20]),
             (PEERS["CSRT"], frames[: 2 + 600 // side]),
             (PEERS["MOSSE"], frames[:6]),
         )
         seconds = [one_pass(make(), clip, box).seconds[1:].mean() for make, clip in cases]
         rows.append([f"{width}x{height}" + ", grey" * is_grey, f"{side}x{side}", *map(duration, seconds)])
-    return table(
-        ["Frame", "Object", "Default", "Default, object lost", "Classic", "Nano", "CSRT", "MOSSE"], rows
-    )
+    return table(["Frame", "Object", "Default", "Default, object lost", "Classic", "CSRT", "MOSSE"], rows)
 
 
 def command_table():
