@@ -17,7 +17,6 @@ KERNEL_FEATURES = 2000  # A kernel SVM is tried on no more.
 _COMMON_TERMS = 100  # A kernel SVM gets this many of a column's commonest categories or words.
 _HALF = 0.5**0.5  # A number's two encodings have half of its variance each.
 _SLOPE_ROWS = 500
-BLEND = 0.0
 
 
 def robust(standard: Encoder, sample: Values) -> Encoder:
@@ -98,7 +97,6 @@ def relevance(encoder: Encoder, slopes: np.ndarray, variances: np.ndarray) -> np
     if isinstance(encoder.parts[0], SparsePart) and encoder.parts[0].kept is not None:
         owners = np.arange(len(owners))
     squares = (np.bincount(owners, slopes * variances) / np.bincount(owners, variances).clip(1e-300))[owners]
-    squares = (1 - BLEND) * squares + BLEND * slopes
     return (
         np.sqrt(squares * variances.sum() / total) if (total := squares @ variances) else np.ones(len(owners))
     )

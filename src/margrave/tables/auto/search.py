@@ -112,7 +112,10 @@ def _best_kernel(
 
 
 def _climb(bench: Bench, start: Candidate, moves: Sequence[tuple[int, int]], reach: int) -> Trial:
-    """Take the first step that lowers the loss, until none does. The last good step is tried first."""
+    """Take the first step that lowers the loss, until none does. The last good step is tried first.
+
+    A step towards a closer fit must be a sure gain.
+    """
     best, place, tried, moves = bench.run(start), (0, 0), {(0, 0)}, list(moves)
     while True:
         for move in moves:
@@ -123,7 +126,7 @@ def _climb(bench: Bench, start: Candidate, moves: Sequence[tuple[int, int]], rea
             trial = bench.run(
                 replace(start, C=start.C * STEP**C, gamma=start.gamma and start.gamma * STEP**gamma)
             )
-            if trial.loss < _LEAST_GAIN * best.loss:
+            if trial.loss < _LEAST_GAIN * best.loss and (sum(move) <= 0 or trial.surely_beats(best)):
                 best, place = trial, step
                 moves.sort(key=lambda other: other != move)
                 break

@@ -32,7 +32,7 @@ FOLDS = 4
 _EPSILON = 0.05  # In the target's standard deviations. It spares a kernel SVM some support vectors.
 _FREE_INTERCEPT = 30  # An `intercept_scaling` that leaves the intercept all but unpenalised.
 _KERNEL_HANDICAP = 1.002  # A linear model is quicker and its reasons are exact, so it wins a near tie.
-BALANCE = 0.5
+_LIFT = 0.5  # A row's weight in training is its class's share to the power of minus this.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,16 @@ class Trial:
         """The log loss or the squared error. Both vary far less by chance than an accuracy does."""
         return self.outcomes.value(LOG_LOSS) if self.calibration else self.outcomes.value("rmse")
 
+    def surely_beats(self, other: "Trial") -> bool:
+        """Whether its loss is lower by over a standard error, and so not by the luck of one or two rows."""
+        size, shares = other.loss or 1, self.outcomes.weights / self.outcomes.weights.sum()
+        ours, theirs = (
+            each.losses if self.calibration else np.square((each.predicted - each.truth) / size)
+            for each in (self.outcomes, other.outcomes)
+        )
+        gain = shares @ (theirs - ours)
+        return bool(gain > np.linalg.norm(shares * (theirs - ours - gain)))
+
 
 class Bench:
     """A sample of the training rows, cut into folds. `stand_for` is how many rows each counts for."""
@@ -117,7 +127,7 @@ class Bench:
         """The weights to fit with, of mean 1. They lift the rare classes, which the calibration undoes."""
         weights = np.ones(len(examples.ranks)) if examples.weights is None else examples.weights
         if self.task == CLASSIFICATION:
-            lifts = self._shares.clip(self._shares[self.present].min()) ** -BALANCE
+            lifts = self._shares.clip(self._shares[self.present].min()) ** -_LIFT
             weights = weights * (factors * lifts)[examples.target.values]
         return weights / weights.mean()
 

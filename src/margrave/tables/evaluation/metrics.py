@@ -158,10 +158,11 @@ class Outcomes:
         return shares @ self.predicted
 
     def _log_loss(self, shares: np.ndarray, _: object) -> float:
-        return shares @ self._losses if self.are_log_odds else np.nan
+        return shares @ self.losses if self.are_log_odds else np.nan
 
     @cached_property
-    def _losses(self) -> np.ndarray:
+    def losses(self) -> np.ndarray:
+        """Each row's log loss."""
         known = self.truth.clip(0, self.scores.shape[1] - 1)
         losses = np.logaddexp(0, -self.scores[np.arange(len(known)), known])
         return np.where(known == self.truth, np.minimum(losses, _WORST_LOSS), _WORST_LOSS)
