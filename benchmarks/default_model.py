@@ -45,7 +45,8 @@ y = X.pop(sys.argv[2])
 is_amount = y.dtype.kind in "if"
 coder = TargetEncoder(target_type="continuous" if is_amount else "auto")
 coder = make_column_transformer((coder, list(X.select_dtypes(exclude="number"))), remainder="passthrough")
-model = make_pipeline(coder, (HistGradientBoostingRegressor if is_amount else HistGradientBoostingClassifier)())
+trees = HistGradientBoostingRegressor() if is_amount else HistGradientBoostingClassifier()
+model = make_pipeline(coder, trees)
 X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=0)
 print(model.fit(X_train, y_train).score(X_test, y_test))
 open(sys.argv[3], "wb").write(pickle.dumps(model.fit(X, y)))
@@ -60,7 +61,8 @@ def judge(name, spec):
     seconds, truth = time.process_time() - start, test[spec.target]
     if spec.is_classification:  # The scorer wants the classes in the order of their own values.
         order = pd.Series(model.classes_).astype(truth.dtype).argsort().to_numpy()
-        found = {"ours": tasks.score(spec, truth, model.predict_proba(test)[:, order])}
+        found = {"ours": tasks.score(spec, truth, chances := model.predict_proba(test)[:, order])}
+        found["bias"] = np.abs(chances.mean(axis=0) - pd.get_dummies(truth).mean().to_numpy()).max()
     else:
         low, high = model.predict_interval(test).T
         found = {
@@ -89,7 +91,7 @@ def tables(_):
             means = (f"{group[column].mean():.3f}" for column in ("linear", "boosting", "better", "ours"))
             worst = (gaps := group.ours - group.better).idxmin()
             rows.append([title, task, len(group), *means, f"{gaps[worst]:+.3f} ({group.name[worst]})"])
-        covered = found.covered.dropna()
+        covered, bias = found.covered.dropna(), found.bias.max()
     header = [
         "Tables",
         "Score",
@@ -100,8 +102,11 @@ def tables(_):
         "Margrave",
         "Worst gap",
     ]
-    coverage = f"{covered.mean():.1%} of the true amounts on average, and from {covered.min():.1%} to {covered.max():.1%}"
-    return f"{table(header, rows)}\n\nOn the held-out regressions, the 90% intervals cover {coverage}."
+    coverage = f"{covered.mean():.1%} on average, and from {covered.min():.1%} to {covered.max():.1%}"
+    rates = f"On the held-out classifications, each class's mean probability is its share ± {bias:.3f}."
+    return (
+        f"{table(header, rows)}\n\nOn the held-out regressions, the 90% intervals cover {coverage}.\n{rates}"
+    )
 
 
 def texts(_):

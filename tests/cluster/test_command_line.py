@@ -154,6 +154,17 @@ def test_any_cuts_in_any_formats_give_a_cluster_the_same_schema_split_and_model(
     require_the_same_as_in_memory(scheduler.ClusterWorkers(client), *case)
 
 
+@pytest.mark.parametrize("flags", ["-t kind --group key --weight visits", "-t amount --time day"])
+def test_a_cluster_gives_the_default_model_from_memory(cli, address, monkeypatch, flags):
+    monkeypatch.setattr("margrave.tables.auto.search.SEARCH_ROWS", 200)
+    flags += " --ignore note,town --json"
+    expected = cli(f"train whole.csv {flags} -o memory.margrave").json
+    found = cli(f"train 'part-*' {flags} --scheduler {address} -o spread.margrave").json
+    assert (found["choice"], found["held_out"]["rows"]) == (expected["choice"], expected["held_out"]["rows"])
+    assert found["held_out"]["score"] == pytest.approx(expected["held_out"]["score"], abs=0.01)
+    assert_same_model("spread.margrave", "memory.margrave", 0.05)
+
+
 def test_a_glob_needs_no_scheduler(cli):
     expected = cli("train whole.csv -t kind -m svc --json -o whole.margrave").json
     assert_same_report(cli("train 'part-*' -t kind -m svc --json -o parts.margrave").json, expected)

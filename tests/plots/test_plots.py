@@ -88,6 +88,27 @@ def test_roc(ax, name):
     )
 
 
+@pytest.mark.parametrize("threshold", [None, 0.2])
+def test_precision_and_recall_with_the_rule_marked(ax, threshold):
+    model = margrave.GaussianNB().fit(PAIR, TWO)
+    plots.precision_recall(model, PAIR, TWO, positive="versicolor", threshold=threshold, ax=ax)
+    is_own, chances = TWO == "versicolor", model.predict_proba(PAIR)[:, 0]
+    np.testing.assert_allclose(
+        drawn(ax, "versicolor").get_data(), metrics.precision_recall_curve(is_own, chances)[1::-1]
+    )
+    given = chances >= (threshold or 0.5)
+    mark = [metrics.recall_score(is_own, given), metrics.precision_score(is_own, given)]
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), [mark])
+
+
+def test_a_regressions_contributions_lead_to_its_prediction(ax):
+    model = TableModel(margrave.SVR(), target="d").fit(X)
+    plots.contributions(model, X, row=70, ax=ax)
+    assert sum(bar.get_width() for bar in ax.patches) + model.explain(X[:1]).base[0] == pytest.approx(
+        model.predict(X)[70]
+    )
+
+
 def test_calibration(ax):
     model = margrave.GaussianNB().fit(PAIR, TWO)
     plots.calibration(model, PAIR, TWO, ax=ax)

@@ -2,7 +2,8 @@
 
 1. A linear SVM climbs along C, on standard features and on robust ones. It tries a skewed target's logarithm.
 2. A kernel SVM climbs along C and γ. Its slopes then weigh the columns, and it climbs again.
-3. On a long table, the best linear and the best kernel SVM meet again on a larger sample.
+3. On a long table, the best linear and the best kernel SVM meet again on as many rows as they will learn.
+   An SVM's outputs grow with its rows, so a calibration or errors from the small sample would not hold.
 """
 
 import math
@@ -17,7 +18,7 @@ from margrave.runtime.errors import InputError
 from margrave.runtime.progress import progress_bar
 from margrave.runtime.threads import Team, serial_blas
 from margrave.tables.auto.features import for_kernel, robust
-from margrave.tables.auto.trials import Bench, Candidate, Trial
+from margrave.tables.auto.trials import FOLDS, Bench, Candidate, Trial
 from margrave.tables.columns.statistics import Summary
 from margrave.tables.columns.target import CLASSIFICATION, REGRESSION
 from margrave.tables.dataset import Dataset
@@ -31,7 +32,8 @@ from margrave.tables.table import listed
 from margrave.tables.training import features_of
 
 SEARCH_ROWS, LINEAR_SEARCH_ROWS = 2400, 20_000  # The second is for tables on which no kernel is tried.
-LONG_TABLE = 5  # Times the sample.
+_NEARLY_ALL = 1.2  # A table of up to this many samples needs no larger one.
+_RECHECKED_ROWS, _TESTED_ROWS = 100_000, 4000  # The larger sample's most rows, and about how many to score.
 # The most rows that a kernel SVM learns, and the most feature values that it or a linear SVM does.
 KERNEL_ROWS, KERNEL_VALUES, LINEAR_VALUES = 30_000, 6_000_000, 100_000_000
 KERNEL_CLASSES = 50  # A kernel SVM has a model for each pair.
@@ -68,10 +70,12 @@ def choose_model(dataset: Dataset, rows: Selection, rule: DecisionRule, verbose:
                 scales.sort(key=lambda scale: scale != linear.candidate.target_scale)
                 finalists.append(_best_kernel(bench, narrow, scales, advance))
             advance(2 * (not narrow))
-            if narrow and count > LONG_TABLE * size:
-                linear_one, kernel_one = (each.candidate.pooled() for each in finalists)
-                bench = Bench(dataset, rows, _room(kernel_one, bench), rule, team, folds=1)
-                finalists = [_climb(bench, linear_one, _LINEAR_MOVES, 2), bench.run(kernel_one)]
+            if count > _NEARLY_ALL * size:
+                candidates = [each.candidate.pooled() for each in finalists]
+                larger = min(_room(candidates[-1], bench), _RECHECKED_ROWS, count)
+                folds = int(np.clip(_TESTED_ROWS * FOLDS / larger, 1, FOLDS))
+                bench = Bench(dataset, rows, max(larger, size), rule, team, folds)
+                finalists = [_climb(bench, candidates[0], _LINEAR_MOVES, 1), *map(bench.run, candidates[1:])]
             best = bench.best(finalists)
         advance(1)
         trained = _fit(dataset, rows, bench, best, count)
@@ -189,7 +193,7 @@ def _describe(candidate: Candidate, rows: int | None, count: int) -> str:
         "numbers as ramps between quantiles": any(isinstance(part, RampsPart) for part in parts),
         "outlying numbers pulled in": any(isinstance(part, NumberPart) and part.softened for part in parts),
         f"words and pairs in {listed(texts, 3)}": bool(texts),
-        "columns weighted by relevance": candidate.relevance is not None,
+        "columns weighted by relevance": candidate.is_weighted,
         "the target as a logarithm": candidate.target_scale.offset is not None,
     }
     text = "; ".join([f"{model} with a squared loss ({settings})", *filter(details.get, details)])

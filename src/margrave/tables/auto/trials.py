@@ -45,6 +45,7 @@ class Candidate:
     gamma: float | None = None
     # The relevance of the features, as each fold found it from its own training rows.
     relevance: np.ndarray | None = None
+    is_weighted: bool = False  # By that relevance, or by one that its encoder applies.
 
     def estimator(self, task: str) -> BaseEstimator:
         if self.gamma is not None and task == CLASSIFICATION:
@@ -181,7 +182,7 @@ class Bench:
             relevance(encoder, squared_slopes(model, X[train]), variances)
             for model, (train, _) in zip(trial.models, self.folds, strict=True)
         ]
-        return replace(trial.candidate, relevance=np.array(found))
+        return replace(trial.candidate, relevance=np.array(found), is_weighted=True)
 
     def best(self, trials: Iterable[Trial]) -> Trial:
         """Of the trials that the metric cannot tell from its leader, the one with the least loss."""

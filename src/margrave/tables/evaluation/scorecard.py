@@ -48,7 +48,8 @@ def _moments(values: np.ndarray, weights: np.ndarray) -> Summary:
     """A summary whose count is the total weight."""
     if not (total := weights.sum()):
         return Summary()
-    mean = float((shares := weights / total) @ values) if np.ptp(values) else float(values[0])
+    shares = weights / total
+    mean = float(shares @ values) if np.ptp(values) else float(values[0])
     high = float(values[weights > 0].max())
     return Summary(count=total, high=high, mean=mean, deviation=root_mean_square(values - mean, shares))
 
