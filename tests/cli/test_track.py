@@ -257,6 +257,7 @@ def test_a_video_that_is_cut_short_is_reported():
         ("clip.avi --truth shuffled.csv", "row 4, column 'frame' is out of order"),
         ("clip.avi --truth typo.csv", "row 3, column 'h' is not a number"),
         ("clip.avi --truth first.csv", "row 1, column 'column1' is not a number"),
+        ("clip.avi --truth gap.csv", "row 3, column 'w' has no number"),
         ("clip.avi --truth pairs.csv", "frame 1 are not a box's four corners"),
         (f"clip.avi {BOX} {BOX} --truth truth.txt", "2 of --box and 1 of --truth"),
         (f"frames/shot%04d.bmp {BOX}", "No file matches"),
@@ -268,7 +269,7 @@ def test_a_mistake_is_named_and_nothing_is_overwritten(capsys, line, message):
     files |= {"corners.csv": "x1,y1,x2,y2\n1,2,3,4", "typo.csv": "x,y,w,h\n1,2,3,4\n1,2,3,four"}
     files |= {"first.csv": "inf,64,35,37\n" + "1,2,3,4\n" * 11, "late.csv": "0,0,0,0\n1,2,3,4"}
     files |= {"centres.csv": "cx,cy,w,h\n1,2,3,4", "twice.csv": "x,left,y,w\n1,2,3,4"}
-    files |= {"pairs.csv": "20,64,36,36,200,90,30,50\n" * 12}
+    files |= {"gap.csv": "x,y,w,h\n1,2,3,4\n1,2,,4", "pairs.csv": "20,64,36,36,200,90,30,50\n" * 12}
     files |= {"shuffled.csv": "frame,x,y,w,h\n1,1,2,3,4\n10,1,2,3,4\n2,1,2,3,4"}
     for name, text in files.items():
         Path(name).write_text(text)

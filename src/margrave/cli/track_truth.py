@@ -25,7 +25,14 @@ _CORNERS = ["x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4"]
 def read_truth(path: Path, needs_first: bool) -> np.ndarray:
     """One (x, y, width, height) for each frame: from the columns so named, or from columns with no names."""
     table = read_table(path, expected=[name for names in _SPELLINGS for name in names])
-    boxes = np.column_stack([_numbers(table, column) for column in _box_columns(table, path)])
+    columns = _box_columns(table, path)
+    boxes = np.column_stack([_numbers(table, column) for column in columns])
+    gaps = np.isnan(boxes)
+    for row, at in np.argwhere(gaps & (boxes > 0).any(axis=1, keepdims=True))[:1].tolist():
+        raise InputError(
+            f"{table.place(columns[at], row)} has no number, unlike the rest of its box. "
+            "Fill it in, or give 0,0,0,0 if the object is out of view."
+        )
     if boxes.shape[1] == len(_CORNERS):
         boxes = _upright(boxes.reshape(-1, 4, 2), path)
     _require_frame_order(table)
