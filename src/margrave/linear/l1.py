@@ -25,6 +25,7 @@ _FEWEST_NEWCOMERS = 100  # The working set takes in this many columns, or as man
 _GRAM_COLUMNS = 256  # More sparse columns than this are not worth a Gram matrix.
 _ACCURACY = 0.05  # A lasso problem is solved until its violations have fallen to this share.
 _MOST_SWEEPS, _MOST_TURNS, _SWEEPS_IN_A_TURN = 200, 30, 10
+_DROPPING_WORK = 2**28  # What a turn may spend on further exact solves. Each costs its size cubed.
 _SUFFICIENT_GAIN = 0.01  # Armijo's rule: the share of the predicted gain that a step must achieve.
 _ROUNDING = 1e-14  # Of the objective, as a share.
 
@@ -52,6 +53,7 @@ def minimise(design: Design, problem: Problem, start: Point | None, monitor: Mon
         status = Status(float(penalty + total), row_gap, float(weight_gap))
         if monitor.is_finished(point, status) or stall.ends(monitor, gain):
             return point
+        # This step's penalty is `excess` times the true one. The factor only falls, and ends at 1.
         excess = max(1.0, min(excess, _CONTINUATION / scale))
         raised = excess * limits
         step = _step(design, factors, weights, pull, raised, generator, monitor)
@@ -115,20 +117,33 @@ def _solve_on_gram(
     """Return the lasso problem's weights. `pull` is kept equal to its smooth part's negative gradient."""
     for _ in range(_MOST_TURNS):
         worst = _sweep_gram(gram, pull, limits, weights)
-        if monitor.limit() or not len(used := np.flatnonzero(weights)):
+        if monitor.limit() or not weights.any():
             break
-        # With the signs fixed the problem is quadratic. Go to its optimum, or until a weight reaches 0.
-        signs, block = np.sign(weights[used]), gram[np.ix_(used, used)]
-        step = inverse(block, np.full(len(used), 1e-300))(pull[used] - limits[used] * signs)
-        room = np.where(step * signs < 0, -weights[used] / step, np.inf)
-        length = min(1.0, room.min())
-        step = np.where(room <= length, -weights[used], length * step)
-        if np.isfinite(step).all():
-            weights[used] += step
-            pull -= step @ gram[used]
-        if worst <= wanted and length == 1:
+        # A sweep would bring back a weight that has just left, so several may leave before the next one.
+        for _ in range(1 + _DROPPING_WORK // int(np.count_nonzero(weights)) ** 3):
+            if is_settled := _move_with_fixed_signs(gram, weights, pull, limits):
+                break
+        if worst <= wanted and is_settled:
             break
     return weights
+
+
+def _move_with_fixed_signs(
+    gram: np.ndarray, weights: np.ndarray, pull: np.ndarray, limits: np.ndarray
+) -> bool:
+    """Go to the optimum for these signs. If a weight reaches 0 on the way, stop there and return False."""
+    if not len(used := np.flatnonzero(weights)):
+        return True
+    signs, block = np.sign(weights[used]), gram[np.ix_(used, used)]
+    step = inverse(block, np.full(len(used), 1e-300))(pull[used] - limits[used] * signs)
+    room = np.where(step * signs < 0, -weights[used] / step, np.inf)
+    length = min(1.0, room.min())
+    step = np.where(room <= length, -weights[used], length * step)
+    if not np.isfinite(step).all():
+        return True
+    weights[used] += step
+    pull -= step @ gram[used]
+    return bool(length == 1)
 
 
 @jit_inline
