@@ -121,6 +121,32 @@ def test_wide_rows_converge_at_any_scale(model, scale):
     assert model.fit(X * scale, 3 + (X[:, :3].sum(axis=1) > 1)).stop_reason_ == "optimal"
 
 
+@pytest.mark.parametrize("shape", ["tall", "text"])
+@pytest.mark.parametrize("far", [1e8, -1e30])
+def test_a_far_target_counts_no_more_than_a_near_one_on_its_side(shape, far):
+    X, y, _ = data(shape, 0)
+    y[:3] = 20 * np.sign(far)
+    expected = LinearSVR(tol=1e-9).fit(X, y).predict(X)
+    y[:3] = far
+    model = LinearSVR().fit(X, y)
+    assert model.stop_reason_ == "optimal"
+    np.testing.assert_allclose(model.objective_, objective(model, X, y))
+    np.testing.assert_allclose(model.predict(X), expected, atol=0.05)
+
+
+def test_a_far_target_that_the_model_can_reach_is_fitted():
+    X, _, _ = data("tall", 0)
+    X[0] *= 1e6
+    np.testing.assert_allclose(LinearSVR().fit(X, X @ np.arange(6)).coef_, np.arange(6), atol=1e-3)
+
+
+@pytest.mark.parametrize(("shape", "offset"), [((300, 6), 1e5), ((40, 300), 100)])
+def test_the_l1_penalty_converges_on_columns_far_from_0(shape, offset):
+    X = np.random.default_rng(0).normal(size=shape)
+    model = LinearSVC("l1", max_iter=50).fit(X + offset, np.digitize(X[:, :6] @ np.arange(6), [-4, 4]))
+    assert model.stop_reason_ == "optimal"
+
+
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     st.integers(0, 2**31),

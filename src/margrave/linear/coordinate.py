@@ -67,6 +67,8 @@ def descend(
     generator, margin = np.array([seed], np.uint64), np.inf
     gaps: list[float] = []
     beta = earlier = table[:, _BETA]
+    # `estimate` is a sweep's own measure of P - D. The true gap is checked once that falls to `wanted`, which
+    # would meet the tolerance, or to `next_check`. The rows in play are the first `count` of `order`.
     wanted = next_check = 0.0
     while True:
         if len(gaps) > _FIRST_FOCUS and count:

@@ -92,6 +92,10 @@ class Monitor:
             return Stop.MAX_ITER
         return Stop.MAX_TIME if time.monotonic() > self.settings.deadline else None
 
+    def change_problem(self) -> None:
+        """Forget the bounds that earlier points gave, which hold for their own problem only."""
+        self._best_dual = 0.0
+
     def give_up(self) -> None:
         """End at the point last recorded, because rounding allows no further progress."""
         self.stop = Stop.ROUNDING

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from margrave.linear import crammer_singer, l1, solving
+from margrave.linear import crammer_singer, l1, outliers
 from margrave.linear.crammer_singer import JointProblem
 from margrave.linear.design import Design
 from margrave.linear.problem import Monitor, Point, Problem
@@ -97,7 +97,7 @@ class Training:
             if isinstance(problem, JointProblem):
                 point = crammer_singer.solve(self.design, problem, start, monitor, self.seed)
             else:
-                method = l1.minimise if self.is_l1 else solving.solve
+                method = l1.minimise if self.is_l1 else outliers.solve
                 point = method(self.design, problem, start, monitor, self.seed)
         if not np.isfinite([monitor.objective, monitor.gap]).all():
             raise InputError(
