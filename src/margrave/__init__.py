@@ -20,13 +20,25 @@ if TYPE_CHECKING:
     )
     from margrave.formats import load, save
     from margrave.linear import LinearSVC, LinearSVR
-    from margrave.svm import SVC, SVR, AutoSVC, AutoSVR, NuSVC, NuSVR, OneClassSVM
+    from margrave.svm import (
+        SVC,
+        SVR,
+        AutoLinearSVC,
+        AutoLinearSVR,
+        AutoSVC,
+        AutoSVR,
+        NuSVC,
+        NuSVR,
+        OneClassSVM,
+    )
 
 __version__ = "0.2.0"
 
 __all__ = [
     "SVC",
     "SVR",
+    "AutoLinearSVC",
+    "AutoLinearSVR",
     "AutoSVC",
     "AutoSVR",
     "BernoulliNB",
@@ -51,7 +63,7 @@ __getattr__ = lazy_names(
     bayes="BernoulliNB CategoricalNB ComplementNB GaussianNB MultinomialNB NaiveBayes NormalBayes",
     formats="load save",
     linear="LinearSVC LinearSVR",
-    svm="SVC SVR AutoSVC AutoSVR NuSVC NuSVR OneClassSVM",
+    svm="SVC SVR AutoLinearSVC AutoLinearSVR AutoSVC AutoSVR NuSVC NuSVR OneClassSVM",
 )
 
 

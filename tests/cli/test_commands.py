@@ -289,7 +289,7 @@ MISTAKES = {
     f"{TRAIN} -s C": "NAME=VALUE",
     f"{TRAIN} -s C=-1 -o old.margrave": "C must be",
     f"{TRAIN} -s class_weight=X:2": "which is no class",
-    f"{TRAIN} -m naive-bayes --tune": "--tune works with svc and svr",
+    f"{TRAIN} -m naive-bayes --tune": "--tune works with svc, svr",
     f"{TRAIN} --ignore ahs": "Did you mean 'ash'?",
     f"{TRAIN} --ignore ash --text ash": "Choose one",
     f"{TRAIN} --encoding klingon": "no encoding",

@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from margrave import SVC
+from margrave.kernels.expanded import Form
 from margrave.kernels.expansion import Expansion
 from margrave.kernels.functions import EXP, KERNELS, Formula, Kernel, link_in_place
 from margrave.kernels.gram import feature_gram
@@ -107,3 +108,13 @@ def test_labels_at_the_boundary_agree_with_the_scores_on_wide_rows_of_equal_valu
         (60, columns), low + np.geomspace(1e-9, 1e-4, 60)[:, None] * (-1) ** np.arange(60)[:, None]
     )
     assert_array_equal(model.predict(queries), model.decision_function(queries) > 0)
+
+
+@pytest.mark.parametrize("form", [Form.EXPANDED, Form.LISTED])
+def test_a_row_that_is_sent_to_a_shard_keeps_its_bound_whatever_comes_with_it(form):
+    row, first = np.full((1, 3000), 0.3416666666666667), np.zeros(1, np.intp)
+    kernel = Kernel("rbf", 1 / np.square(row).sum())
+    gram = feature_gram(Team(1), kernel, row, zero_sum=True, origin=np.zeros(3000), form=form).in_float32()
+    batches = row, np.vstack([row, 0 * row])
+    alone, among_zeros = (gram.product_with(gram.adopt(rows), first, first, np.ones(1)) for rows in batches)
+    assert gram.is_float32 and alone == among_zeros and abs(alone - 1) <= gram.rounding[0]

@@ -93,3 +93,11 @@ def test_merged_copies_give_the_optimum_of_the_rows_as_they_came(model, layout):
 def test_rows_whose_products_agree_by_rounding_are_not_copies(layout):
     X = np.array([[1e30, 1, 0], [1e30, 2, 0], [1e30, 1, 0], [1e30, 0, 1]])
     assert first_copies(as_rows(layout(X))).tolist() == [0, 1, 0, 3]
+
+
+def test_a_model_with_no_support_vectors_predicts_a_large_batch(monkeypatch):
+    monkeypatch.setattr(prediction, "_WORTH_GUESSING", 0)
+    X = np.random.default_rng(0).normal(size=(200, 6))
+    model = SVC(tol=3).fit(X, np.arange(200) % 5)
+    assert not len(model.support_)
+    assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))

@@ -27,9 +27,9 @@ from margrave.runtime.errors import InputError
 from margrave.runtime.threads import serial_blas, spans
 
 _INFINITY = "X contains infinity. Use NaN for a value that is missing."
-# Below this many rows, most lanes of a tile would idle, and a row at a time is quicker.
 _WORTH_PRUNING = 96  # Columns. With fewer, gathering the rows costs as much as pruning saves.
 _PRUNED_BLOCKS = 64  # Blocks of pruned rows are up to this many times as long.
+# Below this many rows, most lanes of a tile would idle, and a row at a time is quicker.
 _FEW_ROWS = 4
 # With fewer independent columns, the loop for a few rows saves too little to be worth compiling.
 _WIDE = 64

@@ -28,7 +28,7 @@ MODELS = {
     "bernoulli-nb": "BernoulliNB",
     "complement-nb": "ComplementNB",
 }
-TUNERS = {"svc": "AutoSVC", "svr": "AutoSVR"}
+TUNERS = {"svc": "AutoSVC", "svr": "AutoSVR", "linear-svc": "AutoLinearSVC", "linear-svr": "AutoLinearSVR"}
 OUTLIER_SHARE = 0.05
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "inf": math.inf}
 _BY_LABEL = ("class_weight", "priors", "class_prior")
@@ -65,7 +65,7 @@ def build(
             )
         return None
     if tune and name not in TUNERS:
-        raise InputError(f"--tune works with svc and svr, not {name}. Set its parameters with --set.")
+        raise InputError(f"--tune works with {', '.join(TUNERS)}, not {name}. Set its parameters with --set.")
     estimator = getattr(margrave, (TUNERS if tune else MODELS)[name])()
     known = list(estimator.get_params())
     lists = {key: list(map(_value, texts.split(","))) for key, texts in _pairs(grid, known, name)}

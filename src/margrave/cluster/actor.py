@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from margrave.cluster.partitions import stacked
+from margrave.kernels.expanded import Form
 from margrave.kernels.functions import EXP, Kernel
 from margrave.kernels.gram import FeatureGram, Gram, feature_gram
 from margrave.runtime.aliases import Matrix
@@ -33,12 +34,10 @@ class GramFactory(NamedTuple):
     kernel: Kernel
     origin: np.ndarray
     zero_sum: bool
-    expands: bool  # Whether every part of the data suits `ExpandedRows`.
+    form: Form
 
     def exact(self, team: Team, X: Matrix) -> FeatureGram:
-        return feature_gram(
-            team, self.kernel, X, zero_sum=self.zero_sum, origin=self.origin, expands=self.expands
-        )
+        return feature_gram(team, self.kernel, X, zero_sum=self.zero_sum, origin=self.origin, form=self.form)
 
     def fast(self, exact: FeatureGram) -> FeatureGram:
         """Use float32 for the exponential kernels. The others' error bounds depend on every shard's rows."""

@@ -10,7 +10,7 @@ from margrave.cluster import Backend, ReaderFactory, Result, Rows, is_collection
 from margrave.cluster.actor import GramFactory
 from margrave.cluster.rows import ClusterRows, read_on_cluster
 from margrave.cluster.solving import ClusterGram, ClusterSolver, completed, replicated
-from margrave.kernels.expanded import can_expand
+from margrave.kernels.expanded import Form, best_form
 from margrave.kernels.functions import Kernel
 from margrave.kernels.rows import sample_rows, typical_row
 from margrave.runtime.aliases import ArrayLike
@@ -32,8 +32,10 @@ class DaskBackend(Backend):
         self, team: Team, kernel: Kernel, X: Rows, kept: np.ndarray, *, zero_sum: bool
     ) -> tuple[ClusterSolver, ClusterGram | None]:
         origin = typical_row(X[kept[sample_rows(len(kept))]])
-        expands = isinstance(X, ClusterRows) and all(X.map(can_expand, kernel=kernel, centre=origin))
-        grams = GramFactory(kernel, origin, zero_sum, expands)
+        form = (
+            min(X.map(best_form, kernel=kernel, centre=origin)) if isinstance(X, ClusterRows) else Form.PLAIN
+        )
+        grams = GramFactory(kernel, origin, zero_sum, form)
         gram = ClusterGram(team, X, kept, grams) if isinstance(X, ClusterRows) else None
         return ClusterSolver(self.client, X, kept, grams, team), gram
 

@@ -5,10 +5,12 @@ centred on a typical row, and data with far outliers keep the plain form. The ce
 most of a one-hot column into zeros, however it was scaled. A dot product can then skip those.
 """
 
+from enum import IntEnum
+
 import numpy as np
 
 from margrave.kernels.functions import Formula, Kernel
-from margrave.kernels.rows import ExpandedRows, Features, as_rows, plain, terms_per_row, typical_row
+from margrave.kernels.rows import ExpandedRows, Features, as_rows, plain, typical_row
 from margrave.kernels.tiles import COLUMNS_AT_ONCE
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.jit import jit, jit_sums
@@ -22,35 +24,52 @@ _LISTED_SHARE = 0.55  # Skipping zeros pays if no more than this share of the va
 _UNLISTED = plain(np.zeros(0)), plain(np.zeros(0, np.int32)), plain(np.zeros(0, np.intp))
 
 
+class Form(IntEnum):
+    """The forms of a kernel's rows. Rows that suit one also suit those before it."""
+
+    PLAIN = 0
+    EXPANDED = 1
+    LISTED = 2  # Expanded, with a list of the non-zero values.
+
+
 def quickest_form(kernel: Kernel, X: Matrix, team: Team) -> tuple[Formula, Features, np.ndarray | None]:
     """Return how to compute this kernel against X, X in that form, and its centre if it is expanded."""
     if _is_wide_rbf(kernel, X) and X.size >= _LEAST_CELLS:
-        rows = listed(expanded_rows(X, centre := typical_row(X), team))
-        if _are_near(kernel, rows):
-            return kernel.formula(rows), rows, centre
+        rows = expanded_rows(X, centre := typical_row(X), team)
+        if form := _form_of(kernel, rows):
+            return kernel.formula(rows), _listed(rows) if form == Form.LISTED else rows, centre
     unchanged = as_rows(X)
     return kernel.formula(unchanged), unchanged, None
 
 
-def can_expand(X: Matrix, kernel: Kernel, centre: np.ndarray) -> bool:
-    """Whether these rows, which are part of the data, suit the expanded form about this centre."""
-    return not X.shape[0] or (_is_wide_rbf(kernel, X) and _are_near(kernel, listed(expanded_rows(X, centre))))
+def best_form(X: Matrix, kernel: Kernel, centre: np.ndarray) -> Form:
+    """The last form that suits these rows, which are part of the data."""
+    if not X.shape[0]:
+        return Form.LISTED
+    return _form_of(kernel, expanded_rows(X, centre)) if _is_wide_rbf(kernel, X) else Form.PLAIN
+
+
+def in_form(X: Matrix, form: Form, centre: np.ndarray, team: Team | None = None) -> Features:
+    if form == Form.PLAIN:
+        return as_rows(X)
+    rows = expanded_rows(X, centre, team)
+    return _listed(rows) if form == Form.LISTED else rows
 
 
 def _is_wide_rbf(kernel: Kernel, X: Matrix) -> bool:
     return kernel.name == "rbf" and isinstance(X, np.ndarray) and X.shape[1] >= _LEAST_COLUMNS
 
 
-def _are_near(kernel: Kernel, rows: ExpandedRows) -> bool:
-    terms = min(terms_per_row(rows), COLUMNS_AT_ONCE) + 8
-    return kernel.gamma * float(rows.squares.max()) * terms < _FARTHEST
+def _form_of(kernel: Kernel, rows: ExpandedRows) -> Form:
+    count = _count_nonzero(rows.values)
+    terms = min(count / len(rows.squares), COLUMNS_AT_ONCE) + 8
+    if not kernel.gamma * float(rows.squares.max()) * terms < _FARTHEST:
+        return Form.PLAIN
+    return Form.LISTED if count <= _LISTED_SHARE * rows.values.size else Form.EXPANDED
 
 
-def listed(rows: ExpandedRows) -> ExpandedRows:
-    """The same rows, with a list of their non-zero values if those are few enough."""
-    if (count := _count_nonzero(rows.values)) > _LISTED_SHARE * rows.values.size:
-        return rows
-    data, indices, indptr = map(plain, _list_nonzero(rows.values, count))
+def _listed(rows: ExpandedRows) -> ExpandedRows:
+    data, indices, indptr = map(plain, _list_nonzero(rows.values, _count_nonzero(rows.values)))
     return rows._replace(data=data, indices=indices, indptr=indptr)
 
 

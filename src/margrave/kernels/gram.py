@@ -15,7 +15,7 @@ import numpy as np
 from margrave.kernels import functions, linear, products
 from margrave.kernels.copies import first_copies
 from margrave.kernels.costs import PACKING, entry_cost, split_work
-from margrave.kernels.expanded import expanded_rows, listed, quickest_form
+from margrave.kernels.expanded import Form, in_form, quickest_form
 from margrave.kernels.functions import Formula, Kernel
 from margrave.kernels.rounding import float32_bounds, float64_errors, given_errors
 from margrave.kernels.rows import (
@@ -135,9 +135,8 @@ class FeatureGram(Gram):
         if isinstance(self.rows, SparseRows):
             rows_at_once = 32 * SOURCES_AT_ONCE  # Sparse panels are packed anew for each request.
         else:
-            terms = terms_per_row(
-                self.rows
-            )  # The wider the rows, the more it costs to read the panels again.
+            # The wider the rows, the more it costs to read the panels again.
+            terms = terms_per_row(self.rows)
             rows_at_once = 1 if terms < 32 else SOURCES_AT_ONCE * (1 if terms < 400 else 2)
         return Block(self.formula, self.rows, members, rows_at_once)
 
@@ -147,7 +146,9 @@ class FeatureGram(Gram):
     def adopt(self, X: Matrix) -> Features:
         """Other rows of the same data, in the form of this matrix's own."""
         if isinstance(self.rows, ExpandedRows) and self._origin is not None:
-            return self.rounded(listed(expanded_rows(X, self._origin)))
+            return self.rounded(
+                in_form(X, Form.LISTED if len(self.rows.indptr) else Form.EXPANDED, self._origin)
+            )
         return self.rounded(as_rows(X))
 
     def rounded(self, rows: Features) -> Features:
@@ -239,17 +240,17 @@ def feature_gram(
     *,
     zero_sum: bool,
     origin: np.ndarray | None = None,
-    expands: bool = False,
+    form: Form = Form.PLAIN,
 ) -> FeatureGram:
     """The Gram matrix of a named kernel. `zero_sum` promises that the coefficients add up to zero.
 
-    If X is only part of the data, `origin` is a typical row of all of it, and `expands` says whether to use
-    `ExpandedRows`. Every part must take the same form, since the bounds on rounding depend on it.
+    If X is only part of the data, `origin` is a typical row of all of it, and `form` suits every part.
+    They must all take the same form, since the values' rounding and its bounds depend on it.
     """
     if kernel.name != "linear" and origin is None:
         return FeatureGram(team, *quickest_form(kernel, X, team)[:2])
     if kernel.name != "linear" and origin is not None:
-        rows = listed(expanded_rows(X, origin, team)) if expands else as_rows(X)
+        rows = in_form(X, form, origin, team)
         return FeatureGram(team, kernel.formula(rows), rows, origin)
     if not zero_sum:
         return LinearGram(team, X, np.zeros(X.shape[1]))

@@ -73,9 +73,8 @@ def _depth(rows: Features) -> np.ndarray | int:
         return np.diff(rows.indptr)
     columns = int(values_of(rows).shape[1])
     later_blocks = (columns - 1) // COLUMNS_AT_ONCE
-    if isinstance(rows, ExpandedRows) and len(
-        rows.indptr
-    ):  # Adding a zero is exact, whichever way it is summed.
+    # Adding a zero is exact, so a listed row's depth is the same however it is summed.
+    if isinstance(rows, ExpandedRows) and len(rows.indptr):
         return np.diff(rows.indptr) + later_blocks
     return min(columns, COLUMNS_AT_ONCE) + later_blocks
 

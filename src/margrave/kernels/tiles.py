@@ -177,6 +177,7 @@ def _add_terms(
 
 @jit_inline
 def _is_double(array: np.ndarray) -> bool:
+    """A panel holds 32 float64 values, and unlike `itemsize` its width is known at compile time."""
     return panel_width(array) == 32
 
 
@@ -221,17 +222,15 @@ def _measure_many(metric: int, rows: np.ndarray, panel: np.ndarray, tile: Tile) 
                 _end_block(values, item(starts, k + 3) + lane, first, t3)
                 _end_block(values, item(starts, k + 4) + lane, first, t4)
                 _end_block(values, item(starts, k + 5) + lane, first, t5)
-        for k in range(
-            whole, len(sources)
-        ):  # A lone source takes the whole panel, to keep as many sums going.
+        # A lone source takes the whole panel, to keep as many sums going.
+        for k in range(whole, len(sources)):
             at, total = item(starts, k), panel_zeros(panel)
-            total = load_like(values, at, total) if _is_double(values) and first else total
+            if first and _is_double(values):
+                total = load_like(values, at, total)
             total = _add_terms(metric, total, rows, item(sources, k) * columns, first, last, panel)
-            store(
-                values,
-                at,
-                total + load_like(values, at, total) if not _is_double(values) and first else total,
-            )
+            if first and not _is_double(values):
+                total = total + load_like(values, at, total)
+            store(values, at, total)
 
 
 def _measure_dense(metric: int, rows: np.ndarray, panels: Panels, at: int, tile: Tile) -> None:

@@ -10,6 +10,8 @@ import numpy as np
 from margrave.runtime.jit import jit
 from margrave.solver.problem import Problems
 
+_DUST = 1e-13  # A remainder under this share is rounding, and must not make another support vector.
+
 
 class MergedCopies:
     """A problem, and the `merged` one to solve instead. `originals` maps each row to its first copy."""
@@ -59,3 +61,5 @@ def _divide(merged: Problems, places: np.ndarray, problem: Problems) -> None:
             share = merged.beta[at] * merged.ridge[at] / problem.ridge[k] if problem.ridge[k] else left[at]
             problem.beta[k] = min(max(share, problem.low[k]), problem.high[k])
             left[at] -= problem.beta[k]
+            if abs(left[at]) <= _DUST * abs(merged.beta[at]):
+                left[at] = 0

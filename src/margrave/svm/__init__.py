@@ -11,14 +11,25 @@ if TYPE_CHECKING:
     from margrave.svm.classifiers import SVC, NuSVC
     from margrave.svm.one_class import OneClassSVM
     from margrave.svm.regressors import SVR, NuSVR
+    from margrave.svm.tuning.linear import AutoLinearSVC, AutoLinearSVR
     from margrave.svm.tuning.searches import AutoSVC, AutoSVR
 
-__all__ = ["SVC", "SVR", "AutoSVC", "AutoSVR", "NuSVC", "NuSVR", "OneClassSVM"]
+__all__ = [
+    "SVC",
+    "SVR",
+    "AutoLinearSVC",
+    "AutoLinearSVR",
+    "AutoSVC",
+    "AutoSVR",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
+]
 
 __getattr__ = lazy_names(
     __name__,
     classifiers="SVC NuSVC",
     one_class="OneClassSVM",
     regressors="SVR NuSVR",
-    **{"tuning.searches": "AutoSVC AutoSVR"},
+    **{"tuning.searches": "AutoSVC AutoSVR", "tuning.linear": "AutoLinearSVC AutoLinearSVR"},
 )

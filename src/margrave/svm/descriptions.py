@@ -110,16 +110,18 @@ ATTRIBUTES = {
 }
 
 SEARCHES = {
-    "search": """
+    "grid": """
         param_grid : dict or list of dict, optional
             Lists of values to try, by parameter, as for ``GridSearchCV``. The default grid follows the
-            scale of the data, and covers the parameters below that are left as None, except ``nu``.
+            scale of the data, and covers those of ``C``, ``gamma`` and ``epsilon`` that are None.
         cv : int, splitter or list of splits, optional
             The folds. The default is five unshuffled folds, stratified for classes, or fewer for few rows.
         scoring : str or callable, optional
             One metric's name, or a scorer. The default is accuracy for classes and R² for regression.
         C : float, optional
             A fixed cost of errors. By default it is searched.
+    """,
+    "nu": """
         nu : float, optional
             A value here or in the grid selects the ν form of the model.
     """,

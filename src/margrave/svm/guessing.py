@@ -46,7 +46,9 @@ class Guesser:
         self._expansion, self._classes = expansion, len(counts)
         self._pairs = pairs = _own_pairs(expansion, intercepts, len(counts))
         costs = expansion.cost_of(np.diff(pairs.firsts), np.diff(pairs.weights.starts[pairs.firsts]))
-        self._cost = float(np.average(costs, weights=counts))  # Common classes tend to have the most vectors.
+        self._cost = float(
+            np.average(costs, weights=counts + 1)
+        )  # Common classes tend to have the most vectors.
         # The nearest mean m has the largest x·m - ‖m‖²/2.
         shares = (1 / counts.clip(1)).repeat(counts), np.arange(counts.sum()), np.append(0, counts.cumsum())
         means = sparse.csr_matrix(shares, (len(counts), vectors.shape[0])) @ vectors
@@ -88,16 +90,19 @@ def _own_pairs(expansion: Expansion, intercepts: np.ndarray, classes: int) -> _O
     """Every weight appears twice: once for the class that it favours, and negated for the other."""
     weights, table = expansion.weights, output_table(classes)
     sides, count = np.column_stack(class_pairs(classes))[weights.outputs], len(weights.starts) - 1
+    # int16 holds `MAX_CLASSES`, and NumPy sorts it in linear time.
     order = sides.ravel().astype(np.int16).argsort(kind="stable")
     owners, rivals = sides.ravel()[order], sides[:, ::-1].ravel()[order]
     vectors = np.arange(count).repeat(2 * np.diff(weights.starts))[order]
+    # A new source starts wherever the class or the vector changes.
     starts = np.flatnonzero(np.diff(owners * count + vectors, prepend=-1))
     values = np.outer(weights.values, [1, -1]).ravel()[order]
+    signs = np.where(np.tri(classes, dtype=bool), -1, 1)  # An output favours the earlier of its two classes.
     return _OwnPairs(
         owners[starts].searchsorted(np.arange(classes + 1)),
         vectors[starts],
         Weights(values, rivals, np.append(starts, len(order)), classes),
-        intercepts[table] * np.where(np.tri(classes, dtype=bool), -1, 1),
+        intercepts[table] * signs,
         expansion.bounds[table],
     )
 

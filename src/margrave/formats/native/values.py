@@ -33,7 +33,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 
 # The only classes that a file may name, by the package that exports them.
 _MODELS = {
-    "margrave.svm": "SVC NuSVC SVR NuSVR OneClassSVM AutoSVC AutoSVR",
+    "margrave.svm": "SVC NuSVC SVR NuSVR OneClassSVM AutoSVC AutoSVR AutoLinearSVC AutoLinearSVR",
     "margrave.bayes": "GaussianNB CategoricalNB MultinomialNB BernoulliNB ComplementNB "
     "NaiveBayes NormalBayes",
     "margrave.linear": "LinearSVC LinearSVR",

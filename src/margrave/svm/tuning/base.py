@@ -1,18 +1,19 @@
-"""What the two searches share: scoring a grid on folds, and answering from the best model."""
+"""What the searches share: scoring a grid on folds, and answering from the best model."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import ClassVar, Generic, Self, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeAlias, TypeVar
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin, is_classifier
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import BaseCrossValidator, ParameterGrid, check_cv
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import UNUSED, MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from margrave.cluster import PartitionedRows, Rows, choose_backend
@@ -22,11 +23,9 @@ from margrave.runtime.aliases import ArrayLike, Matrix, State
 from margrave.runtime.docstrings import substitute
 from margrave.runtime.errors import InputError
 from margrave.svm.descriptions import PARAMETERS
-from margrave.svm.machine import KernelFunction
-from margrave.svm.one_vs_one import BaseClassifier
+from margrave.svm.one_vs_one import BaseClassifier, Probability, wants_probability
 from margrave.svm.regressors import BaseRegressor
-from margrave.svm.tuning.default_grid import default_grid
-from margrave.svm.tuning.folds import Split, fit_folds
+from margrave.svm.tuning.folds import Outcome, Split
 from margrave.svm.tuning.results import Candidate, Measurements
 
 FOLDS = 5
@@ -51,9 +50,14 @@ class BaseSearch(Estimator, Generic[Model]):
     param_grid: Grid
     cv: Folds
     scoring: Scoring
-    kernel: str | KernelFunction
 
     _forms: tuple[type[Model], type[Model]]  # The model without ν, and the one with it.
+    # These three are all that differs between the kernel and the linear searches.
+    _read_data: Callable[
+        ..., tuple[ArrayLike, ...]
+    ]  # Gives X as loaded, its checked rows, y, weights and groups.
+    _default_grid: Callable[..., dict[str, list[float]]]
+    _fit_folds: Callable[..., list[list[Outcome[float]]]]
     _best: Model
     _measurements: Measurements
     _fitted_attributes = frozenset({"_best", "_measurements"})
@@ -65,7 +69,7 @@ class BaseSearch(Estimator, Generic[Model]):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags = get_tags(self._forms[0](kernel=self.kernel)).input_tags
+        tags.input_tags.sparse = True
         return tags
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -121,8 +125,7 @@ class BaseSearch(Estimator, Generic[Model]):
                 "param_grid is empty. Give at least one candidate, or None for the default grid."
             )
         reader = self._model(grid[0] if grid else {})
-        given, y, sample_weight, groups = reader._load(backend, X, y, sample_weight, groups)
-        rows, weights = reader._read_training_data(given, sample_weight)
+        given, rows, y, weights, groups = self._read_data(reader, backend, X, y, sample_weight, groups)
         if is_classifier(self):
             y = np.take(*read_labels(self, y, len(weights)))
         else:
@@ -132,14 +135,14 @@ class BaseSearch(Estimator, Generic[Model]):
         )
         if grid is None:
             weights = np.ones(len(y)) if fit_weights is None else fit_weights
-            steps = default_grid(reader, rows, weights, None if is_classifier(self) else y)
+            steps = self._default_grid(reader, rows, weights, None if is_classifier(self) else y)
             grid = list(ParameterGrid({name: steps[name] for name in steps if vars(self)[name] is None}))
         candidates = [self._model(candidate) for candidate in grid]
         if is_accuracy := self.scoring in (None, "accuracy") and is_classifier(self):
             for model in candidates:
                 model.set_params(probability=False)  # Accuracy has no need of five more fits.
         score = _FoldScorer(_own_score if is_accuracy else self._scorer(candidates[0]), y, for_scorer)
-        outcomes = fit_folds(
+        outcomes = self._fit_folds(
             candidates, rows, y, fit_weights, self._splits(rows, y, for_splitter), score, backend
         )
         measurements = Measurements.of(grid, outcomes)
@@ -301,6 +304,67 @@ class BaseSearch(Estimator, Generic[Model]):
         for name in [name for name in attributes if name.endswith("_") and hasattr(type(self), name)]:
             del attributes[name]  # A property now gives it.
         return state
+
+
+def _has_probability(search: "SearchClassifier") -> bool:
+    is_fitted = hasattr(search, "best_estimator_")
+    return wants_probability(search.best_estimator_.probability if is_fitted else search.probability)
+
+
+class SearchClassifier(ClassifierMixin):
+    """The methods of a search for a classifier. List it before the search's own base."""
+
+    best_estimator_: Any
+    probability: Probability
+    classes_ = forwarded("classes_")
+    score = BaseSearch.score  # The mixin's would ignore `scoring`.
+
+    @substitute(PARAMETERS)
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return the best model's scores, as its own ``decision_function`` does.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray
+            One score for two classes. For more, a score for each class or for each pair.
+        """
+        return self.best_estimator_.decision_function(X)
+
+    @available_if(_has_probability)
+    @substitute(PARAMETERS)
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the best model's probabilities. This needs ``probability=True``.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
+        return self.best_estimator_.predict_proba(X)
+
+    @available_if(_has_probability)
+    @substitute(PARAMETERS)
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the best model's log-probabilities. This needs ``probability=True``.
+
+        Parameters
+        ----------
+        %(rows)s
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The log-probabilities, in the order of ``classes_``.
+        """
+        return self.best_estimator_.predict_log_proba(X)
 
 
 @dataclass

@@ -20,9 +20,7 @@ def default_grid(
     model: BaseSVM, X: Rows, weights: np.ndarray, targets: np.ndarray | None
 ) -> dict[str, list[float]]:
     """List values for those of C, gamma and epsilon that the model uses. A classifier has no `targets`."""
-    variance = 1.0 if targets is None else column_moments(targets[:, None], weights)[1][0]
-    deviation = float(np.sqrt(variance)) or 1.0
-    grid = {}
+    deviation, grid = _deviation(targets, weights), {}
     if "C" in model._form_parameters:
         grid["C"] = [step * deviation / (_kernel_size(model, X, weights) or 1.0) for step in C_STEPS]
     if "epsilon" in model._form_parameters:
@@ -33,10 +31,25 @@ def default_grid(
     return grid
 
 
+def linear_grid(X: Rows, weights: np.ndarray, targets: np.ndarray | None) -> dict[str, list[float]]:
+    """List values of C for `LinearSVC` or `LinearSVR`. A loss that is squared needs no `targets`."""
+    unit = _deviation(targets, weights) / (_total_variance(X, weights) or 1.0)
+    return {"C": [step * unit for step in (*C_STEPS, 0.01)]}
+
+
+def _deviation(targets: np.ndarray | None, weights: np.ndarray) -> float:
+    variance = 1.0 if targets is None else column_moments(targets[:, None], weights)[1][0]
+    return float(np.sqrt(variance)) or 1.0
+
+
+def _total_variance(X: Rows, weights: np.ndarray) -> float:
+    return float(column_moments(narrowed(X, used_columns(X)), weights)[1].sum())
+
+
 def _kernel_size(model: BaseSVM, X: Rows, weights: np.ndarray) -> float:
     """Estimate how much the kernel varies between rows. For one with a γ from the grid, that is about 1."""
     if model.kernel == "linear":
-        return float(column_moments(narrowed(X, used_columns(X)), weights)[1].sum())
+        return _total_variance(X, weights)
     if model.kernel == "intersection":
         return float(np.sqrt(column_moments(narrowed(X, used_columns(X)), weights)[1]).sum())
     if model.kernel == "precomputed" and not isinstance(X, PartitionedRows):

@@ -13,6 +13,7 @@ from typing import Generic, TypeAlias, TypeVar
 import numpy as np
 
 from margrave.cluster import Backend, Rows, choose_backend
+from margrave.inputs.estimator import Estimator
 from margrave.kernels.functions import KERNELS, Kernel
 from margrave.kernels.sharing import SharedValues
 from margrave.runtime.aliases import Matrix
@@ -57,7 +58,7 @@ def fit_folds(
     X has been validated, or is whatever a kernel function takes.
     """
     backend, search = backend or choose_backend(X), _Search(candidates, y, weights, splits, visit)
-    paths, folds = _paths(candidates), range(len(splits))
+    paths, folds = paths_along_c(candidates), range(len(splits))
     outcomes: dict[tuple[int, int], Outcome[Value]] = {}
     with progress_bar("Tuning", len(candidates) * len(splits), bool(candidates[0].verbose)) as advance:
         if backend.is_cluster:
@@ -163,15 +164,15 @@ def _on_worker(
     return search.run(X, [path], [fold], lambda _: None)
 
 
-def _penalty(model: BaseSVM) -> float:
-    return model.C if "C" in model._form_parameters else 1.0
+def _penalty(model: Estimator) -> float:
+    return vars(model).get("C", 1.0)
 
 
-def _paths(candidates: Sequence[BaseSVM]) -> list[Path]:
+def paths_along_c(candidates: Sequence[Estimator]) -> list[Path]:
     """Group the candidates that differ only in C."""
     paths: dict[str, Path] = {}
     for number, model in enumerate(candidates):
-        kernel = id(model.kernel) if callable(model.kernel) else model.kernel
+        kernel = id(kernel) if callable(kernel := vars(model).get("kernel")) else kernel
         paths.setdefault(repr((type(model), {**vars(model), "C": None, "kernel": kernel})), []).append(number)
     return [sorted(path, key=lambda number: _penalty(candidates[number])) for path in paths.values()]
 

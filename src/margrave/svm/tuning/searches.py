@@ -1,29 +1,47 @@
 """SVMs that choose their own parameters by cross-validation."""
 
-import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags, get_tags
 
+from margrave.cluster import Backend
 from margrave.inputs.estimator import exported_by
 from margrave.inputs.parameters import store_parameters
 from margrave.runtime.aliases import ArrayLike
 from margrave.runtime.docstrings import substitute
+from margrave.svm.base import BaseSVM
 from margrave.svm.classifiers import SVC, NuSVC
 from margrave.svm.descriptions import ATTRIBUTES, PARAMETERS, SEARCHES
 from margrave.svm.machine import KernelFunction
-from margrave.svm.one_vs_one import BaseClassifier, ClassWeight, Probability, Seed, wants_probability
+from margrave.svm.one_vs_one import BaseClassifier, ClassWeight, Probability, Seed
 from margrave.svm.regressors import SVR, BaseRegressor, NuSVR
-from margrave.svm.tuning.base import BaseSearch, Folds, Grid, Scoring, forwarded
+from margrave.svm.tuning.base import BaseSearch, Folds, Grid, Model, Scoring, SearchClassifier
+from margrave.svm.tuning.default_grid import default_grid
+from margrave.svm.tuning.folds import fit_folds
 
 
-def _has_probability(search: "AutoSVC") -> bool:
-    is_fitted = search.__sklearn_is_fitted__()
-    return wants_probability(search.best_estimator_.probability if is_fitted else search.probability)
+class _KernelSearch(BaseSearch[Model]):
+    """Its fits share kernel values, and can run on a cluster."""
+
+    kernel: str | KernelFunction
+    _fit_folds = staticmethod(fit_folds)
+    _default_grid = staticmethod(default_grid)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self._forms[0](kernel=self.kernel)).input_tags
+        return tags
+
+    def _read_data(
+        self, reader: BaseSVM, backend: Backend, X: ArrayLike, *others: ArrayLike
+    ) -> tuple[ArrayLike, ...]:
+        given, y, sample_weight, groups = reader._load(backend, X, *others)
+        rows, weights = reader._read_training_data(given, sample_weight)
+        return given, rows, y, weights, groups
 
 
 @exported_by("margrave")
 @substitute(PARAMETERS, ATTRIBUTES, SEARCHES)
-class AutoSVC(ClassifierMixin, BaseSearch[BaseClassifier]):
+class AutoSVC(SearchClassifier, _KernelSearch[BaseClassifier]):
     """``SVC`` with the best parameters of a cross-validated grid.
 
     It does the job of ``GridSearchCV(SVC())``, but its fits share kernel values and warm starts. Every
@@ -31,7 +49,8 @@ class AutoSVC(ClassifierMixin, BaseSearch[BaseClassifier]):
 
     Parameters
     ----------
-    %(search)s
+    %(grid)s
+    %(nu)s
     %(kernel)s
     %(searched_gamma)s
     %(solver)s
@@ -55,10 +74,7 @@ class AutoSVC(ClassifierMixin, BaseSearch[BaseClassifier]):
     [0, 0]
     """
 
-    probability: Probability
-    classes_ = forwarded("classes_")
     _forms = SVC, NuSVC
-    score = BaseSearch.score  # The mixin's would ignore `scoring`.
 
     def __init__(
         self,
@@ -87,57 +103,10 @@ class AutoSVC(ClassifierMixin, BaseSearch[BaseClassifier]):
     ) -> None:
         store_parameters(locals())
 
-    @substitute(PARAMETERS)
-    def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return the best model's scores, as ``SVC.decision_function`` does.
-
-        Parameters
-        ----------
-        %(rows)s
-
-        Returns
-        -------
-        ndarray
-            One score for two classes. For more, a score for each class or for each pair.
-        """
-        return self.best_estimator_.decision_function(X)
-
-    @available_if(_has_probability)
-    @substitute(PARAMETERS)
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the best model's probabilities. This needs ``probability=True``.
-
-        Parameters
-        ----------
-        %(rows)s
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The probabilities, in the order of ``classes_``.
-        """
-        return self.best_estimator_.predict_proba(X)
-
-    @available_if(_has_probability)
-    @substitute(PARAMETERS)
-    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
-        """Return the best model's log-probabilities. This needs ``probability=True``.
-
-        Parameters
-        ----------
-        %(rows)s
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            The log-probabilities, in the order of ``classes_``.
-        """
-        return self.best_estimator_.predict_log_proba(X)
-
 
 @exported_by("margrave")
 @substitute(PARAMETERS, ATTRIBUTES, SEARCHES)
-class AutoSVR(RegressorMixin, BaseSearch[BaseRegressor]):
+class AutoSVR(RegressorMixin, _KernelSearch[BaseRegressor]):
     """``SVR`` with the best parameters of a cross-validated grid.
 
     It does the job of ``GridSearchCV(SVR())``, but its fits share kernel values and warm starts. Every
@@ -145,7 +114,8 @@ class AutoSVR(RegressorMixin, BaseSearch[BaseRegressor]):
 
     Parameters
     ----------
-    %(search)s
+    %(grid)s
+    %(nu)s
     %(kernel)s
     %(searched_gamma)s
     %(solver)s
