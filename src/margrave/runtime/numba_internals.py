@@ -70,11 +70,24 @@ class _Compiler(Compiler):
         was_collecting = gc.isenabled()
         gc.disable()
         try:
-            return super().compile_extra(function)
+            return _with_room_for_frames(super().compile_extra, function)
         finally:
             FunctionIdentity._unique_ids = counter
             if was_collecting:
                 gc.enable()
+
+
+def _with_room_for_frames(call: Callable[..., CompileResult], argument: object) -> CompileResult:
+    """Return `call(argument)`, with a megabyte of Python's stack allocated for the frames below it.
+
+    CPython keeps frames in chunks of 16 KB, and frees a chunk as soon as it is empty. Numba recurses deeply,
+    and where a busy loop lies at the end of a chunk, each of its calls maps and unmaps memory. A frame of
+    just over 1 MB gets a chunk of 2 MB, and leaves the rest to those that follow.
+    """
+    return call(argument)
+
+
+_with_room_for_frames.__code__ = _with_room_for_frames.__code__.replace(co_stacksize=2**17)
 
 
 class _HelperCompiler(Compiler):
