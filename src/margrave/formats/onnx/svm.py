@@ -1,5 +1,7 @@
 """An SVM's prediction as ONNX operators. Values are rows × outputs, with the signs of `Machine`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from margrave.formats.estimators import as_record, follows_calibration
@@ -44,6 +46,12 @@ def _sums(graph: Graph, kernel: Kernel | None, machine: Machine, x: str) -> str:
         return graph.MatMul(x, machine.weights.T)
     if not len(machine.support):
         return graph.zeros_by_row(x)
+    if kernel is not None and graph.dtype == np.float32 and len(machine.counts) == 2:
+        # The vectors are grouped by class. Mixed, their terms of both signs keep the running sum small.
+        order = np.random.default_rng(0).permutation(len(machine.support))
+        machine = replace(
+            machine, vectors=machine.vectors[order], coefficients=machine.coefficients[:, order]
+        )
     if kernel is None:
         K = graph.Gather(x, machine.support, axis=1)
     else:
