@@ -63,9 +63,10 @@ def choose_target(frame):
 
 
 def train(path, target):
-    """Return the command's result, or its message."""
+    """Return the command's result, or its message. To save time, only the CSV gets the default's search."""
+    flags = [] if path.suffix == ".csv" else ["--set", "C=1"]
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
-        status = run(["train", str(path), "--target", target, "--json"])
+        status = run(["train", str(path), "--target", target, "--json", *flags])
     return err.getvalue().splitlines()[-1] if status else json.loads(out.getvalue())
 
 

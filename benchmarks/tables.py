@@ -35,7 +35,10 @@ def jobs(folder, data):
             ["plot", theirs, data, folder / "theirs.png"],
         ),
         "inspect": (["inspect", ours], ["inspect", theirs, data]),
-        "compare": (["compare", *learn], ["compare", theirs, data]),
+        "compare": (
+            ["compare", *learn, "-m", "svc,linear-svc,naive-bayes,normal-bayes,categorical-nb"],
+            ["compare", theirs, data],
+        ),
         "train --tune": (["train", *learn, *grid, "-o", ours], ["tune", theirs, data]),
     }
 

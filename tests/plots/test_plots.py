@@ -46,12 +46,19 @@ def test_regions_margins_and_support_vectors(ax):
     np.testing.assert_allclose(np.abs(model.decision_function(margin.vertices)), 1, atol=0.01)
 
 
+def test_the_default_models_support_vectors_are_drawn_on_their_rows(ax):
+    rows = np.random.default_rng(0).normal(size=(150, 3))
+    model = TableModel().fit(rows, y := np.hypot(rows[:, 0], rows[:, 1]) > 1)
+    plots.regions(model, rows, y, columns=[0, 1], ax=ax)
+    np.testing.assert_allclose(drawn(ax, "support").get_offsets(), rows[model.estimator_.support_, :2])
+
+
 @pytest.mark.parametrize("name", ["NormalBayes", "GaussianNB", "NaiveBayes"])
 def test_ellipses_hold_95_percent(ax, name):
     plots.regions(getattr(margrave, name)().fit(X, Y), X, Y, columns=["d", "b"], ax=ax)
     rows = X[["d", "b"]][:50]
     covariance = rows.cov() if name == "NormalBayes" else np.diag(rows.var(ddof=0))
-    offsets = ax.lines[0].get_xydata() - rows.mean().to_numpy()
+    offsets = ax.lines[1].get_xydata() - rows.mean().to_numpy()
     np.testing.assert_allclose((offsets @ np.linalg.inv(covariance) * offsets).sum(axis=1), 5.9915, atol=1e-3)
 
 

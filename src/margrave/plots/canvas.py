@@ -33,7 +33,7 @@ LEGEND_CLASSES = 12
 LONGEST_LABEL = 32
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"]
+_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#f0e442", "#56b4e9"]
 
 
 # The docstrings of the plots share these.

@@ -166,6 +166,17 @@ def _draw_classes(
 ) -> None:
     pale, winners = mpl.colors.ListedColormap(TINT * palette + 1 - TINT), winners.reshape(grid[0].shape)
     ax.pcolormesh(*grid, winners, cmap=pale, vmin=-0.5, vmax=len(palette) - 0.5, rasterized=True)
+    # A white border parts two regions even for a reader to whom their tints look alike.
+    is_border = (np.diff(winners, axis=0)[:, 1:] != 0) | (np.diff(winners, axis=1)[1:] != 0)
+    ax.plot(
+        *(axis[1:, 1:][is_border] for axis in grid),
+        "s",
+        color="white",
+        markersize=1.3,
+        markeredgewidth=0,
+        zorder=1,
+        rasterized=True,
+    )
     size = _dot_size(points)
     ax.scatter(
         points[:, 0],
@@ -199,9 +210,8 @@ def _draw_margins(
 def _draw_support(ax: Axes, plane: Plane, vectors: Matrix) -> None:
     if (placements := plane.placements()) is None or not vectors.shape[0]:
         return
-    indices, scales, shifts = map(list, zip(*placements, strict=True))
     step = 1 + (vectors.shape[0] - 1) // MOST_RINGS
-    points = dense(vectors[::step][:, indices]) * np.nan_to_num(scales, posinf=0) + shifts
+    points = np.column_stack([restore(dense(vectors[::step][:, [index]])) for index, restore in placements])
     label = "support vectors" + (f" (1 in {step})" if step > 1 else "")
     size = 2.6 * _dot_size(plane.points)
     ax.scatter(
@@ -240,7 +250,7 @@ def _gaussians(plane: Plane, estimator: BaseEstimator) -> tuple[np.ndarray, np.n
         return means, variances[:, :, None] * np.eye(2)
     if (placements := plane.placements()) is None:
         return None
-    chosen = [index for index, _, _ in placements]
+    chosen = [index for index, _ in placements]
     if isinstance(estimator, GaussianNB):
         return estimator.theta_[:, chosen], estimator.var_[:, chosen, None] * np.eye(2)
     if isinstance(estimator, NormalBayes):

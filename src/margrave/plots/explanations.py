@@ -131,7 +131,7 @@ def contributions(model: BaseEstimator, X: ArrayLike, *, row: int = 0, ax: Axes 
     ax.set_yticks(range(len(names)), names)
     ax.invert_yaxis()
     ax.use_sticky_edges = False
-    ax.margins(x=0.15, y=0.02)
+    ax.margins(x=0.2, y=0.02)
     if reasons.against is not None:
         label, against = class_name(model, reasons.prediction[0]), class_name(model, reasons.against[0])
         unit = "log-odds" if hasattr(model, "predict_proba") else "score"

@@ -246,8 +246,9 @@ def calibration(
     model, values, truth = read_rows(model, X, y, target)
     require_probabilities(model)
     probabilities = model.scorer_.predict_proba(model.encode(values))
-    ax, palette = _unit_square(ax, "Perfect"), colours(len(model.classes_))
-    for at in (shown := _shown_classes(model, None)):
+    ax, shown = _unit_square(ax, "Perfect"), _shown_classes(model, None)
+    palette = dict(zip(shown, colours(len(shown)), strict=True))
+    for at in shown:
         bins = np.minimum(probabilities[:, at] * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
         rows = np.bincount(bins)
         given, found = (

@@ -1,7 +1,7 @@
 """A plane through a table's numbers, on which a model can be drawn."""
 
-from collections.abc import Sequence
-from itertools import accumulate
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -107,16 +107,21 @@ class Plane:
                 values[column.name] = self._usual(column.kind, self._values[column.name], points)
         return self.model.encode({name: values[name] for name in self._values})
 
-    def placements(self) -> list[tuple[int, float, float]] | None:
-        """For each of the pair: its feature's index, and the scale and shift that turn that back into it."""
+    def placements(self) -> list[tuple[int, Callable[[np.ndarray], np.ndarray]]] | None:
+        """For each of the pair: its feature's index, and the function that turns that back into it."""
         found, encoder = {}, self.model.encoder_
-        for part, start in zip(
-            encoder.parts, accumulate(map(encoder.width, encoder.parts), initial=0), strict=False
-        ):
-            if isinstance(part, NumberPart):
-                found[part.column] = start, part.scale, part.shift
+        for part, span in encoder.spans():
+            weights = np.ones(part.width) if encoder.weights is None else encoder.weights[span]
+            if isinstance(part, NumberPart) and weights[0]:
+                found[part.column] = span.start, partial(_unscaled, part, weights[0])
             elif isinstance(part, SparsePart) and part.kept is not None and not part.tf_idf:
-                scales = np.ones(part.width) if part.weights is None else 1 / part.weights
-                found |= {self.names[kept]: (at, scales[at], 0.0) for at, kept in enumerate(part.kept)}
+                weights = weights * (1 if part.weights is None else part.weights)
+                for at in np.flatnonzero(weights).tolist():
+                    found[self.names[part.kept[at]]] = at, partial(_unscaled, NumberPart(""), weights[at])
         names = [self.names[at] for at in self.pair]
         return [found[name] for name in names] if set(names) <= set(found) else None
+
+
+def _unscaled(part: NumberPart, weight: float, features: np.ndarray) -> np.ndarray:
+    scaled = np.sinh(features / weight) if part.softened else features / weight
+    return scaled * np.nan_to_num(part.scale, posinf=0) + part.shift
