@@ -60,6 +60,14 @@ def test_a_product_is_found_among_useless_columns():
     assert roc_auc_score(y[500:], model.predict_proba(X[500:])[:, 1]) > 0.95
 
 
+def test_a_district_code_is_learnt_as_a_code():
+    X, random = numbers(900, 1)
+    district = random.integers(50, size=900)
+    y = random.normal(size=50)[district] + X.x0
+    model = TableModel().fit((rows := X.assign(district=district))[:600], y[:600])
+    assert "codes" in model.choice_ and model.score(rows[600:], y[600:]) > 0.95
+
+
 def test_a_skewed_amount_is_never_negative_and_its_intervals_cover_their_share(monkeypatch):
     monkeypatch.setattr(search, "SEARCH_ROWS", 150)
     monkeypatch.setattr(search, "KERNEL_ROWS", 800)

@@ -14,7 +14,8 @@ from margrave.tables.encoding.parts import LevelsPart, NumberPart, Part, RampsPa
 RAMPS = 8  # For each number.
 MOST_RAMPS = 400  # In all. A wide table has fewer for each number.
 KERNEL_FEATURES = 2000  # A kernel SVM is tried on no more.
-_COMMON_TERMS = 100  # A kernel SVM gets this many of a column's commonest categories or words.
+_COMMON_LEVELS, _COMMON_WORDS = 250, 100  # A kernel SVM gets this many of a column's commonest.
+_CODE_ROWS = 5  # The fewest rows that a code has, on average.
 _HALF = 0.5**0.5  # A number's two encodings have half of its variance each.
 _SLOPE_ROWS = 500
 
@@ -44,6 +45,23 @@ def robust(standard: Encoder, sample: Values) -> Encoder:
     return Encoder("scaled", parts, np.array(weights)) if varied else standard
 
 
+def with_codes(encoder: Encoder, sample: Values) -> Encoder | None:
+    """Also give a feature to each value of the numbers that may be codes, such as those of districts."""
+    parts = []
+    for part in encoder.parts:
+        if isinstance(part, NumberPart):
+            distinct = np.unique((values := sample[part.column])[~np.isnan(values)])
+            if (
+                RAMPS + 1 < len(distinct) <= min(_COMMON_LEVELS, len(values) / _CODE_ROWS)
+                and not (distinct % 1).any()
+            ):
+                parts.append(LevelsPart(part.column, np.arange(len(distinct)), "bin", distinct[1:]))
+    if not parts or encoder.weights is None:
+        return None
+    weights = np.append(encoder.weights, np.ones(sum(part.width for part in parts)))
+    return Encoder("scaled", [*encoder.parts, *parts], weights)
+
+
 def _knots(ordered: np.ndarray, count: int) -> np.ndarray:
     """Quantiles. Where one value takes up most of them, as 0 often does, those of the distinct values too."""
     if len(distinct := np.unique(ordered)) <= count + 1:
@@ -61,9 +79,10 @@ def for_kernel(encoder: Encoder, sample: Values) -> Encoder | None:
     parts, kept = list[Part](), []
     for part, span in encoder.spans():
         own = np.arange(part.width)
-        if part.width > _COMMON_TERMS and (isinstance(part, LevelsPart) or getattr(part, "words", None)):
+        most = _COMMON_LEVELS if isinstance(part, LevelsPart) else _COMMON_WORDS
+        if part.width > most and (isinstance(part, LevelsPart) or getattr(part, "words", None)):
             counts = part.block(sample[part.column]).getnnz(axis=0)
-            own = np.sort(np.argsort(-counts, kind="stable")[:_COMMON_TERMS])
+            own = np.sort(np.argsort(-counts, kind="stable")[:most])
             if isinstance(part, LevelsPart):
                 part = replace(part, seen=part.seen[own])
             elif isinstance(part, SparsePart) and part.words and part.weights is not None:

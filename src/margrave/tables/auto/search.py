@@ -1,6 +1,7 @@
 """Choosing a model on a sample of the rows, and then fitting it to as many as suit it.
 
-1. A linear SVM climbs along C, on standard features and on robust ones. It tries a skewed target's logarithm.
+1. A linear SVM climbs along C, on standard features and on robust ones. It tries a skewed target's logarithm,
+   and whole numbers as codes.
 2. A kernel SVM climbs along C and γ. Its slopes then weigh the columns, and it climbs again.
 3. On a long table, the best linear and the best kernel SVM meet again on as many rows as they will learn.
    An SVM's outputs grow with its rows, so a calibration or errors from the small sample would not hold.
@@ -17,14 +18,14 @@ from sklearn.exceptions import ConvergenceWarning
 from margrave.runtime.errors import InputError
 from margrave.runtime.progress import progress_bar
 from margrave.runtime.threads import Team, serial_blas
-from margrave.tables.auto.features import for_kernel, robust
+from margrave.tables.auto.features import for_kernel, robust, with_codes
 from margrave.tables.auto.trials import FOLDS, Bench, Candidate, Trial
 from margrave.tables.columns.statistics import Summary
 from margrave.tables.columns.target import CLASSIFICATION, REGRESSION
 from margrave.tables.dataset import Dataset
 from margrave.tables.encoding.encoder import Encoder
 from margrave.tables.encoding.fitting import fit_encoder, scaled_part
-from margrave.tables.encoding.parts import NumberPart, RampsPart, SparsePart
+from margrave.tables.encoding.parts import LevelsPart, NumberPart, RampsPart, SparsePart
 from margrave.tables.evaluation import calibration
 from margrave.tables.evaluation.splits import Selection
 from margrave.tables.fitted import DecisionRule, TargetScale, Trained
@@ -40,8 +41,10 @@ KERNEL_CLASSES = 50  # A kernel SVM has a model for each pair.
 STEP = 4  # Between neighbouring values of C or γ.
 # Steps in (C, γ). A wider kernel needs a larger C to fit as closely, so good values lie along a diagonal.
 _LINEAR_MOVES, _KERNEL_MOVES = [(1, 0), (-1, 0)], [(1, 0), (-1, 0), (0, 1), (1, -1), (-1, 1), (0, -1)]
+_NARROWING = [(0, 1)]  # More rows can support a narrower kernel.
 _LINEAR_REACH, _KERNEL_REACH = 6, 3  # The most steps from the start.
 _LEAST_GAIN = 0.999  # A step must bring the loss below this share.
+_CODES_GAIN = 0.98  # The same for codes, which make a model much wider.
 _SKEWED = 1.0
 _LOG_OFFSET = 0.25  # Times the mean. It keeps zeros and small values from dominating the logarithm.
 _STAGES = 5
@@ -64,7 +67,12 @@ def choose_model(dataset: Dataset, rows: Selection, rule: DecisionRule, verbose:
             size = SEARCH_ROWS if narrow else LINEAR_SEARCH_ROWS
             bench = bench if narrow or count <= SEARCH_ROWS else Bench(dataset, rows, size, rule, team)
             scales = _target_scales(dataset, rows, bench.y)
-            finalists = [linear := _best_linear(bench, standard, encoder, scales)]
+            linear = _best_linear(bench, standard, encoder, scales)
+            if coded := with_codes(encoder, bench.values):
+                trial = _climb(bench, replace(linear.candidate, encoder=coded), _LINEAR_MOVES, 2)
+                if trial.surely_beats(linear) and trial.loss < _CODES_GAIN * linear.loss:
+                    linear, narrow = trial, narrow and (for_kernel(coded, bench.values) or narrow)
+            finalists = [linear]
             advance(1)
             if narrow:
                 scales.sort(key=lambda scale: scale != linear.candidate.target_scale)
@@ -75,7 +83,8 @@ def choose_model(dataset: Dataset, rows: Selection, rule: DecisionRule, verbose:
                 larger = min(_room(candidates[-1], bench), _RECHECKED_ROWS, count)
                 folds = int(np.clip(_TESTED_ROWS * FOLDS / larger, 1, FOLDS))
                 bench = Bench(dataset, rows, max(larger, size), rule, team, folds)
-                finalists = [_climb(bench, candidates[0], _LINEAR_MOVES, 1), *map(bench.run, candidates[1:])]
+                finalists = [_climb(bench, candidates[0], _LINEAR_MOVES, 1)]
+                finalists += [_climb(bench, each, _NARROWING, 2) for each in candidates[1:]]
             best = bench.best(finalists)
         advance(1)
         trained = _fit(dataset, rows, bench, best, count)
@@ -192,6 +201,9 @@ def _describe(candidate: Candidate, rows: int | None, count: int) -> str:
     details = {
         "numbers as ramps between quantiles": any(isinstance(part, RampsPart) for part in parts),
         "outlying numbers pulled in": any(isinstance(part, NumberPart) and part.softened for part in parts),
+        "whole numbers also as codes": any(
+            isinstance(part, LevelsPart) and part.aspect == "bin" for part in parts
+        ),
         f"words and pairs in {listed(texts, 3)}": bool(texts),
         "columns weighted by relevance": candidate.is_weighted,
         "the target as a logarithm": candidate.target_scale.offset is not None,

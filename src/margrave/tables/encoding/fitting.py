@@ -19,7 +19,7 @@ from margrave.tables.encoding.parts import LevelsPart, NumberPart, Part, SparseP
 from margrave.tables.evaluation.splits import Selection, draws
 from margrave.tables.partitions import Partition
 
-MOST_WORDS, MOST_TERMS = 100_000, 500_000  # Of one column, without pairs and with them.
+MOST_WORDS, MOST_TERMS = 100_000, 300_000  # Of one column, without pairs and with them.
 BINS = 10
 QUANTILE_ROWS = 200_000  # The edges of a longer table's bins come from a random sample of this size.
 # A cycle is a feature if the dates span more than this many days. Within one turn, the date says as much.
@@ -144,9 +144,11 @@ def _bins(name: str, summary: Summary, dataset: Dataset, rows: Selection) -> Lev
 
 
 def _words_part(name: str, found: dict[str, Any], scaled: bool, pairs: bool) -> SparsePart:
-    """A pair that only one row has would mostly make the model larger."""
-    terms = sorted(term for term, rows in found["filled"].items() if rows > 1 or " " not in term)
-    words = sorted(sorted(terms, key=found["uses"].get, reverse=True)[: MOST_TERMS if pairs else MOST_WORDS])
+    words = sorted(
+        sorted(sorted(found["uses"]), key=found["uses"].get, reverse=True)[
+            : MOST_TERMS if pairs else MOST_WORDS
+        ]
+    )
     weights = _rarity(found["rows"], np.array([found["filled"][word] for word in words])) if scaled else None
     return SparsePart(name, words, weights=weights, tf_idf=scaled, pairs=pairs)
 
