@@ -178,6 +178,38 @@ def test_frames_of_any_depth_and_range_are_tracked(make, form):
     assert found.all() and overlap(boxes, DRIFT[:12]).min() > 0.75
 
 
+@pytest.mark.parametrize(
+    ("side", "margin", "noise", "hot"),
+    [(5, 0, 3, True), (1, 0, 3, False), (3, 14, 0, False)],
+    ids=["beside a hot pixel", "of one pixel", "in a loose box"],
+)
+def test_a_tiny_warm_object_is_tracked_in_deep_frames(side, margin, noise, hot):
+    frames = np.random.default_rng(0).normal(7450, noise, (12, 120, 160)).astype(np.uint16)
+    for t, frame in enumerate(frames):
+        frame[50 + t :, 60 + 2 * t :][:side, :side] += 200
+    if hot:
+        frames[:, 48, 68] = 65535
+    first = 60 - margin, 50 - margin, side + 2 * margin, side + 2 * margin
+    found, boxes = follow(CompressiveTracker(), frames, first)
+    centres = boxes[:, :2] + boxes[:, 2:] / 2
+    assert found.all() and np.abs(centres[-1] - centres[0] - (22, 11)).max() <= 2
+
+
+def test_a_hot_pixel_in_a_blank_first_frame_does_not_set_the_range_of_deep_frames():
+    frames = [7450 + scene(box).astype(np.uint16) for box in DRIFT[:8]]
+    blank = np.zeros_like(frames[0])
+    blank[40, 50] = 65535
+    found, boxes = follow(CompressiveTracker(), [blank, *frames], DRIFT[0])
+    assert found.all() and overlap(boxes[1:], DRIFT[:8]).min() > 0.75
+
+
+def test_a_change_from_one_deep_type_to_another_is_refused():
+    tracker, counts = CompressiveTracker(), 7450 + scene(DRIFT[0]).astype(np.uint16)
+    tracker.init(counts, DRIFT[0])
+    with pytest.raises(InputError, match="float64, unlike the first"):
+        tracker.update(counts / 65535)
+
+
 def test_opencvs_forms_of_the_calls():
     cv2 = pytest.importorskip("cv2")
     frames, tracker = [scene(box) for box in DRIFT[:4]], CompressiveTracker.create()

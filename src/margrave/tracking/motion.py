@@ -11,7 +11,8 @@ from margrave.tracking.peaks import summit
 from margrave.tracking.rectangles import plain_means
 from margrave.tracking.window import Window
 
-# The camera is watched in a picture of at most this many pixels a side, as a geometric mean.
+# The frame is shrunk to a picture with no more pixels than a square of the first side.
+# If a side of that picture is shorter than the second, the camera is taken to be still.
 _PICTURE_SIDE, _LEAST_PICTURE_SIDE = 64, 8
 _PEAK_WIDTH = 0.8  # In its pixels. Finer detail is mostly aliasing.
 # Below this share of a perfect peak the shift is unclear, and this share of the last one stands in for it.

@@ -3,6 +3,9 @@
 A match's confidence is its evidence over the evidence that this object has usually given. Below
 `lost` the tracker looks elsewhere too. If nothing there reaches `regain`, it reports a loss and stops
 learning.
+
+The window is a grid of cells, and `zoom` is the frame's pixels in one cell along x and y. The object always
+covers the same cells, so its box grows and shrinks with the zoom.
 """
 
 import math
@@ -25,10 +28,11 @@ _LONGEST_SHAPE = 4.0
 _LATER_EVIDENCE = 0.7
 # The floor on the usual evidence, which keeps a weak match from earning a high confidence.
 _LEAST_USUAL = 0.1
-# The score of `Ground` from which a box counts as moving in full, and that first expected of the object.
+# Scores of `Ground`. An object that usually scores the first or more gets the whole `motion_weight`.
+# The second is its usual score until that has been measured.
 _MOVING, _FIRST_MOTION = 0.2, 0.3
-_LEAST_TRUST = 0.1
-# After this many sure frames in a row, the scene is remembered afresh.
+_LEAST_TRUST = 0.1  # The share of the usual rates at which the least sure match is learnt.
+# After this many sure matches with no unsure one between them, the scene is remembered afresh.
 _SCENERY_PERIOD = 10
 # A match that only just fell short draws the search this share of the way towards it.
 _COAST_PULL = 0.8
@@ -67,7 +71,7 @@ class RobustMethod:
         self._start(frame)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """0.2.0's models were of other features, so its tracker learns afresh from the next frame."""
+        """A tracker pickled by 0.2.0 holds other features, so it learns afresh from the next frame."""
         vars(self).update(state)
         if "_growth" not in state:
             self._settings, self._growth = TUNED, self._zoom / self._first_zoom

@@ -50,6 +50,7 @@ class CompressiveTracker:
     """
 
     _levels: Levels | None = None  # Only frames that are not uint8 need them.
+    _frame_type: np.dtype = np.dtype(np.uint8)  # A tracker pickled by 0.2.0 has neither of these two.
 
     def __init__(self, seed: int = 0) -> None:
         require_number("seed", seed, least=0, whole=True)
@@ -119,10 +120,9 @@ class CompressiveTracker:
         pixels, given = read_frame(_either(frame, image)), read_box(_either(box, boundingBox))
         centre, size = visible_part(given, pixels)
         levels = None if pixels.dtype == np.uint8 else Levels()
-        if levels:
-            pixels = levels.as_bytes(pixels, given.tolist())
-        self._method = self._start(pixels, centre, size, np.random.default_rng(self.seed))
-        self._frame_shape, self._levels = pixels.shape[:2], levels
+        picture = levels.as_bytes(pixels, given.tolist()) if levels else pixels
+        self._method = self._start(picture, centre, size, np.random.default_rng(self.seed))
+        self._frame_shape, self._frame_type, self._levels = pixels.shape[:2], pixels.dtype, levels
         # The method follows only the part of the box inside the first frame. The whole box moves with it.
         self._to_corner, self._size = given[:2] - centre, given[2:]
         self.box, self.confidence = tuple(given.tolist()), 1.0
@@ -155,7 +155,7 @@ class CompressiveTracker:
                 f"The frame's size changed from {first_width}x{first_height} to {width}x{height}. "
                 "Resize the frames to one size, or start again from this one."
             )
-        if (pixels.dtype == np.uint8) != (self._levels is None):
+        if pixels.dtype != self._frame_type:
             raise InputError(
                 f"This frame holds {pixels.dtype}, unlike the first. "
                 "Give all the frames one type, or start again from this one."

@@ -195,7 +195,7 @@ def _follow(
         tell(f"Stopped after frame {done:,}. The boxes so far are kept.")
         raise stop
     losses = (
-        f"{f'Object {name}' if name else 'The object'} was not found in {count:,}."
+        f"{f'Object {name}' if name else 'The object'} was not found in {count:,} of them."
         for name, count in zip(names, lost, strict=True)
     )
     tell(
