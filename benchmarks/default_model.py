@@ -139,7 +139,7 @@ def times(folder):
 
     def add(name, count, data, target, peer, theirs):
         ours = launch([*MARGRAVE, "train", data, "--target", target, "-o", model])
-        seconds = launch(theirs)[2]
+        seconds = launch(theirs, OMP_NUM_THREADS="1")[2]  # Idle OpenMP threads spin, and would count.
         rows.append(
             [name, f"{count:,}", duration(ours[2]), f"{ours[1]:,.0f} MB", peer, f"{ours[2] / seconds:.1f}x"]
         )
