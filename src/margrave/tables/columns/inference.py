@@ -85,6 +85,7 @@ def infer_column(
         if tally is None or counts is None:
             return Column(name, "ignore", f"over {MOST_CATEGORIES:,} different values")
         find_levels(column, counts, tally, source)
+        column.spellings = sorted(set(tally.counts or ()) - {*column.levels, QUOTED_NA})
     elif kind == "date" and stats.cells["ordered"]:
         column.date_order = date_order(source, name) or ""
     elif kind == "number":

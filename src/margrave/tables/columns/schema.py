@@ -68,6 +68,8 @@ class Column:
     quotes_na: bool = False  # Training had both the value "NA", in quotes, and a bare NA for a gap.
     may_be_days: bool = False  # Its numbers were of the size that a spreadsheet gives to recent dates.
     symbol: str = ""  # The currency of its numbers, or the sign that they are percentages or times.
+    # A category's training cells that are not spelt as a level is. An export, which cannot tidy, lists them.
+    spellings: list[str] = field(default_factory=list, compare=False)
 
     def show(self, value: Any) -> str:
         """Spell one of its values, other than a text, for people."""
