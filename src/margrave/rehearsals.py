@@ -94,6 +94,23 @@ def _svm(layout: Layout, columns: int) -> None:
     _use(margrave.SVC(), layout(np.vstack([X, X + 0.1 * X, X - 0.1 * X])), np.arange(3 * len(X)) // 2 % 3)
     if columns < 100:
         _hard_svm()
+    elif layout is _FLOAT64:
+        _expanded_svm()
+
+
+def _expanded_svm() -> None:
+    """Small models whose vectors have the 2¹⁶ cells that `kernels.expanded` asks for.
+
+    The labels are unrelated to the rows, so that at least half the rows are support vectors.
+    """
+    for filled in 1.0, 0.2:
+        X, y = _data(400, 400, 1, filled)[0], np.arange(400)
+        for classes in 2, 3:
+            _use(model := margrave.SVC(probability=True), X, y % classes)
+            model.predict(np.resize(X, (20_000, 400)))
+            _use(margrave.SVC(), _FLOAT32(X), y % classes)
+        for other in margrave.SVR(), margrave.OneClassSVM(), margrave.NuSVC():
+            _use(other, X, y % 2)
 
 
 def _stored_kernels() -> None:
@@ -102,7 +119,8 @@ def _stored_kernels() -> None:
         for layout in _FLOAT64, _FLOAT32:
             _use(margrave.SVC(kernel="precomputed", C=0.01), layout(X @ X.T), y)
     _use(margrave.AutoSVC(kernel="precomputed", param_grid={"C": [0.01]}, cv=2), X @ X.T, y)
-    for rows, tol in (30, 1e-3), (400, 1e-3), (400, 1e-8):
+    # A search shares its kernel tables from 400 rows, and the smaller job takes the other way.
+    for rows, tol in (30, 1e-3), (500, 1e-3), (500, 1e-8):
         for layout, filled in (_FLOAT64, 1.0), (_SPARSE, 0.1):
             X, y = _data(rows, 200, 2, filled)
             _use(margrave.AutoSVC(param_grid={"C": [1, 2]}, cv=2, tol=tol), layout(X), y)
