@@ -20,7 +20,7 @@ from margrave.tables import TableModel
 from margrave.tables.encoding.parts import LevelsPart
 
 METHODS = {"probabilities": "predict_proba", "scores": "decision_function", "prediction": "predict"}
-pytestmark = pytest.mark.filterwarnings("ignore:.*never saw")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(never saw|stops the run|read .Mcdonald)")
 
 
 def table(rows, seed):
@@ -149,6 +149,56 @@ def test_numbered_categories_are_matched_however_a_frame_spells_them(outputs):
     for later in frame[["doors"]], frame[["doors"]].astype("Int64"):
         assert_same(found := outputs(model, later), model, later, 1e-9)
         assert not found["unseen"].any()
+
+
+@pytest.mark.parametrize("estimator", [SVC(), margrave.NaiveBayes(), margrave.CategoricalNB()], ids=repr)
+@pytest.mark.parametrize("options", [{}, {"by_column": True, "float32": True}])
+def test_a_number_that_marks_a_gap_is_a_gap(outputs, estimator, options):
+    frame, amount = table(100, 0)
+    frame = frame[["size", "doors"]].fillna({"size": -999, "doors": np.inf})
+    model = TableModel(estimator, missing=["-999", "inf", "gone"]).fit(frame, amount > 4)
+    assert_same(outputs(model, frame, **options), model, frame, 1e-3)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_every_spelling_that_training_saw_is_known(outputs, tmp_path, dtype):
+    cells = ["Boston", "Boston", "Boston   ", "McDonald", "McDonald", "Mcdonald ", "  n/a  ", "Le  Mans"] * 9
+    frame = pd.DataFrame({"city": pd.Series(cells, dtype=dtype)})
+    margrave.save(TableModel(SVC()).fit(frame, np.arange(72) % 8 < 3), path := tmp_path / "model.margrave")
+    assert_same(found := outputs(model := margrave.load(path), frame), model, frame, 1e-9)
+    assert not found["unseen"].any()
+
+
+@pytest.mark.parametrize(
+    ("model", "warning"),
+    [
+        (TableModel(margrave.NormalBayes(shrinkage=0.3)), "a gap in 'size'.*stops the run"),
+        (TableModel(SVC(), missing=["1900-01-01"]), "'1900-01-01' would count as a date in 'sold'"),
+        (TableModel(SVC(), missing=["-9,5"], decimal=","), "'-9,5' would count as a number in 'size'"),
+    ],
+)
+def test_a_gap_that_the_graph_cannot_carry_is_warned_of(tmp_path, model, warning):
+    frame, amount = table(100, 0)
+    model.fit(frame, amount > 4)
+    with pytest.warns(UserWarning, match=warning):
+        margrave.save(model, tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize(
+    ("estimator", "values"),
+    [
+        (None, np.append(np.zeros(180), 1.7e9 + np.linspace(0, 86_400, 120))),
+        (margrave.CategoricalNB(), 1.7e9 + np.linspace(0, 200, 300)),
+        (margrave.CategoricalNB(), 1.7e9 + np.arange(300) % 2),
+        (margrave.CategoricalNB(), 1.7e9 + np.tile([0, 0, 0, 1, 1e9], 60)),
+    ],
+)
+def test_float32_must_resolve_each_ramp_and_bin(outputs, estimator, values):
+    frame = pd.DataFrame({"v": values})
+    model = TableModel(estimator, kinds={"v": "number"}).fit(frame, values > np.median(values[values > 0]))
+    assert_same(outputs(model, frame), model, frame, 1e-8)
+    with pytest.raises(InputError, match="values of column 'v'"):
+        outputs(model, frame, float32=True)
 
 
 def test_a_table_of_numbers_takes_a_matrix_unless_asked(outputs, tmp_path, capsys):

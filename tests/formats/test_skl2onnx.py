@@ -12,7 +12,7 @@ from sklearn.ensemble import VotingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import margrave
 import margrave.skl2onnx
@@ -89,6 +89,23 @@ def test_the_answers_are_the_models_own(model, dtype, opset):
     np.testing.assert_allclose(first.ravel(), model.predict(QUERIES), atol=1e-4 * is_regressor(model))
     if hasattr(model, "predict_proba"):
         np.testing.assert_allclose(as_array(rest[0]), model.predict_proba(QUERIES), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        margrave.GaussianNB(),
+        margrave.NaiveBayes(),
+        margrave.NormalBayes(),
+        margrave.SVC(gamma=50, probability=True),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_graph_runs_after_a_scaler_that_loses_its_shape(model, copies):
+    rows = np.vstack([X + 0.1 * copy for copy in range(copies)])
+    pipeline = make_pipeline(StandardScaler(), model).fit(rows, np.tile(CLASS, copies))
+    np.testing.assert_array_equal(converted(pipeline, X)["output_label"], pipeline.predict(X))
 
 
 def test_a_model_that_float32_would_spoil_works_in_float64_inside():

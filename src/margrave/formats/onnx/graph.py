@@ -138,11 +138,14 @@ class Graph:
         )
 
     def each(self, step: Callable[..., str], *arrays: np.ndarray | str) -> str:
-        """Stack `step(graph, *items)` over the arrays' first axis, with one item in memory at a time."""
+        """Stack the vectors `step(graph, *items)` over the arrays' first axis, one item in memory at a time.
+
+        ONNX Runtime must know the result's rank, and cannot infer it after some of skl2onnx's operators.
+        """
         body, items = self._inner(), [next(self._names) for _ in arrays]
         result = body.Identity(step(body, *items))
         inner = body._finish(
-            [_described(item, self.dtype) for item in items], [_described(result, self.dtype)]
+            [_described(item, self.dtype) for item in items], [_described(result, self.dtype, [None])]
         )
         return self.Scan(*arrays, body=inner, num_scan_inputs=len(arrays))
 
@@ -174,7 +177,7 @@ class Graph:
         for array, block in zip(arrays, blocks, strict=True):
             head.nodes.append(onnx.helper.make_node("Gather", [array, chosen], [block]))
         body.nodes[:0] = head.nodes
-        results = [_described(body.Reshape(port.value, [-1]), port.dtype) for port in ports.values()]
+        results = [_described(body.Reshape(port.value, [-1]), port.dtype, [None]) for port in ports.values()]
         inputs = [_described(number, np.int64, []), _described(going, bool, [])]
         inner = body._finish(inputs, [_described(body.Identity(going), bool, []), *results])
         stacks = self._node_with_outputs(
@@ -214,5 +217,7 @@ def _kind(dtype: DTypeLike) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _described(name: str, dtype: DTypeLike, shape: Sequence[int | str] | None = None) -> onnx.ValueInfoProto:
+def _described(
+    name: str, dtype: DTypeLike, shape: Sequence[int | str | None] | None = None
+) -> onnx.ValueInfoProto:
     return onnx.helper.make_tensor_value_info(name, _kind(dtype), shape)

@@ -1,5 +1,7 @@
 """An ONNX model in standard operators. ONNX's own SVM operators are float32 only, and lack kernels."""
 
+import warnings
+
 import numpy as np
 
 from margrave.formats.onnx.estimators import Exportable, estimator_ports, labelled, labels_of
@@ -30,7 +32,9 @@ def write_onnx(
         outputs["label"] = labelled(graph, labels_of(model), outputs["label"].value)
     finished = graph.model(inputs, outputs)
     if float32:
-        error = require_float32(model, is_coded=table_model is not None)
+        error = require_float32(model) if table_model is None else table.require_float32()
         onnx.helper.set_model_props(finished, {"float32_error": f"{error:.2g}"})
+    for caveat in () if table_model is None else table.caveats():
+        warnings.warn(caveat, stacklevel=4)
     with replacing(path) as draft:
         draft.write_bytes(finished.SerializeToString())

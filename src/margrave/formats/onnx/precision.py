@@ -17,9 +17,9 @@ from margrave.svm.base import BaseSVM
 _ROWS = 64
 
 
-def require_float32(model: Exportable, is_coded: bool = False) -> float:
+def require_float32(model: Exportable, is_coded: bool = False, blur: np.ndarray | float = 0.0) -> float:
     """Return `float32_error`, unless it is too large."""
-    if not (error := float32_error(model, is_coded)) <= TOLERANCE:
+    if not (error := float32_error(model, is_coded, blur)) <= TOLERANCE:
         raise InputError(
             f"float32 would move its answers by {error:.2%} of their scale, and the limit is "
             f"{TOLERANCE:.1%}. Centre and scale the features and the targets, lower C, or keep float64"
@@ -27,23 +27,25 @@ def require_float32(model: Exportable, is_coded: bool = False) -> float:
     return error
 
 
-def float32_error(model: Exportable, is_coded: bool = False) -> float:
+def float32_error(model: Exportable, is_coded: bool = False, blur: np.ndarray | float = 0.0) -> float:
     """The largest change that float32 makes in an answer, as a share of that answer's scale.
 
     The scale of a probability is 1, that of a score is the margin, and that of predictions is their range.
-    The float64 graph stands for the model, whose answers it gives to 1e-9.
+    The float64 graph stands for the model, whose answers it gives to 1e-9. `blur` is how far float32 may
+    have moved each feature before the model gets it.
     """
     from onnx.reference import ReferenceEvaluator
 
     rows, answers = _typical_rows(model), list[State]()
-    for dtype in np.float64, np.float32:
+    blurred = rows + blur * np.random.default_rng(1).uniform(-1, 1, rows.shape)
+    for dtype, given in (np.float64, rows), (np.float32, blurred):
         graph = Graph(dtype)
         # A label can flip on the boundary at any precision, and so can a vote. The values behind them count.
         ports = estimator_ports(graph, model, "X", is_coded)
         ports = {name: port for name, port in ports.items() if name != "label"}
         with np.errstate(all="ignore"):
             runner = ReferenceEvaluator(graph.model([Port("X", dtype, rows.shape[1:])], ports))
-            answers.append(dict(zip(ports, runner.run(None, {"X": rows.astype(dtype)}), strict=True)))
+            answers.append(dict(zip(ports, runner.run(None, {"X": given.astype(dtype)}), strict=True)))
     errors = [0.0]
     for name, exact in answers[0].items():
         change, scale = np.abs(answers[1][name] - exact), 1.0

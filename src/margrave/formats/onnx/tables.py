@@ -10,15 +10,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from margrave.bayes.base import BayesClassifier
+from margrave.bayes.gaussians import FullGaussians
 from margrave.formats.onnx.estimators import Exportable, estimator_ports
 from margrave.formats.onnx.graph import Graph, Port
+from margrave.formats.onnx.precision import require_float32
 from margrave.formats.svm_record import TOLERANCE
 from margrave.runtime.errors import InputError
 from margrave.tables.cells.categories import NO_CODE, UNSEEN, Levels
-from margrave.tables.cells.text import MISSING, SECONDS_A_DAY
+from margrave.tables.cells.dates import parse_dates
+from margrave.tables.cells.numbers import PLAIN, parse_numbers
+from margrave.tables.cells.text import MISSING, SECONDS_A_DAY, floats_where
 from margrave.tables.columns.schema import MATRIX, Column
 from margrave.tables.encoding.parts import FAR, LevelsPart, NumberPart, RampsPart, SparsePart
 from margrave.tables.model import TableModel
+from margrave.tables.table import listed
 
 _NO_DATE = np.iinfo(np.int64).min
 _DAYS_IN_400_YEARS = 146_097  # The calendar then repeats.
@@ -58,8 +64,8 @@ class TableGraph:
         else:
             self.inputs = [Port(column.name, types[column.kind]) for column in self._columns]
         self._scaled = [each for part in model.encoder_.parts for each in _scaled_features(part)]
-        if dtype == np.float32:
-            self._require_float32()
+        self._numbers = {column.name for column in self._columns if column.kind == "number"}
+        self._missing = model.as_table({"": [""]}).source.options.missing
 
     def outputs(self, graph: Graph, *arrays: str) -> dict[str, Port]:
         model, parts = self._model, self._model.encoder_.parts
@@ -94,11 +100,13 @@ class TableGraph:
         numeric = {name: at for at, name in enumerate(name for name in kinds if kinds[name] != "category")}
         values: dict[str, str] = {}
         if self._takes_matrix:
-            numbers = arrays[0]
+            numbers = self._with_gaps(graph, arrays[0])
         else:
             for column, array in zip(self._columns, arrays, strict=True):
                 if column.kind == "category":
                     array = graph.look_up(array, self._spellings(column), UNSEEN)
+                elif column.kind == "number":
+                    array = self._with_gaps(graph, array)
                 values[column.name] = graph.Unsqueeze(array, axes=[1])
             floats = [
                 _days(graph, values[name]) if kinds[name] == "date" else values[name] for name in numeric
@@ -125,8 +133,8 @@ class TableGraph:
         return x, [graph.Equal(values[name], UNSEEN) for name in kinds if kinds[name] == "category"]
 
     def _spellings(self, column: Column) -> dict[str, int]:
-        """The codes that the model itself gives to the usual spellings of a column's levels and gaps."""
-        missing = self._model.as_table({"": [""]}).source.options.missing
+        """The model's own codes for the spellings that training saw, and for the usual others."""
+        missing = self._missing
         stems = {*column.levels, *MISSING, *missing, *_ANSWERS}
         stems |= {
             level.removesuffix(".0").lstrip("0") + ending
@@ -139,7 +147,8 @@ class TableGraph:
             for stem in stems
             for change in (str, str.lower, str.upper, str.title, str.capitalize)
         }
-        spellings = sorted(cased | {form.format(each) for each in stems for form in (" {}", "{} ", "{}.")})
+        padded = {form.format(each) for each in stems for form in (" {}", "{} ", "{}.")}
+        spellings = sorted({*cased, *padded, *column.spellings})
         codes, _ = Levels(column.levels, column.keeps_case).match(pa.array(spellings), missing)
         return {
             each: code
@@ -147,21 +156,91 @@ class TableGraph:
             if code < len(column.levels)
         }
 
-    def _require_float32(self) -> None:
-        """Refuse a column whose values differ too little, for their size, to survive being rounded."""
-        target = self._model.target_scale_
-        spreads = {"the target": (target.shift, target.scale)}
-        for part in self._model.encoder_.parts:
+    def require_float32(self) -> float:
+        """Return the most that float32 moves an answer, in the encoding and the estimator together."""
+        encoder, target = self._model.encoder_, self._model.target_scale_
+        _rounding("the target", np.array([target.shift]), np.array([target.scale]))
+        blur = np.zeros(sum(map(encoder.width, encoder.parts)))
+        for part, span in encoder.spans():
+            name = f"column {part.column!r}"
             if isinstance(part, NumberPart):
-                spreads[f"column {part.column!r}"] = part.shift, part.scale
+                shift, scale = np.array([[part.shift], [part.scale]])
+                # A number that is passed on as it is gets rounded in the estimator's own check.
+                blur[span.start] = 0 if np.isnan(part.fill) else _rounding(name, shift, scale)[0]
             elif isinstance(part, RampsPart):
-                spreads[f"column {part.column!r}"] = part.knots.mean(), np.ptp(part.knots) / part.width
-        for name, (centre, spread) in spreads.items():
-            if np.spacing(np.float32(abs(centre))) > TOLERANCE * spread:
-                raise InputError(
-                    f"float32 cannot tell apart the values of {name}, which vary by {spread:.3g} around "
-                    f"{centre:.10g}. Subtract a constant from them, or keep float64"
+                blur[span] = _rounding_between(name, part.knots)
+            elif isinstance(part, LevelsPart) and part.edges is not None and part.column in self._numbers:
+                _require_bins(name, part.edges)
+        return require_float32(
+            self._estimator, True, blur if encoder.weights is None else blur * encoder.weights
+        )
+
+    def caveats(self) -> Iterator[str]:
+        """The gaps that the model takes and the graph cannot."""
+        model, estimator = self._model, self._estimator
+        unfilled = [each.column for each in self._scaled if np.isnan(each.fill)]
+        scorers = estimator.export_scorers()[1] if isinstance(estimator, BayesClassifier) else []
+        if unfilled and any(isinstance(scorer, FullGaussians) for _, scorer in scorers):
+            yield (
+                f"In ONNX, a gap in {listed(unfilled)} stops the run, because the graph cannot leave a "
+                "column out of a full Gaussian. Fill the gaps first, or train a model such as NaiveBayes."
+            )
+        if not self._missing:
+            return
+        # The model knows these gaps only by their spelling, which a number or a date no longer has.
+        cells = pa.array(self._missing)
+        numbers, dates = parse_numbers(cells, model.decimal or ".", ()).values, parse_dates(cells, ())
+        is_lost = {
+            "number": ~np.isnan(numbers) & ~np.isin(numbers, self._gap_codes()),
+            "date": ~np.isnan(np.fmin(dates.day_first, dates.month_first)),
+        }
+        for kind, mask in is_lost.items():
+            if mask.any() and (names := [column.name for column in self._columns if column.kind == kind]):
+                yield (
+                    f"In ONNX, {listed(cells.filter(mask).to_pylist())} would count as a {kind} in "
+                    f"{listed(names)}. Give it as a gap: NaN for a number, and NaT for a date."
                 )
+
+    def _gap_codes(self) -> list[float]:
+        """The numbers, such as -999, that the model reads as a gap."""
+        candidates = np.unique([*floats_where(pa.array([*self._missing, ""]), PLAIN), -np.inf, np.inf])
+        read = parse_numbers(pa.array(candidates), ".", self._missing)
+        return candidates[np.isnan(read.values) & ~read.is_stray & ~np.isnan(candidates)].tolist()
+
+    def _with_gaps(self, graph: Graph, numbers: str) -> str:
+        for code in self._gap_codes():
+            numbers = graph.Where(graph.Equal(numbers, code), np.nan, numbers)
+        return numbers
+
+
+def _rounding(name: str, centres: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """float32's step at each centre, as a share of the spread there. Too large a share is refused."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        shares = np.nan_to_num(np.spacing(np.abs(centres).astype(np.float32)) / spreads, nan=np.inf)
+    if (shares > TOLERANCE).any():
+        worst = shares.argmax()
+        raise InputError(
+            f"float32 cannot tell apart the values of {name}, which vary by {spreads[worst]:.3g} around "
+            f"{centres[worst]:.10g}. Subtract a constant from them, or keep float64"
+        )
+    return shares
+
+
+def _rounding_between(name: str, points: np.ndarray) -> np.ndarray:
+    """`_rounding` in each interval between knots or bin edges."""
+    return _rounding(name, np.where(-points[:-1] > points[1:], points[:-1], points[1:]), np.diff(points))
+
+
+def _require_bins(name: str, edges: np.ndarray) -> None:
+    """The lowest bin's width is not known, so there float32 must at least keep whole numbers apart."""
+    _rounding_between(name, edges)
+    if len(edges) == 1:
+        _rounding(name, edges, np.ones(1))
+    elif len(edges) and abs(edges[0]) > 2**24:
+        raise InputError(
+            f"float32 cannot tell apart whole values of {name} around {edges[0]:.10g}, where a bin ends. "
+            "Use a larger unit, subtract a constant, or keep float64"
+        )
 
 
 def _under_rule(graph: Graph, ports: dict[str, Port], weights: np.ndarray) -> dict[str, Port]:
