@@ -1,6 +1,7 @@
 """The Bayes classifiers against scikit-learn and OpenCV: `python -m benchmarks.bayes [SECTION ...]`.
 
-`--publish` writes the tables into the docs. `--no-avx512` holds every library to AVX2, for a summary.
+`--publish` writes the tables into the docs. Every library is held to AVX2, unless `--avx512` asks for a
+summary with it.
 """
 
 import argparse
@@ -38,6 +39,17 @@ OTHER_TASKS = [
     ("BernoulliNB", "w8a"),
     ("CategoricalNB", "letter"),
 ]
+# These tables guided no tuning.
+HELD_OUT_TASKS = [
+    *(
+        (model, data)
+        for model in ("GaussianNB", "NormalBayes")
+        for data in ("Fertility2", "DoctorContacts", "hotel_rates")
+    ),
+    ("MultinomialNB", "app_reviews"),
+    ("BernoulliNB", "takeaway"),
+    ("CategoricalNB", "MplsStops"),
+]
 MODELS = ["GaussianNB", "NormalBayes", "MultinomialNB", "BernoulliNB", "CategoricalNB"]
 FORMS = ["", "99% in one class", "weights", "float32", "column-major", "pandas", "partial_fit"]
 # Rows, columns, classes and form.
@@ -64,7 +76,7 @@ def peer_of(model, data=None):
     if model != "NormalBayes":
         return getattr(naive_bayes, model)()
     # scikit-learn refuses a singular covariance unless it is told to regularise.
-    return QuadraticDiscriminantAnalysis(reg_param=0.01 * (data in ("usps", "shuttle")))
+    return QuadraticDiscriminantAnalysis(reg_param=0.01 * (data in ("usps", "shuttle", "hotel_rates")))
 
 
 def opencv_calls(X, y):
@@ -81,7 +93,9 @@ def compared(own, *peers):
 
 def summary(ratios):
     mean, under = statistics.geometric_mean(ratios), sum(ratio < 2 for ratio in ratios)
-    return f"Geometric mean {mean:.1f}x; lowest {min(ratios):.1f}x; {under} of {len(ratios)} under 2x."
+    return (
+        f"Geometric mean {mean:.1f}x; lowest {min(ratios):.1f}x; {under} of {len(ratios)} timings under 2x."
+    )
 
 
 def batch_table(tasks, clock):
@@ -254,6 +268,7 @@ def frame_table(clock):
 SECTIONS = {
     "main": partial(batch_table, TASKS),
     "other": partial(batch_table, OTHER_TASKS),
+    "held-out": partial(batch_table, HELD_OUT_TASKS),
     "shapes": shape_table,
     "rows": partial(row_table, TASKS),
     "frame": frame_table,
@@ -266,10 +281,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
     parser.add_argument("--publish", action="store_true")
-    parser.add_argument("--no-avx512", action="store_true")
+    parser.add_argument("--avx512", action="store_true")
     parser.add_argument("--budget", type=float, default=0.05, help="seconds for each timing")
     arguments = parser.parse_args()
-    if arguments.no_avx512:
+    if not arguments.avx512:
         switch_off_avx512()
 
     def clock(call, rounds=1):
@@ -277,16 +292,14 @@ def main():
         call()  # Compiling is not timed.
         return statistics.median(median_seconds(call, arguments.budget) for _ in range(rounds))
 
-    for section in arguments.sections or list(SECTIONS)[: 3 if arguments.no_avx512 else None]:
+    for section in arguments.sections or list(SECTIONS)[: 3 if arguments.avx512 else None]:
         print(text := SECTIONS[section](clock), end="\n\n", flush=True)
-        if arguments.publish and arguments.no_avx512:
-            publish(
-                "docs/benchmarks-bayes.md",
-                f"{section}-avx2",
-                f"Without AVX-512: g{text.splitlines()[-1][1:]}",
-            )
-        elif arguments.publish:
+        if arguments.avx512:
+            section, text = f"{section}-avx512", f"With AVX-512: g{text.splitlines()[-1][1:]}"
+        if arguments.publish:
             publish("docs/benchmarks-bayes.md", section, text)
+        if arguments.publish and section.startswith("held-out"):
+            publish("README.md", section.replace("held-out", "bayes"), text.splitlines()[-1])
 
 
 if __name__ == "__main__":

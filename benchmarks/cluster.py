@@ -13,7 +13,7 @@ import dask.array as da
 import numpy as np
 from distributed import Client, LocalCluster, wait
 
-from benchmarks.harness import duration, machine, median_seconds, publish, table
+from benchmarks.harness import duration, machine, median_seconds, publish, switch_off_avx512, table
 from margrave import SVC
 from margrave.cluster.actor import ShardActor
 from margrave.cluster.shards import ClusterShards
@@ -120,4 +120,5 @@ back {trip["back"] / 1e3:.0f} kB. It takes {duration(trip["busy"])} on the worke
 
 
 if __name__ == "__main__":
+    switch_off_avx512()
     main(int(sys.argv[1]) if sys.argv[1:] else ROWS)

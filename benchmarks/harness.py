@@ -84,7 +84,9 @@ def machine(*packages):
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     name = re.search(r"model name\s*: (.*)", text)
-    processor = (name[1] if name else platform.processor()) + (" with AVX-512" if "avx512f" in text else "")
+    processor = name[1] if name else platform.processor()
+    if "avx512f" in text:
+        processor += ", held to AVX2" if is_avx512_off() else " with AVX-512"
     versions = ", ".join(f"{package} {version(package)}" for package in ("numpy", "numba", *packages))
     return f"{joblib.cpu_count()} cores of {processor}; Python {platform.python_version()}, {versions}."
 

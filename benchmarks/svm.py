@@ -1,8 +1,10 @@
-"""Time the SVM tasks beside the peers: `python -m benchmarks.svm [TASK ... | --no-avx512]`.
+"""Time the SVM tasks beside the peers: `python -m benchmarks.svm [shared | held-out | TASK ...] [--avx512]`.
 
-A run of every task also rewrites the tables and the chart in docs/benchmarks-svm.md.
+Every library is held to AVX2 unless `--avx512` is given. A run of a whole set of tasks rewrites its tables in
+docs/benchmarks-svm.md, and the held-out set also the chart and the README.
 """
 
+import argparse
 import sys
 
 import matplotlib.pyplot as plt
@@ -10,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 import margrave
+from benchmarks import svm_held_out
 from benchmarks.harness import (
     ROOT,
     duration,
@@ -25,9 +28,17 @@ from benchmarks.svm_peers import lead, leads, measure, summary, tasks
 LIBRARIES = ("Margrave", "scikit-learn", "intelex", "OpenCV")
 
 
+SETS = {"shared": list(tasks.SVM_TASKS), "held-out": list(svm_held_out.HELD_OUT)}
+PAGE = "docs/benchmarks-svm.md"
+
+
+def load(name):
+    return (svm_held_out if name in SETS["held-out"] else tasks).load(name)
+
+
 def memory(name):
     """The data's megabytes, and the peaks above it in fit and in predict."""
-    task = tasks.load(name)
+    task = load(name)
     X, model = task.X_train, getattr(margrave, task.estimator)(**task.params)
     model.fit(X[:600], task.y_train[:600]).predict(X[:600])  # Loads the compiled code.
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
@@ -41,7 +52,7 @@ def times(runs, call):
 
 
 def draw(results):
-    figure, axes = plt.subplots(figsize=(7, 5.5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
     names = list(leads(results, "fit"))
     for call, shift, colour in ("fit", -0.2, "#1f5fa8"), ("predict", 0.2, "#e8902a"):
         ratios = leads(results, call)
@@ -50,18 +61,18 @@ def draw(results):
         )
         axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
     axes.set_yticks(range(len(names)), names)
-    axes.set(xscale="log", xlim=(1, None), xlabel="Times as fast as the task's fastest peer")
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set(xlabel="Times as fast as the task's fastest peer")
     axes.spines[["top", "right"]].set_visible(False)
     axes.invert_yaxis()
     axes.legend(frameon=False)
     figure.savefig(ROOT / "docs" / "images" / "svm-speed.png", dpi=100)
 
 
-def main(names):
+def tables(names):
+    """Measure the tasks. Return the results, and a table for each section of the page."""
     results, checks = {}, []
-    for name in names or tasks.SVM_TASKS:
-        task = tasks.load(name)
+    for name in names:
+        task = load(name)
         results[name], agreement = measure(task)
         megabytes = in_fresh_process(memory, name) if sys.platform == "linux" else [np.nan] * 3
         scores = [f"{results[name][library].score:.4f}" for library in LIBRARIES[:2]]
@@ -74,28 +85,37 @@ def main(names):
     sections = {
         "summary": summary(results),
         "checks": table([*columns, "Data, MB", "Fit, MB", "Predict, MB"], checks),
-        "machine": machine("scikit-learn", "scikit-learn-intelex", "opencv-contrib-python-headless"),
     }
     for call in "fit", "predict", "one_row":
         sections[call] = table(
             ["Task", *LIBRARIES, "Lead"], [[n, *times(r, call)] for n, r in results.items()]
         )
-    print(sections["one_row"], sections["summary"], sep="\n\n")
-    if not names:
-        for section, text in sections.items():
-            publish("docs/benchmarks-svm.md", section, text)
-        publish("README.md", "svm", sections["summary"])
-        draw(results)
+    return results, sections
 
 
-def without_avx512():
-    switch_off_avx512()
-    print(text := summary({name: measure(tasks.load(name), 0.8)[0] for name in tasks.SVM_TASKS}))
-    publish("docs/benchmarks-svm.md", "avx2", text)
+def run_set(name, has_avx512):
+    if has_avx512:
+        sections = {"avx512": summary({task: measure(load(task))[0] for task in SETS[name]})}
+    else:
+        results, sections = tables(SETS[name])
+        publish(
+            PAGE, "machine", machine("scikit-learn", "scikit-learn-intelex", "opencv-contrib-python-headless")
+        )
+    for section, text in sections.items():
+        publish(PAGE, f"{name}-{section}", text)
+    print(headline := sections["avx512" if has_avx512 else "summary"])
+    if name == "held-out":
+        publish("README.md", "svm-avx512" if has_avx512 else "svm", headline)
+        if not has_avx512:
+            draw(results)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--no-avx512"]:
-        without_avx512()
-    else:
-        main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=list(SETS))
+    parser.add_argument("--avx512", action="store_true")
+    arguments = parser.parse_args()
+    if not arguments.avx512:
+        switch_off_avx512()
+    for name in arguments.names:
+        run_set(name, arguments.avx512) if name in SETS else tables([name])

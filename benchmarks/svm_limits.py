@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 import margrave
-from benchmarks.harness import duration, median_seconds, publish, table
+from benchmarks.harness import duration, median_seconds, publish, switch_off_avx512, table
 from benchmarks.svm_peers import tasks
 
 SLOWEST = 5
@@ -57,6 +57,7 @@ def measure(name, rates):
 
 
 if __name__ == "__main__":
+    switch_off_avx512()
     rates = {dtype: blas_rate(dtype) for dtype in EXPONENTIAL}
     rows = [row for _, row in sorted((measure(name, rates) for name in tasks.SVM_TASKS), reverse=True)]
     header = ["Task", "Fit", "Limit", "Times the limit", "Predict", "Limit", "Times the limit"]

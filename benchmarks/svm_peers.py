@@ -121,7 +121,7 @@ def run(way, task, budget):
     return Run(fit, predict, median_seconds(lambda: way.predict(row), 0.05), score, answers)
 
 
-def measure(task, budget=1.5):
+def measure(task, budget=0.8):
     """Return each library's run, and the share of test rows that Margrave answers as the reference does.
 
     The reference is scikit-learn, or OpenCV for the kernels that only it has.

@@ -12,7 +12,7 @@ from sklearn import datasets
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import rbf_kernel
 
-from benchmarks.harness import duration, publish, table
+from benchmarks.harness import duration, publish, switch_off_avx512, table
 from benchmarks.svm_peers import TABLES, TINY, fastest_peer, lead, measure, summary, tasks
 
 
@@ -129,4 +129,5 @@ def main(names):
 
 
 if __name__ == "__main__":
+    switch_off_avx512()
     main(sys.argv[1:])

@@ -7,7 +7,7 @@ from sklearn import svm
 from sklearn.model_selection import GridSearchCV
 
 import margrave
-from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, table
+from benchmarks.harness import SHARED, duration, machine, median_seconds, publish, switch_off_avx512, table
 
 sys.path.insert(0, str(SHARED))
 import tasks
@@ -38,6 +38,7 @@ def compare(name):
 
 
 if __name__ == "__main__":
+    switch_off_avx512()
     columns = ["Data", "Size", "Margrave", "GridSearchCV", "Lead", "Largest score difference", "Same winner"]
     print(text := table(columns, [compare(name) for name in sys.argv[1:] or ROWS]))
     if not sys.argv[1:]:
