@@ -72,7 +72,7 @@ def test_no_error_among_the_rows_exceeds_its_bound(make, name, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("name", ["rbf", "chi2", "intersection"])
-@given(st.integers(0, 10**6), st.sampled_from([1, 5, 200, 3000]), st.floats(-3, 3))
+@given(st.integers(0, 10**6), st.sampled_from([1, 5, 200, 9000]), st.floats(-3, 3))
 def test_no_error_on_a_query_exceeds_its_bound(name, layout, seed, columns, size):
     rng = np.random.default_rng(seed)
     make, other = rng.choice([scaled_binary, constant, one_large_column, counts], 2)

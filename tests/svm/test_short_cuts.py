@@ -28,7 +28,7 @@ def wide_table(rows):
     return X + 1e6, X[:, 0] + X[:, 1] ** 2 + rng.normal(size=rows)
 
 
-@pytest.mark.parametrize("rows", [700, 2600])
+@pytest.mark.parametrize("rows", [1000, 2600])
 @pytest.mark.parametrize("make", [one_hot_table, wide_table])
 def test_expanded_distances_reach_the_optimum_and_give_a_row_the_same_digits_alone(make, rows):
     X, y = make(rows)
@@ -42,7 +42,7 @@ def test_expanded_distances_reach_the_optimum_and_give_a_row_the_same_digits_alo
 
 
 def test_rows_far_from_the_rest_keep_their_digits():
-    X, y = wide_table(600)
+    X, y = wide_table(1000)
     X[:100] += 1e8
     model = SVR(gamma=0.01).fit(X, y)
     K = kernel_matrix("rbf", X, model.support_vectors_, 0.01)

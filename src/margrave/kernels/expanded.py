@@ -17,7 +17,7 @@ from margrave.runtime.jit import jit, jit_sums
 from margrave.runtime.threads import Team, spans
 
 _LEAST_COLUMNS = 24  # With fewer, the exponential takes most of the time.
-_LEAST_CELLS = 2**14  # With fewer, preparing the rows takes longer than it saves.
+_LEAST_CELLS = 2**16  # With fewer, the saving does not repay preparing the rows, or compiling for them.
 # The most that γ‖s‖² may be, times the terms in a sum. Past this, float32's error bound is of no use.
 _FARTHEST = 2.5e4
 _LISTED_SHARE = 0.55  # Skipping zeros pays if no more than this share of the values are left.

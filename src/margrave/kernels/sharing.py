@@ -10,6 +10,8 @@ from margrave.runtime.aliases import Matrix
 from margrave.runtime.simd import whole_panels
 from margrave.runtime.threads import Team, spans
 
+_LEAST_ROWS = 400  # With fewer, the saving does not repay compiling the solver for a table.
+
 
 class SharedValues:
     """float32 tables over all rows: one of the metric, for every γ, and one of the current kernel."""
@@ -22,7 +24,7 @@ class SharedValues:
     def load(self, kernel: Kernel) -> bool:
         """Replace the table by this kernel's, if a table of it would save time. Return whether it did."""
         size = self._X.shape[0]
-        if 8 * size * whole_panels(size, np.float32) > self._budget:
+        if size < _LEAST_ROWS or 8 * size * whole_panels(size, np.float32) > self._budget:
             return False
         with np.errstate(all="ignore"):
             exact = feature_gram(self._team, kernel, self._X, zero_sum=True)

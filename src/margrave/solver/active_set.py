@@ -161,9 +161,8 @@ def _pivot(
         _remove(R, size, blocker, solved, basis)
         size -= 1
     is_interrupted = steps >= most
-    for i in range(
-        size - 1, -1, -1
-    ):  # The basis keeps only free variables, which shrinking never sets aside.
+    # The basis keeps only free variables, which shrinking never sets aside.
+    for i in range(size - 1, -1, -1):
         if not low[basis[i]] < beta[basis[i]] < high[basis[i]]:
             _remove(R, size, i, solved, basis)
             size -= 1

@@ -53,9 +53,8 @@ class BaseSearch(Estimator, Generic[Model]):
 
     _forms: tuple[type[Model], type[Model]]  # The model without ν, and the one with it.
     # These three are all that differs between the kernel and the linear searches.
-    _read_data: Callable[
-        ..., tuple[ArrayLike, ...]
-    ]  # Gives X as loaded, its checked rows, y, weights and groups.
+    # The first gives X as loaded, its checked rows, y, the weights and the groups.
+    _read_data: Callable[..., tuple[ArrayLike, ...]]
     _default_grid: Callable[..., dict[str, list[float]]]
     _fit_folds: Callable[..., list[list[Outcome[float]]]]
     _best: Model
