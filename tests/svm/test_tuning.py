@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import margrave
 from margrave import AutoSVC, AutoSVR
+from margrave.kernels import sharing
 from margrave.kernels.sharing import SharedValues
 from margrave.svm.tuning.folds import fit_folds
 from tests.svm.oracle import assert_optimal
@@ -78,6 +79,7 @@ def test_shared_tables_and_warm_starts_leave_every_fit_optimal(name, kernel, lay
         SharedValues.stand_in,
     )
     monkeypatch.setattr(SharedValues, "stand_in", lambda *args: tables.append(stand_in(*args)) or tables[-1])
+    monkeypatch.setattr(sharing, "_LEAST_ROWS", 0)
     outcomes = fit_folds(models, layout(wide), y, None, splits, lambda model, *_: model)
     assert len(tables) == 4 and all(tables)
     for model, row in zip(models, outcomes, strict=True):
