@@ -97,3 +97,48 @@ def test_one_class_flags_a_twentieth_and_is_scored_against_labels(cli):
     )
     assert cli("evaluate m.margrave good.csv --json").json["metric"] == "outlier_share"
     cli("plot m.margrave loans.csv -k roc -o roc.svg")
+
+
+@pytest.mark.parametrize("spelling", ["{}", "P{}"])
+def test_an_ignored_identifier_still_gets_its_own_score(cli, spelling):
+    who = np.arange(200) // 5
+    visits = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4))[who], columns=list("abcy"))
+    visits["dose"] = np.random.default_rng(1).random(200)
+    visits.assign(patient=list(map(spelling.format, who))).to_csv("visits.csv", index=False)
+    assert "train with --group 'patient'" in cli("train visits.csv -t y --ignore patient").out
+    visits[:50].to_csv("more.csv", index=False)
+    assert "unseen" not in cli("train visits.csv -t y -m svr --group patient --test more.csv").out
+
+
+@pytest.mark.parametrize(
+    ("metric", "interval", "beats_guessing", "is_worse"),
+    [
+        ("r2", [0.1, 0.4], True, True),
+        ("r2", [0.6, 0.9], True, False),
+        ("r2", [-3, 1], None, True),
+        ("r2", [np.nan, np.nan], None, False),
+        ("rmse", [0.6, 0.9], True, True),
+    ],
+)
+def test_only_a_worse_check_brings_advice(metric, interval, beats_guessing, is_worse):
+    check = {
+        "metric": metric,
+        "score": np.mean(interval),
+        "interval": interval,
+        "beats_guessing": beats_guessing,
+    }
+    assert train._is_worse(check, {"score": 0.5, "interval": [0.4, 0.6], "beats_guessing": True}) == is_worse
+
+
+def test_rows_without_weight_do_not_widen_the_intervals(cli):
+    x, weights = np.random.default_rng(0).normal(size=300), np.arange(300) % 2
+    pd.DataFrame({"x": x, "w": weights, "y": np.where(weights, x, 9)}).to_csv("t.csv", index=False)
+    cli("train t.csv -t y --weight w -m svr -o m.margrave")
+    assert np.ptp(margrave.load("m.margrave").predict_interval({"x": 0.0}, 0.8)) < 2
+
+
+def test_two_rows_give_r2_no_interval(cli):
+    pd.DataFrame(np.random.default_rng(0).normal(size=(10, 2)), columns=["x", "y"]).to_csv(
+        "t.csv", index=False
+    )
+    assert "on 2 rows (95% interval unknown" in cli("train t.csv -t y -m svr").out

@@ -219,3 +219,19 @@ def test_a_changed_unit_is_named_and_like_rows_are_not():
     ):
         assert model.drift(rows.assign(**change)).keys() == change.keys()
     assert "above the usual range" in model.drift(rows[:1].assign(age=4000))["age"]
+
+
+def test_a_class_that_the_later_half_lacks_is_still_found():
+    X, time = np.random.default_rng(0).normal(size=(300, 2)), np.arange(300)
+    y = (X[:, 0] > 1) & (time < 140)
+    assert balanced_accuracy_score(y, TableModel().fit(X, y, time=time).predict(X)) > 0.8
+
+
+def test_a_kernel_that_keeps_few_words_sees_no_drift_in_its_own_text():
+    random = np.random.default_rng(0)
+    vocabulary = ["".join(random.choice(list("abcdefghij"), 6)) for _ in range(600)]
+    X = pd.DataFrame(random.normal(size=(200, 2)), columns=["a", "b"])
+    X["note"] = [" ".join(random.choice(vocabulary, 12)) for _ in range(200)]
+    model = TableModel().fit(X, X.a * X.b > 0)
+    assert "RBF" in model.choice_ and not model.drift(X)
+    assert list(model.drift(X.assign(note="ganz andere Wörter"))) == ["note"]

@@ -114,7 +114,7 @@ def every_split(found):
     outer = [sides(found, split) for split in [found.splitter.held_out(0.2), *found.splitter.folds(4)]]
     rows = np.flatnonzero(outer[0][0])
     inner = found.splitter.inner_folds(found.gather(None, ()).ranks[rows], None, 3)
-    assert len(inner) == 3
+    assert 2 <= len(inner) <= 3  # Groups that start at one time can leave a fold empty.
     return [tuple(map(np.flatnonzero, masks)) for masks in outer] + [(rows[a], rows[b]) for a, b in inner]
 
 
@@ -202,3 +202,11 @@ def test_a_weight_counts_as_copies_of_a_row():
         np.testing.assert_allclose(model.predict_proba(table), repeated.predict_proba(X[:, :1]))
     with pytest.raises(InputError, match="row 0, column 'w' is empty or negative"):
         by_name.fit(table | {"w": weights - 1}, sample_weight="w")
+
+
+def test_the_copies_in_an_oversampled_class_stay_together_however_many():
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    rows = np.append(np.arange(100), np.tile(np.arange(5), 18))
+    found = read(dict(zip("abc", X[rows].T, strict=True)) | {"y": np.where(rows < 5, "fraud", "ok")})
+    train, test = (found.gather(side).values["a"] for side in found.splitter.held_out(0.2))
+    assert np.isin(test, X[:5]).any() and not np.isin(test, train).any()

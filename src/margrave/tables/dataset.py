@@ -20,6 +20,7 @@ ANSWERS, WEIGHTS, GROUP, TIME = ("answers",), ("weights",), "group", "time"
 # A longer table is ranked by hashing. Its classes keep their shares by chance, and no memory grows with it.
 DEALT_ROWS = 100_000
 _MOST_COPIES = 0.05  # Of the rows. A row that is commoner than this is a kind of row, and not a copy.
+_FEWEST_ORIGINALS = 3  # A class of fewer different rows is made of such kinds, and was not oversampled.
 
 
 class Examples(NamedTuple):
@@ -141,13 +142,23 @@ class Dataset:
         keys = None if group is None else stored((group, GROUP))
         if time is not None:
             return rank_by_time(stored((time, TIME)), keys)
+        codes = stored(ANSWERS) if self.target.task == CLASSIFICATION else None
         if keys is None:
             find = self._copy_keys()
             keys = np.concatenate(self.partitions.fold(lambda each: [find(each)]))
             _, units, sizes = np.unique(keys, return_inverse=True, return_counts=True)
             is_common = sizes[units] > max(3, _MOST_COPIES * self.rows)
+            if codes is not None and is_common.any():
+                is_common &= ~_oversampled_classes(codes, sizes[units])[codes]
             keys[is_common] = np.flatnonzero(is_common)
-        return deal(keys, stored(ANSWERS) if self.target.task == CLASSIFICATION else None, self.seed)
+        return deal(keys, codes, self.seed)
+
+
+def _oversampled_classes(codes: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """Mark each class in which every row is repeated, provided that another has mostly single rows."""
+    singles, rows = np.bincount(codes, copies == 1), np.bincount(codes)
+    distinct = np.bincount(codes, 1 / copies).round()
+    return (singles == 0) & (distinct >= _FEWEST_ORIGINALS) & (2 * singles > rows).any()
 
 
 def _ranks_in(ranks: np.ndarray, partition: Partition) -> np.ndarray:

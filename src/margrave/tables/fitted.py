@@ -219,7 +219,9 @@ class Trained:
             each.n_features_in_ for each in (state["estimator"], state["word_model"]) if each is not None
         ):
             raise InputError("its preprocessing does not match its model")
-        if trained.profile is not None and not (trained.profile and trained.profile.suits(schema, width)):
+        if trained.profile is not None and not (
+            trained.profile and trained.profile.suits(schema, trained.encoder, width)
+        ):
             raise InputError("its profile of the training rows does not match its columns")
         classes = len(getattr(trained.estimator, "classes_", ()))
         weighs_classes = rule.weights is None or (

@@ -20,6 +20,7 @@ from margrave.tables.columns import reading
 from margrave.tables.columns.inference import (
     ROW_NUMBER,
     infer_column,
+    is_named_as_identifier,
     is_repeating_identifier,
     is_stored_index,
     last_resort,
@@ -204,8 +205,14 @@ class _Survey:
         reasons |= {name: "as asked" for name, kind in asked.items() if kind == "ignore"}
         columns = {name: Column(name, "ignore", reason) for name, reason in reasons.items()}
         columns |= {} if target is None else {target.name: target}
-        stats = self._measure([name for name in self.names if name not in columns or name == time])
-        limits = {name: tally_limit(name, own, asked.get(name)) for name, own in stats.items()}
+        # The other columns can give away who a row is about, so an identifier that is ignored still counts.
+        ignored = [name for name, kind in asked.items() if kind == "ignore" and group is time is None]
+        hidden = list(filter(is_named_as_identifier, ignored))
+        stats = self._measure([name for name in self.names if name not in columns or name in (time, *hidden)])
+        limits = {
+            name: tally_limit(name, own, None if name in hidden else asked.get(name))
+            for name, own in stats.items()
+        }
         tallies = self._tally({name: limit for name, limit in limits.items() if limit})
         if ordered := [name for name, own in stats.items() if own.cells["ordered"]]:
             self.observe(reading.DATE_ORDER, ordered)
@@ -222,6 +229,8 @@ class _Survey:
                     self.groupings.setdefault(TIME, name)
                 if group is time is None and is_repeating_identifier(columns[name], own, tallies.get(name)):
                     self.groupings.setdefault(GROUP, name)
+            elif name in hidden and is_repeating_identifier(columns[name], own, tallies.get(name)):
+                self.groupings.setdefault(GROUP, name)
         self.role_columns: dict[Hashable, Column] = {WEIGHTS: Column(weight, "number")} if weight else {}
         for role, name in self.groupings.items():
             holds_dates = role == TIME and stats[name].dates.count > stats[name].numbers.count

@@ -213,9 +213,8 @@ def _tuning_score(
         scores = scores if metric == BALANCED_ACCURACY else Trained(Encoder("", []), model).class_scores(X)
     weights = np.ones(len(y)) if sample_weight is None else np.asarray(sample_weight)
     value = Outcomes(truth, predicted, weights, np.arange(len(y)), *scores).value(metric, code)
-    return METRICS[metric].sign * float(
-        np.nan_to_num(value)
-    )  # A fold that lacks a class favours no candidate.
+    # A fold that lacks a class favours no candidate.
+    return METRICS[metric].sign * float(np.nan_to_num(value))
 
 
 def features_of(encoder: Encoder, dataset: Dataset, rows: Selection) -> list[ArrayLike]:

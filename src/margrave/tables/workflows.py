@@ -18,9 +18,8 @@ from margrave.tables.evaluation.scorecard import Scorecard, beats_guessing
 from margrave.tables.model import TableModel
 from margrave.tables.training import fit_rule
 
-KERNEL_ROWS = (
-    100_000  # Above this, the default model and the kernel SVMs are compared only if they are named.
-)
+# Above this, the default model and the kernel SVMs are compared only if they are named.
+KERNEL_ROWS = 100_000
 COVARIANCE_COLUMNS = 1000
 # The default model's own errors come from a sample. With this many, those of the held-out rows are better.
 _ENOUGH_ERRORS = 500
@@ -50,9 +49,9 @@ def train_and_score(
         model.fit_dataset(dataset)
         if test:
             result["held_out"] = validation.summarise(model, dataset, card := test(model), None)
-            errors = card.sample.truth, card.sample.predicted
+            errors = _errors(card)
         is_better = errors is not None and (model.trained_.errors is None or len(errors[0]) >= _ENOUGH_ERRORS)
-        if is_better and model.task_ == REGRESSION:
+        if is_better:
             model.trained_.learn_errors(*map(np.array, errors))
     validation.without_run_settings(model)
     return result
@@ -62,8 +61,15 @@ def _score(model: TableModel, dataset: Dataset, share: float) -> dict[str, Any]:
     if not (share and validation.is_usable(dataset, split := dataset.splitter.held_out(share))):
         return {"held_out": None}
     card = validation.score_split(model, dataset, split)
-    errors = (card.sample.truth.tolist(), card.sample.predicted.tolist()) if card.task == REGRESSION else None
-    return {"held_out": validation.summarise(model, dataset, card, split.train), "errors": errors}
+    return {"held_out": validation.summarise(model, dataset, card, split.train), "errors": _errors(card)}
+
+
+def _errors(card: Scorecard) -> tuple[list[float], list[float]] | None:
+    """A regression's true and predicted amounts, in the rows that have any weight."""
+    if card.task != REGRESSION:
+        return None
+    counted = card.sample.take(card.sample.weights > 0)
+    return counted.truth.tolist(), counted.predicted.tolist()
 
 
 def _check(

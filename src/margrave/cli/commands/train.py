@@ -135,7 +135,10 @@ def train(
         result |= {"best_params": fitted.estimator_.best_params_, "best_score": fitted.estimator_.best_score_}
     if estimator is None:
         result |= {"choice": fitted.choice_, "rows_learnt": fitted.n_rows_}
-    (say_json if as_json else _say_outcome)(result | {"output": output})
+    if as_json:
+        say_json(result | {"output": output})
+    else:
+        _say_outcome(result | {"output": output}, bool(tests))
 
 
 def _check_tests(workers: "Workers", dataset: "Dataset", paths: list[Path], reading: Reading) -> None:
@@ -185,7 +188,7 @@ def _rehearse_export(model: "TableModel", dataset: "Dataset", name: str) -> None
             save(trial, Path(folder, name))
 
 
-def _say_outcome(result: dict[str, Any]) -> None:
+def _say_outcome(result: dict[str, Any], has_test_file: bool) -> None:
     if "best_params" in result:
         chosen = ", ".join(
             f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
@@ -196,20 +199,34 @@ def _say_outcome(result: dict[str, Any]) -> None:
         say(f"Chose {result['choice']}")
     if result["held_out"] is not None:
         role = "time" if result["time"] else "group"
-        say_score(result["held_out"], _held_out(role, result[role]) if result[role] else "held-out")
+        is_split = result[role] and not has_test_file  # A test file may share the groups, or be earlier.
+        say_score(result["held_out"], _held_out(role, result[role]) if is_split else "held-out")
     for check in result["checks"]:
         opening = _held_out(check["split"], check["column"])
         if "error" in check:
             say(f"{opening} there is no score. {check['error']}")
             continue
         say_headline(check, opening)
-        if not check["interval"][0] <= result["held_out"]["score"] <= check["interval"][1]:
+        if _is_worse(check, result["held_out"]):
             say(f"For such rows, trust this score, and train with --{check['split']} {check['column']!r}.")
     if result["output"] is None:
         tell("The model is not saved. To keep it, add -o model.margrave")
     else:
         learnt = result.get("rows_learnt", result["rows"])
         say(f"Saved {result['output']}, trained on {'all ' * (learnt == result['rows'])}{learnt:,} rows")
+
+
+def _is_worse(check: dict[str, Any], held_out: dict[str, Any]) -> bool:
+    """Whether a check is worse than the held-out score by more than chance.
+
+    A check on a few groups has a wide interval. If only it may be guessing, the other interval decides.
+    """
+    from margrave.tables.evaluation.metrics import METRICS
+
+    sign = -1 if check["metric"] == "outlier_share" else METRICS[check["metric"]].sign
+    if held_out.get("beats_guessing") and not check["beats_guessing"]:
+        return all(sign * (end - check["score"]) > 0 for end in held_out["interval"])
+    return all(sign * (held_out["score"] - end) > 0 for end in check["interval"])
 
 
 def _held_out(role: str, column: str) -> str:

@@ -25,7 +25,7 @@ from margrave.tables.evaluation.metrics import (
     is_imbalanced,
     one_against_rest,
 )
-from margrave.tables.evaluation.splits import Selection
+from margrave.tables.evaluation.splits import Fold, Selection, Splitter
 from margrave.tables.fitted import DecisionRule, TargetScale
 
 FOLDS = 4
@@ -72,9 +72,8 @@ class Trial:
     models: list[BaseEstimator]  # One for each fold.
     outcomes: Outcomes
     calibration: calibration.Calibration | None
-    target_scale: (
-        TargetScale  # The candidate's, corrected so that the held-out predictions have the right mean.
-    )
+    # The candidate's, corrected so that the held-out predictions have the right mean.
+    target_scale: TargetScale
 
     @cached_property
     def loss(self) -> float:
@@ -103,26 +102,38 @@ class Bench:
         self.values, self.y = self.examples.values, self.examples.target.values
         weights = np.ones(len(self.y)) if self.examples.weights is None else self.examples.weights
         self.weights, self.rule, self.present = weights / weights.mean(), rule, np.zeros(1, np.intp)
-        self._shares, codes = np.ones(len(factors)), None
+        self._shares = np.ones(len(factors))
         if self.task == CLASSIFICATION:
             self.weights *= factors[self.y]
             self._shares = np.bincount(self.y, self.weights, len(factors)) / self.weights.sum()
             # The classes that the rows have, in the order in which an estimator sorts their labels.
             self.present = (present := np.unique(self.y))[dataset.target.classes[present].argsort()]
-            self.y = codes = self.present.argsort()[present.searchsorted(self.y)]
-            shares = self._shares[self.present]
-            evens_out = rule.metric == BALANCED_ACCURACY or (
-                rule.metric != ACCURACY and is_imbalanced(shares)
-            )
-            positive = self.present.tolist().index(rule.positive) if rule.positive in self.present else None
-            self.rule = DecisionRule(
-                rule.metric, positive, shares.max() / shares if evens_out else np.ones(len(shares))
-            )
+            self.y = self.present.argsort()[present.searchsorted(self.y)]
         self._fit_weights = self.training_weights(self.examples, factors)
-        everything = np.arange(len(self.y))
-        found = dataset.splitter.inner_folds(self.examples.ranks, codes, FOLDS)
-        self.folds = found[-folds:] or [(everything, everything)]  # Two or three rows may leave none to test.
+        self.folds = self._cut(dataset.splitter, folds)
+        if self.task == CLASSIFICATION:
+            self.rule = self._decision_rule(rule, dataset.splitter.time is not None)
         self._matrices: dict[int, tuple[Encoder, Matrix]] = {}
+
+    def _cut(self, splitter: Splitter, count: int) -> list[Fold]:
+        """The last `count` folds. By time, also the earlier ones that it takes to test every class."""
+        codes, everything = self.y if self.task == CLASSIFICATION else None, np.arange(len(self.y))
+        found = splitter.inner_folds(self.examples.ranks, codes, FOLDS)
+        if splitter.time and codes is not None:
+            last_folds = {code: at for at, (_, test) in enumerate(found) for code in np.unique(codes[test])}
+            count = max(count, len(found) - min(last_folds.values(), default=0))
+        return found[-count:] or [(everything, everything)]  # Two or three rows may leave none to test.
+
+    def _decision_rule(self, rule: DecisionRule, is_by_time: bool) -> DecisionRule:
+        shares = self._shares[self.present]
+        evens_out = rule.metric == BALANCED_ACCURACY or (rule.metric != ACCURACY and is_imbalanced(shares))
+        if is_by_time:  # The probabilities have the rates of the later rows, on which they are calibrated.
+            tested = np.concatenate([test for _, test in self.folds])
+            later = np.bincount(self.y[tested], self.weights[tested], len(shares))
+            shares = np.where(later > 0, later / later.sum(), shares)
+        positive = next((at for at, code in enumerate(self.present) if code == rule.positive), None)
+        weights = shares.max() / shares if evens_out else np.ones(len(shares))
+        return DecisionRule(rule.metric, positive, weights)
 
     def training_weights(self, examples: Examples, factors: np.ndarray) -> np.ndarray:
         """The weights to fit with, of mean 1. They lift the rare classes, which the calibration undoes."""

@@ -27,10 +27,8 @@ _CODES = "USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|BRL|MXN|SEK|NOK|DKK|PLN|ZAR|HK
 _CURRENCY = rf"\b[A-Z]{{1,2}}\$|[$¢-¥֏৳฿៛₠-⃀]|^(?:{_CODES})"
 _CLOCK = r"^(?P<hours>\d{1,4}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))?$"
 PER_CENT, CLOCK = "%", "h:mm"  # Symbols, as a currency's sign is.
-_BEFORE, _AFTER = (
-    rf"^(?:{_CODES}|[A-Z]{{1,2}}\$)?[^\w.,]{{0,4}}",
-    r"[^\d.,]{0,12}$",
-)  # Room for a sign, a currency and a unit.
+# Room for a sign, a currency and a unit.
+_BEFORE, _AFTER = (rf"^(?:{_CODES}|[A-Z]{{1,2}}\$)?[^\w.,]{{0,4}}", r"[^\d.,]{0,12}$")
 UNCLEAR = _BEFORE + r"[1-9]\d{0,2}[.,]\d{3}" + _AFTER
 
 

@@ -43,9 +43,8 @@ _SUBJECT = re.compile(
 )
 FEWEST_GROUPS, _CODED_GROUPS = 5, 20
 _DATE_NAME = re.compile(r"(?i:(.*[\W_])?(date|datum|fecha)([\W_].*)?)|.*[a-z]Date|.*日期")
-_MEASUREMENT_NAME = re.compile(
-    r"(?i)(age|day|week|month|year|dose)s?([\W_].*)?"
-)  # Even if it counts 1, 2, 3.
+# Such a column is a measurement even if it counts 1, 2, 3.
+_MEASUREMENT_NAME = re.compile(r"(?i)(age|day|week|month|year|dose)s?([\W_].*)?")
 
 
 def tally_limit(name: str, stats: ColumnStats, asked: str | None) -> float:
@@ -261,12 +260,16 @@ def is_stored_index(names: Sequence[str], stats: ColumnStats) -> bool:
     return bool(is_from_r and numbers.repeats.mean() < 2)
 
 
+def is_named_as_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name) or _SUBJECT.fullmatch(name))
+
+
 def is_repeating_identifier(column: Column, stats: ColumnStats, tally: Tally | None) -> bool:
     """Whether a column names who or what a row is about, such as a patient, and those have several rows."""
     counts = stats.numbers.repeats if tally is None else np.array(list((tally.counts or {}).values()))
     if len(counts) < FEWEST_GROUPS or counts.mean() < 1.2 or column.kind in ("date", "text"):
         return False
-    if _IDENTIFIER.fullmatch(column.name) or _SUBJECT.fullmatch(column.name):
+    if is_named_as_identifier(column.name):
         return stats.numbers.is_whole
     are_codes = all(re.fullmatch(r"[A-Za-z]+[-_ ]?\d+", level) for level in column.levels)
     return are_codes and len(column.levels) >= _CODED_GROUPS

@@ -19,13 +19,14 @@ _CHECKED_ROWS = 2000  # Of each batch, evenly spaced.
 class Profile:
     """For each column of numbers: its usual range, and its share of gaps. A change of unit leaves zeros as
     they are, so they do not count. `reference` is the mean of the features, with which a row's reasons
-    compare it.
+    compare it. `unknown` is each text column's share of words that the encoder leaves out.
     """
 
     lows: np.ndarray
     highs: np.ndarray
     gaps: np.ndarray
     reference: np.ndarray | None = None
+    unknown: np.ndarray | None = None
 
     @classmethod
     def of(cls, schema: Schema, encoder: Encoder, sample: Values) -> "Profile":
@@ -38,13 +39,30 @@ class Profile:
         ordered = np.sort(np.where(numbers == 0, np.nan, numbers))
         last = np.count_nonzero(~np.isnan(ordered), axis=1) - 1
         outer, columns = (TAIL * last).astype(int), np.arange(len(ordered))
-        return cls(
-            ordered[columns, outer], ordered[columns, last - outer], np.isnan(numbers).mean(axis=1), reference
+        lows, highs = ordered[columns, outer], ordered[columns, last - outer]
+        unknown, words = _count_words(_texts(encoder), sample).T
+        return cls(lows, highs, np.isnan(numbers).mean(axis=1), reference, unknown / np.maximum(words, 1))
+
+    def suits(self, schema: Schema, encoder: Encoder, width: int) -> bool:
+        return (
+            (self.reference is None or len(self.reference) == width)
+            and (self.unknown is None or len(self.unknown) == len(_texts(encoder)))
+            and len(self.lows) == len(self.highs) == len(self.gaps) == len(_numeric(schema))
         )
 
-    def suits(self, schema: Schema, width: int) -> bool:
-        has_reference = self.reference is None or len(self.reference) == width
-        return has_reference and len(self.lows) == len(self.highs) == len(self.gaps) == len(_numeric(schema))
+
+def _texts(encoder: Encoder) -> list[SparsePart]:
+    return [part for part in encoder.parts if isinstance(part, SparsePart) and part.words]
+
+
+def _count_words(texts: list[SparsePart], values: Values) -> np.ndarray:
+    """For each column of text, how many of its words are unknown, and how many there are."""
+    counts = np.zeros((len(texts), 2))
+    for at, part in enumerate(texts):
+        words = values[part.column]
+        uses = np.bincount(words.sequence.indices, minlength=words.shape[1])
+        counts[at] = uses @ (part.positions(words.vocabulary.to_pylist()) < 0), uses.sum()
+    return counts
 
 
 def _numeric(schema: Schema) -> list[str]:
@@ -61,15 +79,14 @@ class DriftWatch:
 
     def __init__(self, schema: Schema, encoder: Encoder, profile: Profile | None) -> None:
         self._schema, self._profile = schema, profile
-        self._texts = [part for part in encoder.parts if isinstance(part, SparsePart) and part.words]
-        self._words = np.zeros((len(self._texts), 2))  # How many were unknown, and how many there were.
+        self._texts = _texts(encoder)
+        self._words = np.zeros((len(self._texts), 2))
+        usual = None if profile is None else profile.unknown
+        self._usually_unknown = np.zeros(len(self._texts)) if usual is None else usual
         self._counts, self._rows = np.zeros((5, len(_numeric(schema)))), 0
 
     def see(self, values: Values) -> None:
-        for part, counts in zip(self._texts, self._words, strict=True):
-            words = values[part.column]
-            uses = np.bincount(words.sequence.indices, minlength=words.shape[1])
-            counts += uses @ (part.positions(words.vocabulary.to_pylist()) < 0), uses.sum()
+        self._words += _count_words(self._texts, values)
         if self._profile is not None and len(self._profile.lows):
             step = 1 + next(iter(values.values())).shape[0] // _CHECKED_ROWS
             numbers = _numbers(self._schema, values, step).T
@@ -92,8 +109,10 @@ class DriftWatch:
         found = {
             part.column: f"Column {part.column!r} is unlike the training text: the model does not know "
             f"{unknown / words:.0%} of its words."
-            for part, (unknown, words) in zip(self._texts, self._words, strict=True)
-            if words >= FEWEST_WORDS and 2 * unknown > words
+            for part, (unknown, words), usual in zip(
+                self._texts, self._words, self._usually_unknown, strict=True
+            )
+            if words * (1 - usual) >= FEWEST_WORDS and 2 * unknown > words * (1 + usual)
         }
         if (profile := self._profile) is None:
             return found

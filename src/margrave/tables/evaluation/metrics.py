@@ -116,7 +116,8 @@ class Outcomes:
             np.unique(self.units, return_inverse=True),
         )
         parts = min(len(distinct), _JACKKNIFE_PARTS[len(units) > _FEW_ROWS])
-        if parts < 2 or np.isnan(value := function(self.weights)):
+        # Of two rows, each alone has the same R², which would look like certainty.
+        if parts < 2 or (metric == "r2" and len(units) < 3) or np.isnan(value := function(self.weights)):
             return np.nan, np.nan
         part_of = units % parts
         left_out = np.array([function(self.weights * (part_of != part)) for part in range(parts)])

@@ -64,9 +64,8 @@ class Scorecard:
     draws: np.ndarray  # The sample keeps the rows that drew the lowest numbers.
     known: int = 0  # How many of the first `labels` the model can give. 0 stands for all.
     labels: list[Any] = field(default_factory=list)
-    pairs: Counter[tuple[Any, int]] = field(
-        default_factory=Counter
-    )  # Weight by true label and predicted class.
+    # Weight by true label and predicted class.
+    pairs: Counter[tuple[Any, int]] = field(default_factory=Counter)
     amounts: Summary = field(default_factory=Summary)
     errors: Summary = field(default_factory=Summary)  # Their sizes.
 

@@ -81,12 +81,22 @@ class Splitter:
         return [self._split(partial(self._fold, fold, count)) for fold in range(count)]
 
     def inner_folds(self, ranks: np.ndarray, codes: np.ndarray | None, count: int) -> list[Fold]:
-        """Cut rows that are in memory into at most `count` folds, each of which trains on every class."""
+        """Cut rows that are in memory into at most `count` folds, each of which trains on every class.
+
+        By time, earlier folds are added until every class is tested. A calibration would otherwise take a
+        class that the later half lacks for impossible.
+        """
         is_ranked, ranks = ranks != ALONE, ranks.copy()
         own = ranks[is_ranked]
         ranks[is_ranked] = rank_by_time(own) if self.time else np.unique(own, return_inverse=True)[1]
         splitter, folds = replace(self, size=int(ranks.max()) + 1), []
-        for fold in range(count):
+        first = 0
+        if self.time and codes is not None:
+            for fold in range(-1, -count, -1):
+                earlier, test = splitter._fold(fold, count, ranks)
+                if np.setdiff1d(codes[test], codes[~(earlier | test)]).size:
+                    first = fold
+        for fold in range(first, count):
             train, test = splitter._fold(fold, count, ranks)
             for code in () if codes is None else np.setdiff1d(codes, codes[train]):
                 train = train | (ranks == ranks[codes == code].min())

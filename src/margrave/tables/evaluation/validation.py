@@ -86,9 +86,8 @@ def cross_validate(
 ) -> dict[str, Any]:
     """Return each metric's mean over the folds; and the headline's scores, spread, interval and baseline."""
     if model.estimator is not None:
-        fit_trial(
-            model, dataset
-        )  # This loads the model's compiled code, which must not count towards its time.
+        # This loads the model's compiled code, which must not count towards its time.
+        fit_trial(model, dataset)
     start, cards, summaries, faults = time.perf_counter(), [], [], []
     for split in dataset.splitter.folds(folds):
         if dataset.count(split.test):
