@@ -35,7 +35,7 @@ TUNED_ON += ["MountainBike6", "S1301"]
 UNSEEN = ["person12_1", "ir_birds", "Bike", "ir_airplane", "Gull2", "boat1", "Jogging1", "Jogging2"]
 UNSEEN += ["Drone1", "ball1"]
 SEEDS = range(3)
-HEADLINE = "tracking-headline"  # The name of its markers in the README.
+HEADLINE = "tracking-headline"  # The name of its markers, which the README has too.
 # The frame's width and height, the object's side, and whether the frames are grey.
 SIZES = [(320, 240, 48, False), (1920, 1080, 8, False), (1920, 1080, 200, False), (1920, 1080, 200, True)]
 SIZES += [(3840, 2160, side, False) for side in (48, 600, 1800)]
@@ -257,7 +257,9 @@ def main():
     for name, text in tables.items():
         print(text, end="\n\n")
         if arguments.publish:
-            publish("README.md" if name == HEADLINE else "docs/benchmarks-tracking.md", name, text)
+            publish("docs/benchmarks-tracking.md", name, text)
+        if arguments.publish and name == HEADLINE:
+            publish("README.md", name, text)
 
 
 if __name__ == "__main__":
