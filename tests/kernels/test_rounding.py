@@ -8,6 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from margrave import SVC
+from margrave.kernels import expanded
 from margrave.kernels.expanded import Form
 from margrave.kernels.expansion import Expansion
 from margrave.kernels.functions import EXP, KERNELS, Formula, Kernel, link_in_place
@@ -17,6 +18,13 @@ from margrave.runtime.threads import Team
 from tests.svm.oracle import assert_optimal, kernel_matrix
 
 LAYOUTS = [np.asarray, sparse.csr_matrix]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def expand_few_rows():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(expanded, "_LEAST_ROWS", 0)
+        yield
 
 
 def scaled_binary(rng, rows, columns):

@@ -101,3 +101,9 @@ def test_a_model_with_no_support_vectors_predicts_a_large_batch(monkeypatch):
     model = SVC(tol=3).fit(X, np.arange(200) % 5)
     assert not len(model.support_)
     assert_array_equal(model.predict(X), model.decision_function(X).argmax(axis=1))
+
+
+def test_pairs_of_texts_that_share_a_float64_table_reach_the_optimum():
+    X = sparse.random(300, 3000, 0.05, "csr", random_state=0)
+    y = np.arange(300) % 5
+    assert_optimal(SVC().fit(X, y), X, y)

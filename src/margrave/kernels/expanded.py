@@ -18,6 +18,7 @@ from margrave.runtime.threads import Team, spans
 
 _LEAST_COLUMNS = 24  # With fewer, the exponential takes most of the time.
 _LEAST_CELLS = 2**16  # With fewer, the saving does not repay preparing the rows, or compiling for them.
+_LEAST_ROWS = 350  # A row is prepared once, and then saves time against each other row.
 # The most that γ‖s‖² may be, times the terms in a sum. Past this, float32's error bound is of no use.
 _FARTHEST = 2.5e4
 _LISTED_SHARE = 0.55  # Skipping zeros pays if no more than this share of the values are left.
@@ -34,7 +35,7 @@ class Form(IntEnum):
 
 def quickest_form(kernel: Kernel, X: Matrix, team: Team) -> tuple[Formula, Features, np.ndarray | None]:
     """Return how to compute this kernel against X, X in that form, and its centre if it is expanded."""
-    if _is_wide_rbf(kernel, X) and X.size >= _LEAST_CELLS:
+    if _is_wide_rbf(kernel, X) and X.size >= _LEAST_CELLS and len(X) >= _LEAST_ROWS:
         rows = expanded_rows(X, centre := typical_row(X), team)
         if form := _form_of(kernel, rows):
             return kernel.formula(rows), _listed(rows) if form == Form.LISTED else rows, centre

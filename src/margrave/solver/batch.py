@@ -79,7 +79,7 @@ class BatchSolver:
     def __init__(self, gram: Gram, job: Job, fast: Gram | None = None) -> None:
         self._exact, self._job, self._sizes, self._settings = gram, job, job.sizes, job.settings
         self._fast = fast or (gram.in_float32() if self._costs(gram).sum() > _WORTH_FLOAT32 else gram)
-        self._workspaces = Workspaces()
+        self._workspaces, self._has_confirmed = Workspaces(), False
         whole = _WHOLE_ALONE if len(job.sizes) == 1 else _WHOLE_AMONG_MANY
         most = min(whole, largest_block(self._fast, job.settings)) if gram.has_cheap_blocks else 0
         self._is_small = job.sizes <= most
@@ -102,7 +102,11 @@ class BatchSolver:
             if len(small) > 2 and self._fast.is_costly:
                 numbers.append(small[:1])
                 parts.append(self._solve_small(small[:1]))
-                self._share_values(small[1:], parts[-1].statuses["rows_computed"][0] / self._sizes[small[0]])
+                size = self._sizes[small[0]]
+                # If most rows are support vectors, confirming computes nearly every value again.
+                needs_exact = self._has_confirmed and len(parts[-1].beta) > size / 2
+                source = self._exact if needs_exact and not self._exact.is_linear else self._fast
+                self._share_values(source, small[1:], parts[-1].statuses["rows_computed"][0] / size)
                 small = small[1:]
             at_once = max(1, self._settings.cache_bytes // (self._largest**2 * self._fast.dtype.itemsize))
             chunks = self._chunks(small)
@@ -114,9 +118,9 @@ class BatchSolver:
             numbers, parts = numbers + chunks, parts + team.map(self._solve_large, chunks, at_once)
         return Solutions.join(parts, numbers)
 
-    def _share_values(self, waiting: np.ndarray, share_computed: float) -> None:
+    def _share_values(self, fast: Gram, waiting: np.ndarray, share_computed: float) -> None:
         """Compute the whole matrix once if, to judge by the first problem, the rest would cost more."""
-        fast, entries = self._fast, len(self._fast.diagonal) ** 2
+        entries = len(fast.diagonal) ** 2
         needed, size = (
             share_computed * np.square(self._sizes[waiting], dtype=float).sum(),
             entries * fast.dtype.itemsize,
@@ -147,6 +151,7 @@ class BatchSolver:
         )
         is_in_doubt = (statuses["gap"] <= statuses["target"]) & ~is_certain(statuses)
         if self._fast.is_float32 and is_in_doubt.any():
+            self._has_confirmed = True
             self._confirm(problems, variables, statuses, is_in_doubt)
         is_done = is_certain(statuses)
         weights: dict[int, np.ndarray] = {}
@@ -176,8 +181,8 @@ class BatchSolver:
         matters = mark_in_play(variables, problems.starts, problems.splits, statuses, doubt(statuses))
         few = problems.only(np.flatnonzero(matters | (problems.beta != 0)))
         sizes, checked, exact = np.diff(few.starts), statuses.copy(), few.variables()
-        # A linear kernel's products are so cheap that a `Decomposition` is the quicker for a costly block.
-        most = math.sqrt(_DECOMPOSITION_COST / self._exact.cost) if self._exact.is_linear else SMALL_BLOCK
+        # A `Decomposition` is quicker for a costly block, and sooner with a linear kernel's products.
+        most = math.sqrt(_DECOMPOSITION_COST * (1 if self._exact.is_linear else 25) / self._exact.cost)
         if len(numbers := np.flatnonzero(which & (sizes > 0) & (sizes <= min(most, SMALL_BLOCK)))):
             self._solve_whole(self._exact, sizes[numbers].max(), few, exact, numbers, 0 * sizes, checked)
             owners = np.arange(len(sizes)).repeat(sizes)
