@@ -18,7 +18,7 @@ from margrave import SVC
 from margrave.cluster.actor import ShardActor
 from margrave.cluster.shards import ClusterShards
 
-ROWS, COLUMNS = 200_000, 50
+ROWS, COLUMNS = 100_000, 50
 LARGE = 10_000_000
 LINK = 1.25e9  # Bytes a second through the client's network card: 10 Gbit/s.
 
