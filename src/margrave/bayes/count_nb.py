@@ -8,7 +8,7 @@ from margrave.bayes.column_sums import ColumnSums, sum_columns
 from margrave.bayes.counts import BernoulliScores, MultinomialScores, complement_scores, multinomial_scores
 from margrave.bayes.fitted import Likelihood
 from margrave.bayes.loops.blocks import sparse_rows
-from margrave.bayes.loops.counts import COUNTS, ValueRule, has_duplicates, presence_rule
+from margrave.bayes.loops.counts import COUNTS, ValueRule, presence_rule
 from margrave.bayes.naive import DiscreteClassifier
 from margrave.bayes.priors import Priors
 from margrave.bayes.settings import DOCS, ClassWeight, FittedParameters
@@ -16,7 +16,7 @@ from margrave.bayes.statistics import Targets
 from margrave.inputs.estimator import exported_by, read_only
 from margrave.inputs.features import read_features
 from margrave.inputs.parameters import require_flag, require_number, store_parameters
-from margrave.inputs.sparse import checked_sparse
+from margrave.inputs.sparse import checked_sparse, has_duplicates
 from margrave.runtime.aliases import ArrayLike, Matrix, State
 from margrave.runtime.docstrings import substitute
 from margrave.runtime.errors import InputError

@@ -14,6 +14,7 @@ from scipy import sparse
 from margrave.kernels.rows import plain
 from margrave.runtime.errors import InputError
 from margrave.runtime.jit import jit
+from margrave.runtime.simd import item
 
 Shape = tuple[int, int]
 _INDEX_TYPES = (np.int32, np.int64)
@@ -38,6 +39,19 @@ def checked_sparse(
         rows = rows.copy()
         rows.sum_duplicates()
     return rows
+
+
+@jit
+def has_duplicates(indices: np.ndarray, indptr: np.ndarray, width: int) -> bool:
+    """Whether a row lists a column twice."""
+    last_row = np.full(width, -1, indptr.dtype)
+    for row in range(len(indptr) - 1):
+        for at in range(indptr[row], indptr[row + 1]):
+            column = np.uintp(item(indices, at))
+            if last_row[column] == row:
+                return True
+            last_row[column] = row
+    return False
 
 
 def _as_csr(matrix: sparse.spmatrix | sparse.sparray) -> sparse.csr_matrix:

@@ -247,9 +247,9 @@ def feature_gram(
     If X is only part of the data, `origin` is a typical row of all of it, and `form` suits every part.
     They must all take the same form, since the values' rounding and its bounds depend on it.
     """
-    if kernel.name != "linear" and origin is None:
-        return FeatureGram(team, *quickest_form(kernel, X, team)[:2])
-    if kernel.name != "linear" and origin is not None:
+    if kernel.name != "linear":
+        if origin is None:
+            return FeatureGram(team, *quickest_form(kernel, X, team)[:2])
         rows = in_form(X, form, origin, team)
         return FeatureGram(team, kernel.formula(rows), rows, origin)
     if not zero_sum:

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from margrave.cluster import Rows
+from margrave.inputs.sparse import has_duplicates
 from margrave.kernels.linear import project
 from margrave.kernels.rows import SparseRows, as_rows, plain, squared_lengths, values_of
 from margrave.linear import loops
@@ -63,9 +64,7 @@ def without_repeats(X: Matrix) -> Matrix:
     """Add up the entries that a sparse row has for one column. Text is usually unsorted, and may stay so."""
     if isinstance(X, np.ndarray) or X.has_canonical_format:
         return X
-    if loops.repeats_a_column(
-        plain(X.indices, None), plain(X.indptr, np.intp), np.zeros(X.shape[1], np.intp)
-    ):
+    if has_duplicates(plain(X.indices), plain(X.indptr), X.shape[1]):
         X = X.copy()
         X.sum_duplicates()
     return X

@@ -205,15 +205,3 @@ def scaled_rows(
         for column in range(length):
             out[k, column] = factors[k] * item(rows, start + column)
         out[k, length] = factors[k] * constant
-
-
-@jit
-def repeats_a_column(indices: np.ndarray, indptr: np.ndarray, last_row: np.ndarray) -> bool:
-    """Say whether a row of a CSR matrix has two entries in one column. `last_row` starts as zeros."""
-    repeats = 0
-    for i in range(1, len(indptr)):
-        for at in range(indptr[i - 1], indptr[i]):
-            column = np.uintp(item(indices, at))
-            repeats += last_row[column] == i
-            last_row[column] = i
-    return repeats > 0

@@ -211,19 +211,6 @@ def as_entries(X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 @jit
-def has_duplicates(indices: np.ndarray, indptr: np.ndarray, width: int) -> bool:
-    """Whether a row lists a column twice."""
-    last_row = np.full(width, -1, indptr.dtype)
-    for row in range(len(indptr) - 1):
-        for at in range(indptr[row], indptr[row + 1]):
-            column = np.uintp(item(indices, at))
-            if last_row[column] == row:
-                return True
-            last_row[column] = row
-    return False
-
-
-@jit
 def complements(counts: np.ndarray) -> np.ndarray:
     """Return the sums over all other classes. Taking a large class from the whole would lose the small."""
     classes, width = counts.shape

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from margrave.kernels.rows import dense
 from margrave.linear import LinearSVC, LinearSVR
 from margrave.runtime.aliases import Matrix
 from margrave.runtime.threads import Team
@@ -149,8 +150,7 @@ class Bench:
         return self._matrices[id(encoder)][1]
 
     def variances(self, encoder: Encoder) -> np.ndarray:
-        X = self.features(encoder)
-        return (X if isinstance(X, np.ndarray) else X.toarray()).var(axis=0)
+        return dense(self.features(encoder)).var(axis=0)
 
     def run(self, candidate: Candidate) -> Trial:
         X, scale, is_classes = (

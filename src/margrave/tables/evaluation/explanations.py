@@ -240,7 +240,7 @@ class Explainer:
 
 
 def random_rows(batches: Iterable[Values], size: int) -> tuple[Values, int]:
-    """Draw at most `size` rows from a stream, and count them."""
+    """Draw at most `size` rows from a stream. Also return how many were drawn."""
     random, kept, draws = np.random.default_rng(0), list[Values](), np.empty(0)
     for batch in batches:
         draws = np.append(draws, random.random(next(iter(batch.values())).shape[0]))
